@@ -1,0 +1,1 @@
+//! Question files in, records out: formats, benchmarks, grading and exact spans.

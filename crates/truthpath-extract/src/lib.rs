@@ -1,0 +1,1 @@
+//! A packed decoder on burn: generation, activation capture and attention knockout.

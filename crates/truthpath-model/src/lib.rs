@@ -1,0 +1,1 @@
+//! A hub id or folder in: checked config, mapped weights, tokenizer and prompts.

@@ -1,0 +1,1 @@
+//! Linear probes on activations: grouped cross-fitting, metrics and intervals.

@@ -1,0 +1,1 @@
+//! Tables in: figures as SVG, PNG and PDF, and a self-contained HTML report.

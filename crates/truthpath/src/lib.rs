@@ -1,0 +1,1 @@
+//! Find where a language model keeps its sense of being right.

@@ -1,0 +1,3 @@
+//! Builds and drives truthpath.
+
+fn main() {}
