@@ -1,0 +1,69 @@
+//! Typed access to a JSON object, with complaints that name the field.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// A value, or what is wrong with it; the caller adds the file's name.
+pub(crate) type Checked<T> = Result<T, String>;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Fields(Map<String, Value>);
+
+impl Fields {
+    pub fn parse(text: &str) -> Checked<Self> {
+        serde_json::from_str(text)
+            .map_err(|cause| format!("not a JSON object ({cause}): fetch or save it again"))
+    }
+
+    /// Whether the field is there at all, even as `null`.
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A field that may be absent or `null`.
+    pub fn optional<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Checked<Option<T>> {
+        let Some(value) = self.0.get(name) else {
+            return Ok(None);
+        };
+        Deserialize::deserialize(value).map_err(|cause| format!("`{name}`: {cause}"))
+    }
+
+    pub fn required<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Checked<T> {
+        self.optional(name)?
+            .ok_or_else(|| format!("`{name}` is missing: add it"))
+    }
+
+    pub fn flag(&self, name: &str) -> Checked<bool> {
+        Ok(self.optional(name)?.unwrap_or(false))
+    }
+
+    /// A count from 1 to `limit`, required unless it has a default.
+    pub fn size(&self, name: &str, default: Option<usize>, limit: usize) -> Checked<usize> {
+        let size = match default {
+            Some(default) => self.optional(name)?.unwrap_or(default),
+            None => self.required(name)?,
+        };
+        if (1..=limit).contains(&size) {
+            Ok(size)
+        } else {
+            Err(format!("`{name}` is {size}; it must be from 1 to {limit}"))
+        }
+    }
+
+    /// A finite number above zero.
+    pub fn positive(&self, name: &str) -> Checked<f32> {
+        let number: f64 = self.required(name)?;
+        if number > 0.0 && (number as f32).is_normal() {
+            Ok(number as f32)
+        } else {
+            Err(format!(
+                "`{name}` is {number:?}; it must be above 0 and fit a 32-bit float"
+            ))
+        }
+    }
+}

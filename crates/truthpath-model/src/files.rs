@@ -1,0 +1,56 @@
+//! Reading a checkpoint's small files, within limits.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::fields::Fields;
+use crate::{Error, Result};
+
+/// For configs and the shard index; Llama 3's largest is 60 kB.
+pub(crate) const MAX_SETTINGS_BYTES: u64 = 16 << 20;
+
+/// UTF-8 text of at most `limit` bytes, without a byte-order mark.
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(Error::io(path))?;
+    if bytes.len() as u64 > limit {
+        return Err(Error::file(path, over_limit(limit)));
+    }
+    refuse_lfs_pointer(path, &bytes)?;
+    if bytes.starts_with("\u{feff}".as_bytes()) {
+        bytes.drain(..3);
+    }
+    String::from_utf8(bytes).map_err(|cause| {
+        let at = cause.utf8_error().valid_up_to();
+        Error::file(path, format!("byte {at} is not UTF-8: save it as UTF-8"))
+    })
+}
+
+pub(crate) fn read_fields(path: &Path) -> Result<Fields> {
+    Fields::parse(&read_text(path, MAX_SETTINGS_BYTES)?)
+        .map_err(|problem| Error::file(path, problem))
+}
+
+pub(crate) fn over_limit(limit: u64) -> String {
+    format!(
+        "larger than the limit of {} MiB: check that it is the right file",
+        limit >> 20
+    )
+}
+
+pub(crate) fn refuse_lfs_pointer(path: &Path, content: &[u8]) -> Result<()> {
+    if content.starts_with(b"version https://git-lfs") {
+        let problem = "a Git LFS pointer, not the file itself: run `git lfs pull` in its folder";
+        return Err(Error::file(path, problem));
+    }
+    Ok(())
+}
+
+/// Whether `path` stays below the folder that it is joined to, on every system.
+pub(crate) fn stays_inside(path: &str) -> bool {
+    let plain = |part: &str| !matches!(part, "" | "." | "..");
+    path.split('/').all(plain) && !path.contains(|c: char| c.is_control() || c == '\\' || c == ':')
+}
