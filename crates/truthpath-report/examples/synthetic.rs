@@ -1,0 +1,156 @@
+//! Draws the study's three figures and a report from made-up curves.
+//!
+//! `cargo run -p truthpath-report --example synthetic -- FOLDER [MODELS [DATASETS]]`
+
+use std::error::Error;
+use std::fs;
+use std::path::PathBuf;
+
+use truthpath_report::{
+    AurocRow, Cell, Estimate, Group, PathwayRow, Report, Section, Table, VerdictRow,
+    answer_accuracy, probe_auroc, verdict_split,
+};
+
+const NOTE: &str = "Synthetic data: these curves come from a formula, not from any model.";
+const QUESTIONS: usize = 600;
+const MODELS: [(&str, usize); 6] = [
+    ("Synthetic-32", 32),
+    ("Synthetic-80", 80),
+    ("Synthetic-16", 16),
+    (
+        "made-up/A-Synthetic-Model-With-A-Very-Long-Name-Instruct-v0.2-merged-bf16",
+        28,
+    ),
+    ("Synthetic-2", 2),
+    ("Synthetic-48", 48),
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut arguments = std::env::args().skip(1);
+    let folder = PathBuf::from(arguments.next().ok_or("name a folder to write to")?);
+    let models = arguments.next().map_or(Ok(2), |count| count.parse())?;
+    let datasets = arguments.next().map_or(Ok(4), |count| count.parse())?;
+
+    let (mut pathways, mut verdicts, mut aurocs) = (Vec::new(), Vec::new(), Vec::new());
+    let mut table =
+        Table::new(["Model", "Dataset", "Questions", "AUROC"]).caption("At the last layer");
+    for (model, layers) in MODELS.into_iter().take(models) {
+        for set in 0..datasets {
+            let dataset = format!("Toy set {}", set + 1);
+            for layer in 0..layers {
+                let (pathway, verdict, auroc) = made_up(model, &dataset, set, layer, layers);
+                if layer + 1 == layers {
+                    let score = Cell::number(auroc.auroc, 3);
+                    table = table.row([model.into(), (&dataset).into(), auroc.n.into(), score]);
+                }
+                pathways.push(pathway);
+                verdicts.push(verdict);
+                aurocs.push(auroc);
+            }
+        }
+    }
+
+    let accuracy = answer_accuracy(&pathways, NOTE)?;
+    let control = verdict_split(&verdicts, NOTE)?;
+    let auroc = probe_auroc(&aurocs, NOTE)?;
+    fs::create_dir_all(&folder)?;
+    for (name, figure) in [
+        ("answer_accuracy", &accuracy),
+        ("verdict_split", &control),
+        ("probe_auroc", &auroc),
+    ] {
+        fs::write(folder.join(format!("{name}.svg")), figure.to_svg())?;
+        fs::write(folder.join(format!("{name}.png")), figure.to_png()?)?;
+        fs::write(folder.join(format!("{name}.pdf")), figure.to_pdf()?)?;
+    }
+
+    print!("{}", table.to_text());
+    let report = Report::new("A synthetic study")
+        .subtitle("What a report looks like")
+        .section(
+            Section::new("Pathways")
+                .notice(NOTE)
+                .side_by_side(accuracy, control),
+        )
+        .section(
+            Section::new("Probes")
+                .paragraph("No probe was trained.")
+                .figure(auroc)
+                .table(table),
+        )
+        .section(Section::new("Settings").settings([
+            ("Source", "sines and exponentials"),
+            ("Prompt", "Q: {question}\nA:"),
+        ]));
+    fs::write(folder.join("report.html"), report.to_html())?;
+    Ok(())
+}
+
+/// Curves that rise with depth and wobble, with too few Q-Anchored questions in some early layers.
+fn made_up(
+    model: &str,
+    dataset: &str,
+    set: usize,
+    layer: usize,
+    layers: usize,
+) -> (PathwayRow, VerdictRow, AurocRow) {
+    let rise = 1.0 - (-5.0 * layer as f64 / layers as f64).exp();
+    let wobble = |phase: f64| (layer as f64 * 1.3 + set as f64 * 2.1 + phase).sin();
+    let level = (set as f64 * 0.38) % 1.0;
+    let split = |phase: f64| {
+        let is_scarce = layer < 4 && (layer + set) % 2 == 1;
+        let n = if is_scarce {
+            4
+        } else {
+            (25.0 + 170.0 * rise) as usize
+        };
+        let high = 0.45 + (0.47 - 0.3 * level) * rise + 0.02 * wobble(phase);
+        let low = 0.38 - (0.1 + 0.25 * level) * rise + 0.01 * wobble(phase + 2.0);
+        (group(n, high), group(QUESTIONS - n, low))
+    };
+    let ((q_anchored, a_anchored), (said_correct, said_wrong)) = (split(0.0), split(0.6));
+    let (model, dataset) = (model.to_owned(), dataset.to_owned());
+    let kappa = Some(0.2 + (0.75 - 0.3 * level) * rise + 0.04 * wobble(1.0));
+    let auroc = Some(0.6 + (0.33 - 0.2 * level) * rise + 0.006 * wobble(3.0));
+    let shuffled = Some(0.5 + 0.02 * wobble(4.0));
+    (
+        PathwayRow {
+            model: model.clone(),
+            dataset: dataset.clone(),
+            layer,
+            q_anchored,
+            a_anchored,
+        },
+        VerdictRow {
+            model: model.clone(),
+            dataset: dataset.clone(),
+            layer,
+            said_correct,
+            said_wrong,
+            kappa,
+        },
+        AurocRow {
+            model,
+            dataset,
+            layer,
+            n: QUESTIONS,
+            auroc,
+            shuffled,
+        },
+    )
+}
+
+/// A group with the 95% Wilson interval of its accuracy.
+fn group(n: usize, value: f64) -> Group {
+    let k = 1.96_f64.powi(2) / n as f64;
+    let centre = (value + k / 2.0) / (1.0 + k);
+    let half = (k * value * (1.0 - value) + k * k / 4.0).sqrt() / (1.0 + k);
+    Group {
+        n,
+        accuracy: Some(Estimate {
+            value,
+            low: centre - half,
+            high: centre + half,
+        }),
+    }
+}

@@ -1,0 +1,137 @@
+//! The few SVG elements that figures are made of. All text is escaped here.
+
+use crate::font::{FAMILY, Font};
+use crate::text::{escape, put};
+
+#[derive(Clone, Copy)]
+pub(super) enum Anchor {
+    Start,
+    Middle,
+    End,
+}
+
+#[derive(Default)]
+pub(super) struct Canvas {
+    body: String,
+}
+
+impl Canvas {
+    /// `paint` holds the path's other attributes.
+    pub fn path(&mut self, outline: &str, paint: &str) {
+        put!(self.body, "<path d=\"{outline}\" {paint}/>\n");
+    }
+
+    /// A thin straight line.
+    pub fn rule(&mut self, from: (f64, f64), to: (f64, f64), colour: &str) {
+        self.path(
+            &polyline([from, to]),
+            &format!("stroke=\"{colour}\" stroke-linecap=\"square\""),
+        );
+    }
+
+    /// One line of text, centred on the height `middle`.
+    pub fn text(&mut self, text: &str, font: Font, anchor: Anchor, x: f64, middle: f64) {
+        let baseline = middle + 0.35 * font.size;
+        self.placed_text(
+            text,
+            font,
+            anchor,
+            &format!("x=\"{x:.1}\" y=\"{baseline:.1}\""),
+        );
+    }
+
+    /// One line of text that reads upward, centred on a point.
+    pub fn upward_text(&mut self, text: &str, font: Font, x: f64, y: f64) {
+        let baseline = x + 0.35 * font.size;
+        let place = format!("transform=\"translate({baseline:.1} {y:.1}) rotate(-90)\"");
+        self.placed_text(text, font, Anchor::Middle, &place);
+    }
+
+    /// Lines of text from `top` down. Returns where they end.
+    pub fn lines(&mut self, lines: &[String], font: Font, anchor: Anchor, x: f64, top: f64) -> f64 {
+        for (index, line) in lines.iter().enumerate() {
+            self.text(
+                line,
+                font,
+                anchor,
+                x,
+                top + (index as f64 + 0.5) * font.line_height(),
+            );
+        }
+        top + lines.len() as f64 * font.line_height()
+    }
+
+    fn placed_text(&mut self, text: &str, font: Font, anchor: Anchor, place: &str) {
+        let anchor = match anchor {
+            Anchor::Start => "",
+            Anchor::Middle => " text-anchor=\"middle\"",
+            Anchor::End => " text-anchor=\"end\"",
+        };
+        let weight = if font.bold {
+            " font-weight=\"bold\""
+        } else {
+            ""
+        };
+        let Font { size, colour, .. } = font;
+        put!(
+            self.body,
+            "<text {place} font-size=\"{size}\" fill=\"{colour}\"{weight}{anchor}>{}</text>\n",
+            escape(text)
+        );
+    }
+
+    /// An unpainted rectangle that shows `title` under the pointer.
+    pub fn hover_area(
+        &mut self,
+        (left, right): (f64, f64),
+        (top, bottom): (f64, f64),
+        title: &str,
+    ) {
+        put!(
+            self.body,
+            "<rect class=\"hover\" x=\"{left:.1}\" y=\"{top:.1}\" width=\"{:.1}\" height=\"{:.1}\" \
+             fill-opacity=\"0\"><title>{}</title></rect>\n",
+            right - left,
+            bottom - top,
+            escape(title)
+        );
+    }
+
+    /// An `svg` element for a page, which supplies the font.
+    pub fn into_element(self, width: f64, height: f64, label: &str) -> String {
+        format!(
+            "<svg {}>\n{}</svg>",
+            root_attributes(width, height, label),
+            self.body
+        )
+    }
+
+    /// A file of its own, on white.
+    pub fn into_document(self, width: f64, height: f64, label: &str, css: &str) -> String {
+        format!(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" {}>\n\
+             <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{}<style>\n{css}</style>\n</svg>\n",
+            root_attributes(width, height, label),
+            self.body
+        )
+    }
+}
+
+fn root_attributes(width: f64, height: f64, label: &str) -> String {
+    let (width, height) = (width.ceil(), height.ceil());
+    format!(
+        "width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" role=\"img\" \
+         aria-label=\"{}\" font-family=\"{FAMILY}\" text-rendering=\"geometricPrecision\"",
+        escape(label)
+    )
+}
+
+/// The outline of a path through `points`.
+pub(super) fn polyline(points: impl IntoIterator<Item = (f64, f64)>) -> String {
+    let mut outline = String::new();
+    for (x, y) in points {
+        let command = if outline.is_empty() { 'M' } else { 'L' };
+        put!(outline, "{command}{x:.1} {y:.1}");
+    }
+    outline
+}

@@ -1,0 +1,281 @@
+//! One panel: its title, its axes, and the plots stacked on its x axis.
+
+use super::canvas::{Anchor, Canvas};
+use super::scale::{Span, Tick};
+use super::{series, theme};
+use crate::Panel;
+use crate::text::put;
+
+const STRIP_HEIGHT: f64 = 84.0;
+const STRIP_GAP: f64 = 12.0;
+const RIGHT_MARGIN: f64 = 16.0;
+const TICK_LENGTH: f64 = 4.0;
+/// Keeps a line at 0% or 100% clear of the axes.
+const INSET: f64 = 7.0;
+
+/// A plot's rectangle and the values that it spans.
+pub(super) struct Frame {
+    left: f64,
+    right: f64,
+    top: f64,
+    bottom: f64,
+    x: Span,
+    y: Span,
+}
+
+impl Frame {
+    pub fn at(&self, x: f64, y: f64) -> (f64, f64) {
+        (self.across(x), self.down(y))
+    }
+
+    fn across(&self, x: f64) -> f64 {
+        self.left + INSET + self.x.fraction(x) * (self.right - self.left - 2.0 * INSET)
+    }
+
+    fn down(&self, y: f64) -> f64 {
+        self.bottom - INSET - self.y.fraction(y) * (self.bottom - self.top - 2.0 * INSET)
+    }
+}
+
+/// The main plot or a strip, measured.
+struct Plot<'a> {
+    panel: &'a Panel,
+    height: f64,
+    span: Span,
+    ticks: Vec<Tick>,
+    label: Vec<String>,
+}
+
+impl<'a> Plot<'a> {
+    fn new(panel: &'a Panel, height: f64) -> Self {
+        let values = panel.points().flat_map(|point| {
+            [
+                point.y,
+                point.band.map(|band| band.0),
+                point.band.map(|band| band.1),
+            ]
+        });
+        let span = Span::new(
+            &panel.y,
+            values.flatten().chain(panel.references.iter().copied()),
+        );
+        Self {
+            panel,
+            height,
+            span,
+            ticks: span.ticks((height / 32.0).clamp(4.0, 8.0)),
+            label: theme::LABEL.wrap(&panel.y.label, height),
+        }
+    }
+
+    /// The room that the y axis needs left of the plot.
+    fn gutter(&self) -> f64 {
+        let widths = self.ticks.iter().map(|tick| theme::TICK.width(&tick.label));
+        self.label.len() as f64 * theme::LABEL.line_height() + widths.fold(24.0, f64::max) + 12.0
+    }
+}
+
+/// A panel measured for a given size, ready to be drawn anywhere.
+pub(super) struct Layout<'a> {
+    panel: &'a Panel,
+    width: f64,
+    gutter: f64,
+    title: Vec<String>,
+    x: Span,
+    plots: Vec<Plot<'a>>,
+    hover: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(panel: &'a Panel, width: f64, plot_height: f64) -> Self {
+        let heights = std::iter::once(plot_height).chain(std::iter::repeat(STRIP_HEIGHT));
+        let plots: Vec<_> = panel
+            .plots()
+            .zip(heights)
+            .map(|(plot, height)| Plot::new(plot, height))
+            .collect();
+        let gutter = plots
+            .iter()
+            .map(Plot::gutter)
+            .fold(0.0, f64::max)
+            .min(width / 2.0);
+        let xs = panel
+            .plots()
+            .flat_map(Panel::points)
+            .filter_map(|point| point.x);
+        Self {
+            panel,
+            width,
+            gutter,
+            title: theme::PANEL_TITLE.wrap(&panel.title, width - gutter - RIGHT_MARGIN),
+            x: Span::new(&panel.x, xs),
+            plots,
+            hover: false,
+        }
+    }
+
+    pub fn with_hover(self) -> Self {
+        Self {
+            hover: true,
+            ..self
+        }
+    }
+
+    pub fn title_height(&self) -> f64 {
+        self.title.len() as f64 * theme::PANEL_TITLE.line_height() + 4.0
+    }
+
+    /// Draws the title above `plot_top` and the rest below it. Returns where the panel ends.
+    pub fn draw(&self, canvas: &mut Canvas, panel_left: f64, plot_top: f64) -> f64 {
+        let (left, right) = (
+            panel_left + self.gutter,
+            panel_left + self.width - RIGHT_MARGIN,
+        );
+        let centre = (left + right) / 2.0;
+        let title_top = plot_top - self.title_height();
+        canvas.lines(
+            &self.title,
+            theme::PANEL_TITLE,
+            Anchor::Middle,
+            centre,
+            title_top,
+        );
+
+        let x_ticks = self.x.ticks(((right - left) / 40.0).min(10.0));
+        let mut bottom = plot_top - STRIP_GAP;
+        for (index, plot) in self.plots.iter().enumerate() {
+            let top = bottom + STRIP_GAP;
+            bottom = top + plot.height;
+            let frame = Frame {
+                left,
+                right,
+                top,
+                bottom,
+                x: self.x,
+                y: plot.span,
+            };
+            y_axis(canvas, plot, &frame, panel_left);
+            x_axis(canvas, &x_ticks, &frame, index + 1 == self.plots.len());
+            contents(canvas, plot.panel, &frame);
+            if self.hover {
+                hover_columns(canvas, plot.panel, &frame, &self.panel.x.label);
+            }
+        }
+        let label = theme::LABEL.wrap(&self.panel.x.label, right - left);
+        canvas.lines(&label, theme::LABEL, Anchor::Middle, centre, bottom + 22.0)
+    }
+}
+
+fn y_axis(canvas: &mut Canvas, plot: &Plot, frame: &Frame, panel_left: f64) {
+    for tick in &plot.ticks {
+        let y = frame.down(tick.value);
+        canvas.rule((frame.left, y), (frame.right, y), theme::GRID);
+        canvas.rule((frame.left - TICK_LENGTH, y), (frame.left, y), theme::AXIS);
+        canvas.text(
+            &tick.label,
+            theme::TICK,
+            Anchor::End,
+            frame.left - TICK_LENGTH - 3.0,
+            y,
+        );
+    }
+    canvas.rule(
+        (frame.left, frame.top),
+        (frame.left, frame.bottom),
+        theme::AXIS,
+    );
+    for (index, line) in plot.label.iter().enumerate() {
+        let x = panel_left + 2.0 + (index as f64 + 0.5) * theme::LABEL.line_height();
+        canvas.upward_text(line, theme::LABEL, x, (frame.top + frame.bottom) / 2.0);
+    }
+}
+
+fn x_axis(canvas: &mut Canvas, ticks: &[Tick], frame: &Frame, labelled: bool) {
+    canvas.rule(
+        (frame.left, frame.bottom),
+        (frame.right, frame.bottom),
+        theme::AXIS,
+    );
+    for tick in ticks {
+        let x = frame.across(tick.value);
+        canvas.rule(
+            (x, frame.bottom),
+            (x, frame.bottom + TICK_LENGTH),
+            theme::AXIS,
+        );
+        if labelled {
+            canvas.text(
+                &tick.label,
+                theme::TICK,
+                Anchor::Middle,
+                x,
+                frame.bottom + 13.0,
+            );
+        }
+    }
+}
+
+fn contents(canvas: &mut Canvas, plot: &Panel, frame: &Frame) {
+    if plot.points().all(|point| point.y.is_none()) {
+        let lines = theme::MESSAGE.wrap(&plot.empty_message, frame.right - frame.left - 40.0);
+        let height = lines.len() as f64 * theme::MESSAGE.line_height();
+        let (x, top) = (
+            (frame.left + frame.right) / 2.0,
+            (frame.top + frame.bottom - height) / 2.0,
+        );
+        let width = frame.right - frame.left - 1.0;
+        // Blanks the grid lines behind the words.
+        canvas.path(
+            &format!(
+                "M{:.1} {top:.1}h{width:.1}v{height:.1}h-{width:.1}z",
+                frame.left + 1.5
+            ),
+            "fill=\"#fff\"",
+        );
+        canvas.lines(&lines, theme::MESSAGE, Anchor::Middle, x, top);
+        return;
+    }
+    for &level in plot.references.iter().filter(|level| level.is_finite()) {
+        let y = frame.down(level);
+        canvas.rule((frame.left, y), (frame.right, y), theme::REFERENCE);
+    }
+    // All bands first, so that none tints another series' line.
+    plot.series
+        .iter()
+        .for_each(|one| series::band(canvas, one, frame));
+    plot.series
+        .iter()
+        .for_each(|one| series::line(canvas, one, frame));
+}
+
+/// One hover area for each x, listing every series there. Areas round single points would hide
+/// each other where curves meet, and could not give the size of a group that is a gap.
+fn hover_columns(canvas: &mut Canvas, plot: &Panel, frame: &Frame, x_label: &str) {
+    let mut readings: Vec<(f64, String)> = Vec::new();
+    for series in &plot.series {
+        for point in &series.points {
+            let text = point
+                .hover
+                .clone()
+                .or_else(|| point.y.map(|y| (y as f32).to_string()));
+            if let Some((x, text)) = point.x.zip(text) {
+                readings.push((x, format!("{}: {text}", series.label)));
+            }
+        }
+    }
+    readings.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let columns: Vec<_> = readings.chunk_by(|a, b| a.0 == b.0).collect();
+
+    let mut left = frame.left;
+    for (index, column) in columns.iter().enumerate() {
+        let x = column[0].0;
+        let halfway = |next: &&[(f64, String)]| (frame.across(x) + frame.across(next[0].0)) / 2.0;
+        let right = columns.get(index + 1).map_or(frame.right, halfway);
+        let mut title = format!("{x_label} {}", x as f32);
+        for (_, reading) in *column {
+            put!(title, "\n{reading}");
+        }
+        canvas.hover_area((left, right), (frame.top, frame.bottom), &title);
+        left = right;
+    }
+}

@@ -1,0 +1,45 @@
+//! Colours, type and marker shapes.
+
+use crate::font::Font;
+
+const INK: &str = "#1b1f24";
+const FAINT_INK: &str = "#4d5560";
+pub(super) const AXIS: &str = "#4d5560";
+pub(super) const GRID: &str = "#e4e7eb";
+pub(super) const REFERENCE: &str = "#8a929c";
+
+pub(super) const TITLE: Font = font(18.0, true, INK);
+pub(super) const PANEL_TITLE: Font = font(14.0, true, INK);
+pub(super) const LABEL: Font = font(13.5, false, INK);
+pub(super) const TICK: Font = font(12.0, false, FAINT_INK);
+pub(super) const LEGEND: Font = font(12.0, false, INK);
+pub(super) const MESSAGE: Font = font(13.0, false, FAINT_INK);
+pub(super) const NOTE: Font = font(11.0, false, FAINT_INK);
+
+const fn font(size: f64, bold: bool, colour: &'static str) -> Font {
+    Font { size, bold, colour }
+}
+
+/// Okabe and Ito's colour-blind-safe palette, with Paul Tol's wine for its yellow, which is too
+/// faint as a line on white.
+const COLOURS: [&str; 8] = [
+    "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9", "#882255",
+];
+
+/// Circle, square, triangle, diamond and inverted triangle, as paths from their centre. They tell
+/// series apart in grey print, and once the colours repeat.
+const MARKERS: [&str; 5] = [
+    "m-2.8 0a2.8 2.8 0 1 0 5.6 0a2.8 2.8 0 1 0-5.6 0z",
+    "m-2.5-2.5h5v5h-5z",
+    "m0-3.5l3.2 5.6h-6.4z",
+    "m0-3.4l3.4 3.4l-3.4 3.4l-3.4-3.4z",
+    "m0 3.5l3.2-5.6h-6.4z",
+];
+
+pub(super) fn colour(index: usize) -> &'static str {
+    COLOURS[index % COLOURS.len()]
+}
+
+pub(super) fn marker(index: usize) -> &'static str {
+    MARKERS[index % MARKERS.len()]
+}

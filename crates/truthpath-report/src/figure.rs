@@ -1,0 +1,250 @@
+//! What a figure shows. How it looks is decided in `draw`.
+
+/// Panels in a grid under a title, with one shared legend and notes below.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Figure {
+    pub(crate) title: String,
+    pub(crate) panels: Vec<Panel>,
+    pub(crate) columns: Option<usize>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) guide: String,
+}
+
+impl Figure {
+    /// A figure without panels. An empty title takes no room.
+    pub fn new(title: impl Into<String>) -> Self {
+        Self {
+            title: title.into(),
+            panels: Vec::new(),
+            columns: None,
+            notes: Vec::new(),
+            guide: String::new(),
+        }
+    }
+
+    /// Adds a panel. The grid fills row by row.
+    pub fn panel(mut self, panel: Panel) -> Self {
+        self.panels.push(panel);
+        self
+    }
+
+    /// Sets how many panels share a row of the exported figure. By default up to three do, and
+    /// four panels make two rows of two. A report fits panels to the window instead.
+    pub fn columns(mut self, columns: usize) -> Self {
+        self.columns = Some(columns);
+        self
+    }
+
+    /// Adds a note in small print, which goes wherever the figure goes. An empty one is ignored.
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        let note = note.into();
+        if !note.trim().is_empty() {
+            self.notes.push(note);
+        }
+        self
+    }
+
+    /// Sets the sentence or two on how to read the figure that a report shows with it.
+    pub fn guide(mut self, guide: impl Into<String>) -> Self {
+        self.guide = guide.into();
+        self
+    }
+}
+
+/// One pair of axes and the series drawn on them.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Panel {
+    pub(crate) title: String,
+    pub(crate) x: Axis,
+    pub(crate) y: Axis,
+    pub(crate) series: Vec<Series>,
+    pub(crate) references: Vec<f64>,
+    pub(crate) empty_message: String,
+    pub(crate) strips: Vec<Panel>,
+}
+
+impl Panel {
+    /// A panel without series.
+    pub fn new(title: impl Into<String>, x: Axis, y: Axis) -> Self {
+        Self {
+            title: title.into(),
+            x,
+            y,
+            series: Vec::new(),
+            references: Vec::new(),
+            empty_message: "Nothing to draw".into(),
+            strips: Vec::new(),
+        }
+    }
+
+    /// Adds a series.
+    pub fn series(mut self, series: Series) -> Self {
+        self.series.push(series);
+        self
+    }
+
+    /// Adds a grey level line, such as chance.
+    pub fn reference(mut self, y: f64) -> Self {
+        self.references.push(y);
+        self
+    }
+
+    /// Sets what the panel says if every point is a gap.
+    pub fn when_empty(mut self, message: impl Into<String>) -> Self {
+        self.empty_message = message.into();
+        self
+    }
+
+    /// Hangs a short panel under this one. It shares this panel's title and x axis in place of its own.
+    pub fn strip(mut self, mut strip: Panel) -> Self {
+        let further = std::mem::take(&mut strip.strips);
+        self.strips.push(strip);
+        self.strips.extend(further);
+        self
+    }
+
+    /// This panel and its strips, from the top down.
+    pub(crate) fn plots(&self) -> impl Iterator<Item = &Panel> {
+        std::iter::once(self).chain(&self.strips)
+    }
+
+    pub(crate) fn points(&self) -> impl Iterator<Item = &Point> {
+        self.series.iter().flat_map(|series| &series.points)
+    }
+}
+
+/// A linear axis. It always spans its data, so no point is ever cut off.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Axis {
+    pub(crate) label: String,
+    pub(crate) covers: Vec<f64>,
+    pub(crate) whole_numbers: bool,
+}
+
+impl Axis {
+    /// An axis that spans just its data.
+    pub fn new(label: impl Into<String>) -> Self {
+        Self {
+            label: label.into(),
+            covers: Vec::new(),
+            whole_numbers: false,
+        }
+    }
+
+    /// Makes the axis span at least `low` to `high`.
+    pub fn covering(mut self, low: f64, high: f64) -> Self {
+        self.covers.extend([low, high]);
+        self
+    }
+
+    /// Puts ticks on whole numbers only.
+    pub fn whole_numbers(mut self) -> Self {
+        self.whole_numbers = true;
+        self
+    }
+}
+
+/// How a series' line is stroked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LineStyle {
+    /// Unbroken, with filled markers.
+    #[default]
+    Solid,
+    /// Dashes, with hollow markers.
+    Dashed,
+    /// Dots, with crosses as markers: for controls.
+    Dotted,
+}
+
+/// Points joined in the order given.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Series {
+    pub(crate) label: String,
+    pub(crate) points: Vec<Point>,
+    pub(crate) colour: usize,
+    pub(crate) style: LineStyle,
+    pub(crate) in_legend: bool,
+}
+
+impl Series {
+    /// A solid line in the first colour. Series of equal label, colour and style share a legend entry.
+    pub fn new(label: impl Into<String>, points: impl IntoIterator<Item = Point>) -> Self {
+        Self {
+            label: label.into(),
+            points: points.into_iter().collect(),
+            colour: 0,
+            style: LineStyle::Solid,
+            in_legend: true,
+        }
+    }
+
+    /// Picks a colour and a marker shape. There are 8 colours and 5 shapes, so the first 40
+    /// indices all look different.
+    pub fn colour(mut self, index: usize) -> Self {
+        self.colour = index;
+        self
+    }
+
+    /// Sets the stroke.
+    pub fn style(mut self, style: LineStyle) -> Self {
+        self.style = style;
+        self
+    }
+
+    /// Leaves the series out of the legend.
+    pub fn unlisted(mut self) -> Self {
+        self.in_legend = false;
+        self
+    }
+}
+
+/// A value, or a gap where there is none. A number that is not finite makes a gap.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Point {
+    pub(crate) x: Option<f64>,
+    pub(crate) y: Option<f64>,
+    pub(crate) band: Option<(f64, f64)>,
+    pub(crate) hover: Option<String>,
+}
+
+impl Point {
+    /// A value.
+    pub fn new(x: f64, y: f64) -> Self {
+        Self {
+            y: finite(x).and(finite(y)),
+            ..Self::gap(x)
+        }
+    }
+
+    /// A break in the line at `x`.
+    pub fn gap(x: f64) -> Self {
+        Self {
+            x: finite(x),
+            y: None,
+            band: None,
+            hover: None,
+        }
+    }
+
+    /// Shades from `low` to `high`. A point without a shaded neighbour gets an error bar instead.
+    pub fn band(mut self, low: f64, high: f64) -> Self {
+        self.band = self.y.and(finite(low).zip(finite(high)));
+        self
+    }
+
+    /// Sets what a report shows after the series' label on hovering. By default it is the value.
+    pub fn hover(mut self, text: impl Into<String>) -> Self {
+        self.hover = Some(text.into());
+        self
+    }
+}
+
+pub(crate) fn finite(value: f64) -> Option<f64> {
+    value.is_finite().then_some(value)
+}

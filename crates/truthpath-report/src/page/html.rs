@@ -1,0 +1,112 @@
+//! A report as HTML.
+
+use super::{Block, Report};
+use crate::text::{escape, put};
+use crate::{Figure, draw, font};
+
+const STYLE: &str = include_str!("style.css");
+
+pub(super) fn page(report: &Report) -> String {
+    let title = escape(&report.title);
+    let mut out = format!(
+        "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <title>{title}</title>\n<style>\n{STYLE}{}</style>\n</head>\n<body>\n\
+         <header>\n<h1>{title}</h1>\n",
+        font::css()
+    );
+    paragraph(&mut out, "subtitle", &report.subtitle);
+    contents(&mut out, report);
+    out.push_str("</header>\n<main>\n");
+    for (index, section) in report.sections.iter().enumerate() {
+        put!(out, "<section id=\"section-{index}\">\n");
+        if !section.heading.is_empty() {
+            put!(out, "<h2>{}</h2>\n", escape(&section.heading));
+        }
+        section.blocks.iter().for_each(|one| block(&mut out, one));
+        out.push_str("</section>\n");
+    }
+    out + "</main>\n</body>\n</html>\n"
+}
+
+fn contents(out: &mut String, report: &Report) {
+    let links: Vec<String> = (report.sections.iter().enumerate())
+        .filter(|(_, section)| !section.heading.is_empty())
+        .map(|(index, section)| {
+            format!(
+                "<a href=\"#section-{index}\">{}</a>\n",
+                escape(&section.heading)
+            )
+        })
+        .collect();
+    if links.len() > 1 {
+        put!(out, "<nav>\n{}</nav>\n", links.concat());
+    }
+}
+
+fn block(out: &mut String, block: &Block) {
+    match block {
+        Block::Paragraph(text) => paragraph(out, "prose", text),
+        Block::Notice(text) => paragraph(out, "notice", text),
+        Block::Figure(one) => figure(out, one),
+        Block::SideBySide(left, right) => {
+            // The two figures share these rows: captions, legends, each pair of panels, notes.
+            let rows = left.panels.len().max(right.panels.len()) + 3;
+            put!(out, "<div class=\"pair\" style=\"--rows:{rows}\">\n");
+            figure(out, left);
+            figure(out, right);
+            out.push_str("</div>\n");
+        }
+        Block::Table(table) => put!(
+            out,
+            "<div class=\"scroll\" tabindex=\"0\">\n{}</div>\n",
+            table.to_html()
+        ),
+        Block::Settings(settings) => {
+            out.push_str("<dl>\n");
+            for (name, value) in settings {
+                put!(out, "<dt>{}</dt><dd>{}</dd>\n", escape(name), escape(value));
+            }
+            out.push_str("</dl>\n");
+        }
+    }
+}
+
+/// Only the panels are SVG. Words stay HTML, so they keep their size in a narrow window.
+fn figure(out: &mut String, figure: &Figure) {
+    put!(
+        out,
+        "<figure>\n<figcaption>\n<h3>{}</h3>\n",
+        escape(&figure.title)
+    );
+    paragraph(out, "guide", &figure.guide);
+    out.push_str("</figcaption>\n<div class=\"legend\">\n");
+    for entries in draw::entries(figure) {
+        out.push_str("<ul>\n");
+        for entry in entries {
+            put!(
+                out,
+                "<li>{}{}</li>\n",
+                draw::inline_swatch(&entry),
+                escape(entry.label)
+            );
+        }
+        out.push_str("</ul>\n");
+    }
+    out.push_str("</div>\n<div class=\"panels\">\n");
+    for panel in &figure.panels {
+        put!(out, "{}\n", draw::inline_panel(panel, &figure.title));
+    }
+    out.push_str("</div>\n<div class=\"notes\">\n");
+    figure
+        .notes
+        .iter()
+        .for_each(|note| paragraph(out, "note", note));
+    out.push_str("</div>\n</figure>\n");
+}
+
+fn paragraph(out: &mut String, class: &str, text: &str) {
+    if !text.is_empty() {
+        put!(out, "<p class=\"{class}\">{}</p>\n", escape(text));
+    }
+}

@@ -1,0 +1,315 @@
+//! The study's figures: a panel for each model, a colour for each dataset, layers across.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use crate::text::fixed;
+use crate::{
+    AurocRow, Axis, Error, Figure, Group, LineStyle, MIN_GROUP, Panel, PathwayRow, Point, Result,
+    Series, VerdictRow,
+};
+
+const SHARE: RangeInclusive<f64> = 0.0..=1.0;
+
+/// "Answer Accuracy by Layer": Q-Anchored solid and A-Anchored dashed, with bands.
+///
+/// `data_note` says which data the figure shows. Panels and colours follow the order in which
+/// models and datasets first occur in `rows`, so rows in one order give matching figures.
+///
+/// # Errors
+/// If two rows have the same model, dataset and layer, or a value is outside its range.
+pub fn answer_accuracy(rows: &[PathwayRow], data_note: &str) -> Result<Figure> {
+    let mut figure = Figure::new("Answer Accuracy by Layer");
+    for model in by_model(rows)? {
+        let names = ["Q-Anchored", "A-Anchored"];
+        figure = figure.panel(split_panel(&model, names, |row| {
+            [row.q_anchored, row.a_anchored]
+        }));
+    }
+    Ok(figure
+        .note(data_note)
+        .note(
+            "Q-Anchored: the layer's probe changes its prediction when attention to the \
+             question's exact tokens is knocked out. A-Anchored: it does not.",
+        )
+        .note(bands_and_gaps())
+        .guide(
+            "Each line is the share of the model's answers that were correct, among the questions \
+             where that layer's probe changes its mind once the question is blocked (Q-Anchored, \
+             solid) or does not (A-Anchored, dashed). Solid above dashed means that the probe \
+             leans on the question mostly where the model knows the answer.",
+        ))
+}
+
+/// The control for [`answer_accuracy`]: the same curves split by the probe's own verdict, over a
+/// strip of Cohen's κ between the two splits. Arguments and errors are the same as there.
+pub fn verdict_split(rows: &[VerdictRow], data_note: &str) -> Result<Figure> {
+    let models = by_model(rows)?;
+    let least = rows.iter().filter_map(|row| row.kappa).fold(0.0, f64::min);
+    let mut figure = Figure::new("Control: Answer Accuracy by the Probe's Verdict");
+    for model in models {
+        let mut strip = Panel::new(
+            "",
+            layer_axis(),
+            Axis::new("Cohen's κ").covering(least, 1.0),
+        )
+        .reference(0.0)
+        .when_empty("κ is undefined at every layer");
+        for curve in &model.curves {
+            let point = |row: &VerdictRow| {
+                score(
+                    row.layer,
+                    row.kappa,
+                    2,
+                    row.said_correct.n.saturating_add(row.said_wrong.n),
+                )
+            };
+            strip = strip.series(curve.series("κ", point).unlisted());
+        }
+        let names = ["Probe said correct", "Probe said wrong"];
+        let panel = split_panel(&model, names, |row| [row.said_correct, row.said_wrong]);
+        figure = figure.panel(panel.strip(strip));
+    }
+    Ok(figure
+        .note(data_note)
+        .note(
+            "Cohen's κ is the agreement between \"probe said correct\" and \"Q-Anchored\": 1 if \
+             they are the same questions, 0 at chance, a gap where it is undefined.",
+        )
+        .note(bands_and_gaps())
+        .guide(
+            "Here the questions are split by what the probe said, with nothing blocked. If these \
+             curves look like the pathway curves and κ is near 1, then \"Q-Anchored\" is only \
+             another name for \"the probe said correct\", and is no evidence of a second pathway.",
+        ))
+}
+
+/// Held-out AUROC of each layer's probe, with the shuffled-label control dotted where it is given.
+/// Arguments and errors are those of [`answer_accuracy`].
+pub fn probe_auroc(rows: &[AurocRow], data_note: &str) -> Result<Figure> {
+    let models = by_model(rows)?;
+    let least = rows
+        .iter()
+        .flat_map(|row| [row.auroc, row.shuffled])
+        .flatten()
+        .fold(0.4, f64::min);
+    let mut figure = Figure::new("Probe AUROC by Layer");
+    for model in models {
+        let mut panel = Panel::new(
+            model.name,
+            layer_axis(),
+            Axis::new("AUROC").covering(least, 1.0),
+        )
+        .reference(0.5)
+        .when_empty("Nothing to draw: no layer has an AUROC");
+        for curve in &model.curves {
+            panel =
+                panel.series(curve.series("Probe", |row| score(row.layer, row.auroc, 3, row.n)));
+            if curve.rows.values().any(|row| row.shuffled.is_some()) {
+                let control = curve.series("Shuffled labels", |row| {
+                    score(row.layer, row.shuffled, 3, row.n)
+                });
+                panel = panel.series(control.style(LineStyle::Dotted));
+            }
+        }
+        figure = figure.panel(panel);
+    }
+    let second_sentence = if rows.iter().any(|row| row.shuffled.is_some()) {
+        "The dotted lines are probes trained on shuffled labels, which stay near 0.5 unless something leaks."
+    } else {
+        "A split by pathway means little at layers where the probe is near chance."
+    };
+    Ok(figure
+        .note(data_note)
+        .note("Every question is scored by a probe that never saw it. The grey line at 0.5 is chance.")
+        .guide(format!(
+            "Each solid line shows how well a layer's probe tells the model's correct answers from \
+             its wrong ones, from 0.5 for chance to 1 for perfect. {second_sentence}"
+        )))
+}
+
+fn bands_and_gaps() -> String {
+    format!(
+        "Bands and bars are 95% Wilson intervals. A group of fewer than {MIN_GROUP} questions is \
+         too small to estimate and leaves a gap."
+    )
+}
+
+fn layer_axis() -> Axis {
+    Axis::new("Layer").whole_numbers()
+}
+
+/// The accuracy of two groups for each dataset, the first solid and the second dashed.
+fn split_panel<R>(model: &Model<R>, names: [&str; 2], groups: impl Fn(&R) -> [Group; 2]) -> Panel
+where
+    R: Row,
+{
+    let y = Axis::new("Answer Accuracy (%)").covering(0.0, 100.0);
+    let mut panel = Panel::new(model.name, layer_axis(), y).when_empty(format!(
+        "Nothing to draw: no group has {MIN_GROUP} or more questions at any layer"
+    ));
+    for curve in &model.curves {
+        for (side, style) in [LineStyle::Solid, LineStyle::Dashed]
+            .into_iter()
+            .enumerate()
+        {
+            let series = curve.series(names[side], |row| {
+                accuracy(row.place().2, groups(row)[side])
+            });
+            panel = panel.series(series.style(style));
+        }
+    }
+    panel
+}
+
+fn accuracy(layer: usize, Group { n, accuracy }: Group) -> Point {
+    let x = layer as f64;
+    match accuracy {
+        _ if n < MIN_GROUP => Point::gap(x).hover(format!("too few questions, n = {n}")),
+        None => Point::gap(x).hover(format!("no estimate, n = {n}")),
+        Some(estimate) => {
+            let [value, low, high] =
+                [estimate.value, estimate.low, estimate.high].map(|share| share * 100.0);
+            let [v, l, h] = [value, low, high].map(|percent| fixed(percent, 1));
+            Point::new(x, value)
+                .band(low, high)
+                .hover(format!("{v}% ({l} to {h}), n = {n}"))
+        }
+    }
+}
+
+fn score(layer: usize, value: Option<f64>, decimals: u8, n: usize) -> Point {
+    let x = layer as f64;
+    match value {
+        Some(value) => Point::new(x, value).hover(format!("{}, n = {n}", fixed(value, decimals))),
+        None => Point::gap(x).hover(format!("no value, n = {n}")),
+    }
+}
+
+/// What the three kinds of row have in common.
+trait Row {
+    /// Model, dataset and layer.
+    fn place(&self) -> (&str, &str, usize);
+    /// Says what is wrong with the row's values, if anything.
+    fn problem(&self) -> Option<String>;
+}
+
+impl Row for PathwayRow {
+    fn place(&self) -> (&str, &str, usize) {
+        (&self.model, &self.dataset, self.layer)
+    }
+
+    fn problem(&self) -> Option<String> {
+        group_problem(self.q_anchored).or_else(|| group_problem(self.a_anchored))
+    }
+}
+
+impl Row for VerdictRow {
+    fn place(&self) -> (&str, &str, usize) {
+        (&self.model, &self.dataset, self.layer)
+    }
+
+    fn problem(&self) -> Option<String> {
+        group_problem(self.said_correct)
+            .or_else(|| group_problem(self.said_wrong))
+            .or_else(|| outside("a κ", self.kappa?, -1.0..=1.0))
+    }
+}
+
+impl Row for AurocRow {
+    fn place(&self) -> (&str, &str, usize) {
+        (&self.model, &self.dataset, self.layer)
+    }
+
+    fn problem(&self) -> Option<String> {
+        [self.auroc, self.shuffled]
+            .into_iter()
+            .find_map(|value| outside("an AUROC", value?, SHARE))
+    }
+}
+
+fn group_problem(group: Group) -> Option<String> {
+    let estimate = group.accuracy.filter(|_| group.n >= MIN_GROUP)?;
+    outside("an accuracy", estimate.value, SHARE)
+        .or_else(|| outside("an interval end", estimate.low, SHARE))
+        .or_else(|| outside("an interval end", estimate.high, SHARE))
+}
+
+fn outside(what: &str, value: f64, range: RangeInclusive<f64>) -> Option<String> {
+    // An interval that ends at 1 can round to just past it.
+    const ROUNDING: f64 = 1e-9;
+    let (low, high) = range.into_inner();
+    (!(low - ROUNDING..=high + ROUNDING).contains(&value))
+        .then(|| format!("has {what} of {value}; give a value from {low} to {high}, or none"))
+}
+
+struct Model<'a, R> {
+    name: &'a str,
+    curves: Vec<Curve<'a, R>>,
+}
+
+/// One dataset's rows for one model, by layer.
+struct Curve<'a, R> {
+    dataset: &'a str,
+    colour: usize,
+    rows: BTreeMap<usize, &'a R>,
+}
+
+impl<R> Curve<'_, R> {
+    fn series(&self, name: &str, point: impl Fn(&R) -> Point) -> Series {
+        let points = self.rows.values().map(|row| point(row));
+        Series::new(format!("{name} ({})", self.dataset), points).colour(self.colour)
+    }
+}
+
+/// Checks the rows and sorts them into panels and curves.
+fn by_model<R: Row>(rows: &[R]) -> Result<Vec<Model<'_, R>>> {
+    let mut datasets = Vec::new();
+    let mut models: Vec<Model<R>> = Vec::new();
+    for row in rows {
+        let (name, dataset, layer) = row.place();
+        let colour = find_or_add(&mut datasets, |known| *known == dataset, || dataset);
+        let model = find_or_add(
+            &mut models,
+            |model| model.name == name,
+            || Model {
+                name,
+                curves: Vec::new(),
+            },
+        );
+        let curves = &mut models[model].curves;
+        let curve = find_or_add(
+            curves,
+            |curve| curve.colour == colour,
+            || Curve {
+                dataset,
+                colour,
+                rows: BTreeMap::new(),
+            },
+        );
+        let repeated = curves[curve]
+            .rows
+            .insert(layer, row)
+            .map(|_| "occurs twice; give each model and each dataset a name of its own".to_owned());
+        if let Some(problem) = repeated.or_else(|| row.problem()) {
+            return Err(Error::Row {
+                model: name.into(),
+                dataset: dataset.into(),
+                layer,
+                problem,
+            });
+        }
+    }
+    Ok(models)
+}
+
+fn find_or_add<T>(
+    items: &mut Vec<T>,
+    is_it: impl Fn(&T) -> bool,
+    new: impl FnOnce() -> T,
+) -> usize {
+    items.iter().position(is_it).unwrap_or_else(|| {
+        items.push(new());
+        items.len() - 1
+    })
+}

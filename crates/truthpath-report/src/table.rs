@@ -1,0 +1,183 @@
+//! Tables for the page and for the terminal.
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::text::{escape, fixed, printable, put};
+
+/// One value of a [`Table`]. Strings, integers and options of either convert into it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cell {
+    text: String,
+    is_number: bool,
+}
+
+impl Cell {
+    /// An empty cell.
+    pub fn blank() -> Self {
+        Self::default()
+    }
+
+    /// A number to so many decimals; blank for `None` or a value that is not finite.
+    pub fn number(value: impl Into<Option<f64>>, decimals: u8) -> Self {
+        Self::scaled(value.into(), 1.0, decimals, "")
+    }
+
+    /// A share from 0 to 1 as a percentage with one decimal; blank as for [`Cell::number`].
+    pub fn percent(share: impl Into<Option<f64>>) -> Self {
+        Self::scaled(share.into(), 100.0, 1, "%")
+    }
+
+    fn scaled(value: Option<f64>, factor: f64, decimals: u8, unit: &str) -> Self {
+        let value = value
+            .map(|value| value * factor)
+            .filter(|value| value.is_finite());
+        let text = value.map(|value| fixed(value, decimals) + unit);
+        Self {
+            text: text.unwrap_or_default(),
+            is_number: true,
+        }
+    }
+}
+
+macro_rules! cell_from {
+    ($is_number:literal: $($kind:ty),*) => {$(
+        impl From<$kind> for Cell {
+            fn from(value: $kind) -> Self {
+                Self { text: value.to_string(), is_number: $is_number }
+            }
+        }
+    )*};
+}
+cell_from!(false: &str, &String, String);
+cell_from!(true: i32, i64, u32, u64, usize);
+
+impl<T: Into<Cell>> From<Option<T>> for Cell {
+    fn from(value: Option<T>) -> Self {
+        value.map_or_else(Self::blank, Into::into)
+    }
+}
+
+/// Rows of cells under headings. A column that holds a number is aligned to the right.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Table {
+    caption: String,
+    headings: Vec<Cell>,
+    rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    /// A table without rows.
+    pub fn new(headings: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let headings = headings
+            .into_iter()
+            .map(|heading| Cell::from(heading.into()))
+            .collect();
+        Self {
+            caption: String::new(),
+            headings,
+            rows: Vec::new(),
+        }
+    }
+
+    /// Sets a line that stands above the table.
+    pub fn caption(mut self, caption: impl Into<String>) -> Self {
+        self.caption = caption.into();
+        self
+    }
+
+    /// Adds a row. A short one is filled with blanks; a long one adds columns without a heading.
+    pub fn row(mut self, cells: impl IntoIterator<Item = impl Into<Cell>>) -> Self {
+        self.rows.push(cells.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Aligned lines for a terminal, each ending in a line feed. All text is made [`printable`].
+    pub fn to_text(&self) -> String {
+        let numeric = self.numeric_columns();
+        let mut lines: Vec<Vec<String>> = std::iter::once(&self.headings)
+            .chain(&self.rows)
+            .map(|row| {
+                (0..numeric.len())
+                    .map(|column| printable(text_at(row, column)))
+                    .collect()
+            })
+            .collect();
+        let widths: Vec<usize> = (0..numeric.len())
+            .map(|column| {
+                lines
+                    .iter()
+                    .map(|line| line[column].width())
+                    .max()
+                    .unwrap_or(0)
+            })
+            .collect();
+        lines.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
+
+        let mut out = String::new();
+        if !self.caption.is_empty() {
+            put!(out, "{}\n", printable(&self.caption));
+        }
+        for cells in lines {
+            let mut line = String::new();
+            for (column, text) in cells.iter().enumerate() {
+                let padding = " ".repeat(widths[column] - text.width());
+                if numeric[column] {
+                    put!(line, "{padding}{text}  ");
+                } else {
+                    put!(line, "{text}{padding}  ");
+                }
+            }
+            put!(out, "{}\n", line.trim_end());
+        }
+        out
+    }
+
+    /// An HTML `table` element. Cells of numeric columns have the class `number`.
+    pub fn to_html(&self) -> String {
+        let numeric = self.numeric_columns();
+        let row_html = |row: &[Cell], tag: &str| {
+            let mut out = String::from("<tr>");
+            for (column, &is_numeric) in numeric.iter().enumerate() {
+                let class = if is_numeric { " class=\"number\"" } else { "" };
+                put!(
+                    out,
+                    "<{tag}{class}>{}</{tag}>",
+                    escape(text_at(row, column))
+                );
+            }
+            out + "</tr>\n"
+        };
+        let mut out = String::from("<table>\n");
+        if !self.caption.is_empty() {
+            put!(out, "<caption>{}</caption>\n", escape(&self.caption));
+        }
+        put!(
+            out,
+            "<thead>{}</thead>\n<tbody>\n",
+            row_html(&self.headings, "th")
+        );
+        out.extend(self.rows.iter().map(|row| row_html(row, "td")));
+        out + "</tbody>\n</table>\n"
+    }
+
+    fn numeric_columns(&self) -> Vec<bool> {
+        let columns = self
+            .rows
+            .iter()
+            .map(Vec::len)
+            .fold(self.headings.len(), usize::max);
+        (0..columns)
+            .map(|column| {
+                self.rows
+                    .iter()
+                    .filter_map(|row| row.get(column))
+                    .any(|cell| cell.is_number)
+            })
+            .collect()
+    }
+}
+
+fn text_at(row: &[Cell], column: usize) -> &str {
+    row.get(column).map_or("", |cell| &cell.text)
+}

@@ -1,0 +1,57 @@
+//! Keeps users' text as text, in the terminal and in markup.
+
+/// Makes text safe to print on one line of a terminal.
+///
+/// Line ends, escape sequences, other control characters and changes of writing direction are
+/// spelled out as in a Rust string. Everything else is kept.
+///
+/// ```
+/// assert_eq!(truthpath_report::printable("é\u{1b}[2J\n"), r"é\u{1b}[2J\n");
+/// ```
+pub fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    text.chars().for_each(|c| push_printable(&mut out, c));
+    out
+}
+
+/// Makes text safe inside an HTML or SVG element or a quoted attribute. Line feeds and tabs stay.
+pub(crate) fn escape(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '&' => out.push_str("&amp;"),
+            '<' => out.push_str("&lt;"),
+            '>' => out.push_str("&gt;"),
+            '"' => out.push_str("&quot;"),
+            '\n' | '\t' => out.push(c),
+            _ => push_printable(&mut out, c),
+        }
+    }
+    out
+}
+
+fn push_printable(out: &mut String, c: char) {
+    let breaks_line = matches!(c, '\u{2028}' | '\u{2029}');
+    let turns_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let not_xml = matches!(c, '\u{fffe}' | '\u{ffff}');
+    if c.is_control() || breaks_line || turns_direction || not_xml {
+        out.extend(c.escape_default());
+    } else {
+        out.push(c);
+    }
+}
+
+/// `value` to so many decimals, never as "-0.00".
+pub(crate) fn fixed(value: f64, decimals: u8) -> String {
+    let text = format!("{value:.*}", usize::from(decimals));
+    match text.strip_prefix('-') {
+        Some(size) if size.chars().all(|c| matches!(c, '0' | '.')) => size.to_owned(),
+        _ => text,
+    }
+}
+
+/// Appends formatted text to a `String`, which cannot fail.
+macro_rules! put {
+    ($out:expr, $($format:tt)*) => { $out.push_str(&format!($($format)*)) };
+}
+pub(crate) use put;
