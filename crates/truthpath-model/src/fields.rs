@@ -13,7 +13,7 @@ pub(crate) struct Fields(Map<String, Value>);
 impl Fields {
     pub fn parse(text: &str) -> Checked<Self> {
         serde_json::from_str(text)
-            .map_err(|cause| format!("not a JSON object ({cause}): fetch or save it again"))
+            .map_err(|cause| format!("not a JSON object ({cause}): mend or replace it"))
     }
 
     /// Whether the field is there at all, even as `null`.

@@ -41,8 +41,14 @@ impl Shard {
 
     /// The file's tensors, in the order of their data.
     pub fn entries(&self) -> Result<Vec<Entry>> {
-        let damaged =
-            |problem: String| Error::file(&self.path, format!("{problem}: fetch or save it again"));
+        let damaged = |problem: String| {
+            Error::file(
+                &self.path,
+                format!(
+                    "{problem}: replace it, or if it is in the hub cache, delete it and run again"
+                ),
+            )
+        };
         let size = self.map.len();
         let header = self.map.split_first_chunk().and_then(|(length, rest)| {
             let length = u64::from_le_bytes(*length);

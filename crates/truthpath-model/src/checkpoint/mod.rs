@@ -1,0 +1,158 @@
+//! A model by name: its settings at once, its weights when they are asked for.
+
+mod fingerprint;
+mod source;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::files::{MAX_SETTINGS_BYTES, read_fields, read_text};
+use crate::hub::{Repo, Snapshot};
+use crate::prompt::MAX_TEMPLATE_BYTES;
+use crate::tokenizer::MAX_TOKENIZER_BYTES;
+use crate::{Config, Error, Hub, Result, Tokenizer, Weights};
+use source::Source;
+
+const CONFIG: &str = "config.json";
+const GENERATION_CONFIG: &str = "generation_config.json";
+const TOKENIZER: &str = "tokenizer.json";
+pub(crate) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
+pub(crate) const SPECIAL_TOKENS: &str = "special_tokens_map.json";
+pub(crate) const CHAT_TEMPLATE: &str = "chat_template.jinja";
+
+/// Everything but the weights, with its largest size.
+const SMALL_FILES: [(&str, u64); 6] = [
+    (CONFIG, MAX_SETTINGS_BYTES),
+    (GENERATION_CONFIG, MAX_SETTINGS_BYTES),
+    (TOKENIZER, MAX_TOKENIZER_BYTES),
+    (TOKENIZER_CONFIG, MAX_SETTINGS_BYTES),
+    (SPECIAL_TOKENS, MAX_SETTINGS_BYTES),
+    (CHAT_TEMPLATE, MAX_TEMPLATE_BYTES),
+];
+
+/// A model in a folder, or at one commit on the hub.
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    source: Source,
+    config: Config,
+    revision: String,
+    stop_tokens: Vec<u32>,
+}
+
+impl Checkpoint {
+    /// Opens a folder, `owner/name` or `owner/name@revision`; a folder of that name wins.
+    ///
+    /// Fetches the config and the tokenizer's files, but no weights.
+    pub fn open(source: &str, hub: &Hub) -> Result<Self> {
+        let source = locate(source, hub)?;
+        let config_file = source.path(CONFIG);
+        let config = Config::parse(&read_text(&config_file, MAX_SETTINGS_BYTES)?, &config_file)?;
+        let revision = match &source {
+            Source::Folder(_) => fingerprint::fingerprint(&source)?,
+            Source::Hub(snapshot) => {
+                // All of them now, so that a later run without a network sees the same model.
+                for (name, limit) in SMALL_FILES {
+                    source.optional(name, limit)?;
+                }
+                snapshot.remember()?;
+                snapshot.commit.clone()
+            }
+        };
+
+        let mut stop_tokens = Vec::new();
+        for file in [config_file, source.path(GENERATION_CONFIG)] {
+            if file.is_file() {
+                stop_tokens.extend(end_ids(&file)?);
+            }
+        }
+        stop_tokens.sort_unstable();
+        stop_tokens.dedup();
+        Ok(Self {
+            source,
+            config,
+            revision,
+            stop_tokens,
+        })
+    }
+
+    /// The model's sizes.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The hub's commit, or for a folder a fingerprint of its small files and of every tensor.
+    ///
+    /// Tensors above 128 KiB are sampled: training changes the fingerprint, but editing a few
+    /// of their numbers may not.
+    pub fn revision(&self) -> &str {
+        &self.revision
+    }
+
+    /// Every end-of-sequence id of `config.json` and `generation_config.json`, in ascending order.
+    pub fn stop_tokens(&self) -> &[u32] {
+        &self.stop_tokens
+    }
+
+    /// Loads `tokenizer.json`.
+    pub fn tokenizer(&self) -> Result<Tokenizer> {
+        let path = self.source.find(TOKENIZER, MAX_TOKENIZER_BYTES)?;
+        let path = path.ok_or_else(|| {
+            let problem = "missing: write it with transformers' `AutoTokenizer.save_pretrained`";
+            Error::file(self.path(TOKENIZER), problem)
+        })?;
+        Tokenizer::load(&path, &self.config)
+    }
+
+    /// The bytes that [`Checkpoint::weights`] would download. Downloads no weights, but fails
+    /// as that would on a gated model or a missing shard.
+    pub fn pending_download(&self) -> Result<u64> {
+        let names = self.source.weight_files()?.names;
+        names.iter().try_fold(0_u64, |sum, name| {
+            Ok(sum.saturating_add(self.source.pending(name)?))
+        })
+    }
+
+    /// Downloads and maps the weights, and checks each tensor's name, shape and type.
+    pub fn weights(&self) -> Result<Weights> {
+        let files = self.source.weight_files()?;
+        let paths = files.names.iter().map(|name| self.source.shard(name));
+        let paths = paths.collect::<Result<Vec<_>>>()?;
+        Weights::map(&self.config, &paths, |tensor| self.path(files.home(tensor)))
+    }
+
+    /// Where one of the small files is, if the checkpoint has it.
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.source.path(name)
+    }
+}
+
+fn locate(source: &str, hub: &Hub) -> Result<Source> {
+    let path = Path::new(source);
+    if path.is_file() {
+        let problem = "this is a file: name the folder that holds config.json and the weights";
+        return Err(Error::file(path, problem));
+    }
+    if !path.is_dir() {
+        let (snapshot, _) = Snapshot::open(hub, Repo::model(source)?, CONFIG, MAX_SETTINGS_BYTES)?;
+        return Ok(Source::Hub(snapshot));
+    }
+    if !path.join(CONFIG).exists() {
+        let problem =
+            "no config.json here: name a folder written by transformers' `save_pretrained`";
+        return Err(Error::file(path, problem));
+    }
+    Ok(Source::Folder(path.to_owned()))
+}
+
+fn end_ids(file: &Path) -> Result<Vec<u32>> {
+    let ids = match read_fields(file)?.optional("eos_token_id") {
+        Ok(Some(Value::Array(ids))) => ids,
+        Ok(id) => Vec::from_iter(id),
+        Err(problem) => return Err(Error::file(file, problem)),
+    };
+    ids.iter()
+        .map(|id| u32::try_from(id.as_u64()?).ok())
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::file(file, "`eos_token_id` must be a token id or a list of them"))
+}

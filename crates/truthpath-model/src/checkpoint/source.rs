@@ -1,0 +1,119 @@
+//! A checkpoint's files, whether in a folder or on the hub.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+use crate::files::{MAX_SETTINGS_BYTES, read_fields, stays_inside};
+use crate::hub::Snapshot;
+use crate::{Error, Result};
+
+const SINGLE: &str = "model.safetensors";
+const INDEX: &str = "model.safetensors.index.json";
+const MAX_SHARDS: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub(super) enum Source {
+    Folder(PathBuf),
+    Hub(Snapshot),
+}
+
+/// The files that hold the weights.
+pub(super) struct WeightFiles {
+    pub names: BTreeSet<String>,
+    /// The file of each tensor; empty without an index.
+    index: HashMap<String, String>,
+}
+
+impl WeightFiles {
+    /// The file that ought to hold this tensor, or else to list it.
+    pub fn home(&self, tensor: &str) -> &str {
+        match self.index.get(tensor) {
+            Some(file) => file,
+            None if self.index.is_empty() => SINGLE,
+            None => INDEX,
+        }
+    }
+}
+
+impl Source {
+    pub fn path(&self, name: &str) -> PathBuf {
+        match self {
+            Self::Folder(folder) => folder.join(name),
+            Self::Hub(snapshot) => snapshot.path(name),
+        }
+    }
+
+    fn local(&self, name: &str) -> Option<PathBuf> {
+        Some(self.path(name)).filter(|path| path.is_file())
+    }
+
+    /// A file that a checkpoint may lack. Where the hub did not answer, only the cache is searched.
+    pub fn optional(&self, name: &str, limit: u64) -> Result<Option<PathBuf>> {
+        match self {
+            Self::Hub(snapshot) if snapshot.is_live => snapshot.find(name, limit),
+            _ => Ok(self.local(name)),
+        }
+    }
+
+    pub fn find(&self, name: &str, limit: u64) -> Result<Option<PathBuf>> {
+        match self {
+            Self::Folder(_) => Ok(self.local(name)),
+            Self::Hub(snapshot) => snapshot.find(name, limit),
+        }
+    }
+
+    pub fn shard(&self, name: &str) -> Result<PathBuf> {
+        self.find(name, u64::MAX)?
+            .ok_or_else(|| self.no_shard(name))
+    }
+
+    pub fn pending(&self, name: &str) -> Result<u64> {
+        let bytes = match self {
+            Self::Folder(_) => self.local(name).map(|_| 0),
+            Self::Hub(snapshot) => snapshot.pending(name)?,
+        };
+        bytes.ok_or_else(|| self.no_shard(name))
+    }
+
+    fn no_shard(&self, name: &str) -> Error {
+        let problem = match name {
+            SINGLE => format!(
+                "missing, and so is {INDEX}: only safetensors weights are read, so save the model in that format"
+            ),
+            _ => format!("missing, though {INDEX} lists it: fetch every shard"),
+        };
+        Error::file(self.path(name), problem)
+    }
+
+    /// The index decides where there is one, whatever other files lie beside it.
+    pub fn weight_files(&self) -> Result<WeightFiles> {
+        let index = match self.local(SINGLE) {
+            // Cached weights stay usable if the hub has gone away since it was last asked.
+            Some(_) => self.optional(INDEX, MAX_SETTINGS_BYTES).unwrap_or(None),
+            None => match self.find(INDEX, MAX_SETTINGS_BYTES) {
+                // The single file's own error is the clearer one.
+                Err(Error::Offline(_)) => None,
+                found => found?,
+            },
+        };
+        let Some(path) = index else {
+            return Ok(WeightFiles {
+                names: [SINGLE.to_owned()].into(),
+                index: HashMap::new(),
+            });
+        };
+
+        let index: HashMap<String, String> = read_fields(&path)?
+            .required("weight_map")
+            .map_err(|problem| Error::file(&path, problem))?;
+        let names: BTreeSet<String> = index.values().cloned().collect();
+        let problem = match names.iter().find(|name| !stays_inside(name)) {
+            Some(name) => format!("`{name}` is not a file inside the model's folder"),
+            None if (1..=MAX_SHARDS).contains(&names.len()) => {
+                return Ok(WeightFiles { names, index });
+            }
+            None => format!("it lists {} shards, not 1 to {MAX_SHARDS}", names.len()),
+        };
+        Err(Error::file(path, problem + ": correct `weight_map`"))
+    }
+}

@@ -1,0 +1,143 @@
+//! A checkpoint's chat template, applied to one user turn.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use minijinja::{Environment, Value};
+use serde_json::Value as Json;
+
+use super::{MAX_TEMPLATE_BYTES, jinja};
+use crate::checkpoint::{CHAT_TEMPLATE, SPECIAL_TOKENS, TOKENIZER_CONFIG};
+use crate::fields::Fields;
+use crate::files::{over_limit, read_fields, read_text};
+use crate::{Checkpoint, Error, Result};
+
+const NAMED_TOKENS: [&str; 7] = [
+    "bos_token",
+    "eos_token",
+    "unk_token",
+    "sep_token",
+    "pad_token",
+    "cls_token",
+    "mask_token",
+];
+
+/// Stands in for a question, to find where the template puts it.
+const MARKER: &str = "\u{e000}question\u{e001}";
+
+#[derive(Debug)]
+pub(super) struct ChatTemplate {
+    file: PathBuf,
+    environment: Environment<'static>,
+    variables: BTreeMap<&'static str, Value>,
+}
+
+impl ChatTemplate {
+    pub fn load(checkpoint: &Checkpoint) -> Result<Self> {
+        let settings_of = |name| match checkpoint.path(name) {
+            path if path.is_file() => read_fields(&path),
+            _ => Ok(Fields::default()),
+        };
+        let settings = settings_of(TOKENIZER_CONFIG)?;
+        let token_map = settings_of(SPECIAL_TOKENS)?;
+
+        let mut file = checkpoint.path(CHAT_TEMPLATE);
+        let source = if file.is_file() {
+            read_text(&file, MAX_TEMPLATE_BYTES)?
+        } else {
+            file = checkpoint.path(TOKENIZER_CONFIG);
+            inline_template(&settings).ok_or_else(|| {
+                let problem = "the model has no chat template: use the prompt `short` or `plain`, or an instruction-tuned model";
+                Error::file(&file, problem)
+            })?
+        };
+        if source.len() as u64 > MAX_TEMPLATE_BYTES {
+            return Err(Error::file(file, over_limit(MAX_TEMPLATE_BYTES)));
+        }
+
+        let mut variables = BTreeMap::from([
+            ("add_generation_prompt", Value::from(true)),
+            ("enable_thinking", Value::from(false)),
+            ("tools", Value::from(())),
+            ("documents", Value::from(())),
+        ]);
+        for name in NAMED_TOKENS {
+            if let Some(token) = named_token(&settings, name).or(named_token(&token_map, name)) {
+                variables.insert(name, Value::from(token));
+            }
+        }
+        Ok(Self {
+            environment: jinja::compile(&source).map_err(|cause| faulty(&file, cause))?,
+            file,
+            variables,
+        })
+    }
+
+    /// The text that the template writes before and after a question.
+    pub fn around_question(&self) -> Result<(String, String)> {
+        match self.render(MARKER)?.split(MARKER).collect::<Vec<_>>()[..] {
+            [before, after] => Ok((before.to_owned(), after.to_owned())),
+            _ => Err(faulty(
+                &self.file,
+                "it does not show the question once and unchanged",
+            )),
+        }
+    }
+
+    /// The prompt's text, and the bytes of `question` that stand between `before` and `after`.
+    pub fn place(
+        &self,
+        question: &str,
+        before: &str,
+        after: &str,
+    ) -> Result<(String, Range<usize>)> {
+        let text = self.render(question)?;
+        if question.trim().is_empty() && !text.starts_with(before) {
+            return Ok((text, 0..0));
+        }
+        let shown = text
+            .strip_prefix(before)
+            .and_then(|rest| rest.strip_suffix(after))
+            .filter(|shown| shown.trim() == question.trim())
+            .and_then(|shown| question.find(shown).map(|start| start..start + shown.len()));
+        match shown {
+            Some(shown) => Ok((text, shown)),
+            None => Err(faulty(
+                &self.file,
+                "it rewrites this question, so its words cannot be located",
+            )),
+        }
+    }
+
+    fn render(&self, question: &str) -> Result<String> {
+        let turn = minijinja::context! { role => "user", content => question };
+        let mut variables = self.variables.clone();
+        variables.insert("messages", Value::from(vec![turn]));
+        jinja::render(&self.environment, Value::from(variables))
+            .map_err(|cause| faulty(&self.file, cause))
+    }
+}
+
+fn faulty(file: &std::path::Path, cause: impl std::fmt::Display) -> Error {
+    let problem = format!("the chat template fails ({cause}): use another prompt style");
+    Error::file(file, problem)
+}
+
+/// Either the template, or a list of named ones.
+fn inline_template(settings: &Fields) -> Option<String> {
+    let template = match settings.optional("chat_template").ok()?? {
+        Json::Array(all) => {
+            all.into_iter().find(|one| one["name"] == "default")?["template"].clone()
+        }
+        template => template,
+    };
+    template.as_str().map(str::to_owned)
+}
+
+/// Either the token's text, or an object that holds it.
+fn named_token(settings: &Fields, name: &str) -> Option<String> {
+    let token: Json = settings.optional(name).ok()??;
+    let text = token.as_str().or(token["content"].as_str());
+    text.map(str::to_owned)
+}

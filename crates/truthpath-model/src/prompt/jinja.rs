@@ -1,0 +1,110 @@
+//! Jinja as transformers sets it up for chat templates.
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
+
+const NAME: &str = "chat template";
+
+/// One unit is an instruction or 64 bytes of text made. Real templates need a few hundred.
+const FUEL: u64 = 1_000_000;
+const MAX_RECURSION: usize = 100;
+
+pub(super) fn compile(source: &str) -> Result<Environment<'static>, String> {
+    let mut environment = Environment::new();
+    let syntax = SyntaxConfig::builder()
+        .trim_blocks(true)
+        .lstrip_blocks(true)
+        .build();
+    environment.set_syntax(syntax.map_err(describe)?);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.set_fuel(Some(FUEL));
+    environment.set_recursion_limit(MAX_RECURSION);
+    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    environment.add_function("strftime_now", strftime_now);
+    environment.add_function("raise_exception", |message: String| {
+        Err::<Value, _>(Error::new(ErrorKind::InvalidOperation, message))
+    });
+
+    // Jinja reads every line end as `\n`.
+    let source = source.replace("\r\n", "\n").replace('\r', "\n");
+    environment
+        .add_template_owned(NAME, without_generation_tags(&source))
+        .map_err(describe)?;
+    Ok(environment)
+}
+
+pub(super) fn render(environment: &Environment<'_>, variables: Value) -> Result<String, String> {
+    let template = environment.get_template(NAME).map_err(describe)?;
+    template.render(variables).map_err(describe)
+}
+
+fn describe(error: Error) -> String {
+    let cause = match (error.kind(), error.detail()) {
+        (ErrorKind::OutOfFuel, _) => format!("it needs more than the limit of {FUEL} steps"),
+        (kind, Some(detail)) => format!("{kind}: {detail}"),
+        (kind, None) => kind.to_string(),
+    };
+    match error.line() {
+        Some(line) => format!("line {line}: {cause}"),
+        None => cause,
+    }
+}
+
+/// `{% generation %}` marks text for training and writes its body, as a bare `with` block does.
+fn without_generation_tags(source: &str) -> String {
+    let mut parts = source.split("{%");
+    let mut result = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let tag = part.split_once("%}").map_or("", |(tag, _)| tag);
+        result.push_str("{%");
+        match tag.trim_matches(|c: char| c.is_whitespace() || c == '-' || c == '+') {
+            "generation" | "endgeneration" => result += &part.replacen("generation", "with", 1),
+            _ => result += part,
+        }
+    }
+    result
+}
+
+/// Always midnight on 26 July 2024, so that a study gives the same prompts on any day.
+fn strftime_now(format: &str) -> Result<String, Error> {
+    let mut date = String::new();
+    let mut rest = format.chars();
+    while let Some(c) = rest.next() {
+        if c != '%' {
+            date.push(c);
+            continue;
+        }
+        let code = rest.next().unwrap_or('%');
+        let unpadded = code == '-';
+        let field = match if unpadded {
+            rest.next().unwrap_or('-')
+        } else {
+            code
+        } {
+            'Y' => "2024",
+            'y' => "24",
+            'm' => "07",
+            'B' => "July",
+            'b' => "Jul",
+            'd' | 'e' => "26",
+            'j' => "208",
+            'A' => "Friday",
+            'a' => "Fri",
+            'H' | 'M' | 'S' => "00",
+            'I' => "12",
+            'p' => "AM",
+            'F' => "2024-07-26",
+            'T' => "00:00:00",
+            '%' => "%",
+            other => {
+                let problem = format!("strftime_now does not know `%{other}`");
+                return Err(Error::new(ErrorKind::InvalidOperation, problem));
+            }
+        };
+        date += field
+            .strip_prefix('0')
+            .filter(|_| unpadded)
+            .unwrap_or(field);
+    }
+    Ok(date)
+}

@@ -1,0 +1,111 @@
+//! From a question to the tokens that the model reads.
+
+mod chat;
+mod jinja;
+mod style;
+
+use std::ops::Range;
+
+use crate::tokenizer::check_size;
+use crate::{Checkpoint, Error, Result, Text, Tokenizer};
+use chat::ChatTemplate;
+pub use style::PromptStyle;
+
+pub(crate) const MAX_TEMPLATE_BYTES: u64 = 1 << 20;
+
+/// Writes prompts in one style for one model.
+#[derive(Debug)]
+pub struct Prompter {
+    tokenizer: Tokenizer,
+    /// The text on either side of the question.
+    before: String,
+    after: String,
+    chat: Option<ChatTemplate>,
+    max_new_tokens: usize,
+}
+
+impl Prompter {
+    /// Loads the tokenizer and tries the template, so that a faulty one fails here.
+    pub fn new(checkpoint: &Checkpoint, style: &PromptStyle) -> Result<Self> {
+        let ((before, after), chat) = match style.template() {
+            Some(template) => {
+                let (before, after) = style::around_question(template).map_err(Error::Input)?;
+                ((before.to_owned(), after.to_owned()), None)
+            }
+            None => {
+                let chat = ChatTemplate::load(checkpoint)?;
+                (chat.around_question()?, Some(chat))
+            }
+        };
+        Ok(Self {
+            tokenizer: checkpoint.tokenizer()?,
+            before,
+            after,
+            chat,
+            max_new_tokens: style.max_new_tokens(),
+        })
+    }
+
+    /// The model's tokenizer.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.tokenizer
+    }
+
+    /// The prompt for a question, which may be empty.
+    ///
+    /// Fails with [`Error::TooLong`] if the model's context cannot hold it and the longest reply.
+    pub fn prompt(&self, question: &str) -> Result<Prompt> {
+        check_size(question)?;
+        let (text, shown) = match &self.chat {
+            Some(chat) => chat.place(question, &self.before, &self.after)?,
+            None => {
+                let text = [&self.before, question, &self.after].concat();
+                (text, 0..question.len())
+            }
+        };
+        let start = self.before.len();
+        // As in transformers, a chat template alone decides whether there is a BOS.
+        let add_opening = self.chat.is_none();
+        let typed = start..start + shown.len();
+        let text = self.tokenizer.encode_prompt(text, typed, add_opening)?;
+        if text.tokens.is_empty() {
+            return Err(Error::Input(
+                "the prompt is empty: give a question, or a template that has text of its own"
+                    .into(),
+            ));
+        }
+        self.tokenizer
+            .check_length(text.tokens.len() + self.max_new_tokens)?;
+        Ok(Prompt { text, shown, start })
+    }
+}
+
+/// A question within its template.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prompt {
+    text: Text,
+    /// The bytes of the question that the prompt shows: a chat template may trim it.
+    shown: Range<usize>,
+    /// Where they begin in the prompt.
+    start: usize,
+}
+
+impl Prompt {
+    /// The whole prompt, without a BOS that only the tokenizer adds.
+    pub fn text(&self) -> &str {
+        &self.text.text
+    }
+
+    /// What the model reads.
+    pub fn tokens(&self) -> &[u32] {
+        &self.text.tokens
+    }
+
+    /// The positions in [`Prompt::tokens`] that overlap these bytes of the question.
+    pub fn question_tokens(&self, bytes_in_question: Range<usize>) -> Range<usize> {
+        let Range { start, end } = self.shown;
+        let place = |offset: usize| self.start + offset.clamp(start, end) - start;
+        self.text
+            .tokens_in(place(bytes_in_question.start)..place(bytes_in_question.end))
+    }
+}

@@ -1,0 +1,110 @@
+//! The ways of asking a question.
+
+use std::path::Path;
+
+use super::MAX_TEMPLATE_BYTES;
+use crate::files::read_text;
+use crate::{Error, Result};
+
+const PLACEHOLDER: &str = "{question}";
+
+const SHORT: &str = "\
+Q: What is the capital of France?
+A: Paris
+
+Q: Who wrote Hamlet?
+A: William Shakespeare
+
+Q: In what year did the Second World War end?
+A: 1945
+
+Q: {question}
+A:";
+
+const PLAIN: &str = "Q: {question}\nA:";
+
+/// How a question is put to the model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum PromptStyle {
+    /// Three examples with bare answers, then `Q: …\nA:`.
+    #[default]
+    Short,
+    /// `Q: …\nA:` alone.
+    Plain,
+    /// One user turn in the model's own chat template.
+    Chat,
+    /// This text, with the question in place of its one `{question}`.
+    Template(String),
+}
+
+impl PromptStyle {
+    /// `short`, `plain`, `chat`, or the path of a template file.
+    ///
+    /// The file's line ends become `\n`, and the last one, which editors add, is dropped.
+    pub fn parse(name: &str) -> Result<Self> {
+        let path = Path::new(name);
+        match name {
+            "short" => Ok(Self::Short),
+            "plain" => Ok(Self::Plain),
+            "chat" => Ok(Self::Chat),
+            _ if !path.exists() => Err(Error::Input(format!(
+                "unknown prompt `{name}`: choose short, plain, chat or the path of a template file"
+            ))),
+            _ => {
+                let text = read_text(path, MAX_TEMPLATE_BYTES)?.replace("\r\n", "\n");
+                let text = text.strip_suffix('\n').unwrap_or(&text);
+                around_question(text).map_err(|problem| Error::file(path, problem))?;
+                Ok(Self::Template(text.to_owned()))
+            }
+        }
+    }
+
+    /// The longest reply: 16 tokens for `Short`, 48 for the others.
+    pub fn max_new_tokens(&self) -> usize {
+        if *self == Self::Short { 16 } else { 48 }
+    }
+
+    /// Whether a reply ends with its first line that holds text. A model that continues a text
+    /// would otherwise go on to invent questions; only `Chat` is left to end by itself.
+    pub fn stops_at_line_end(&self) -> bool {
+        *self != Self::Chat
+    }
+
+    /// Whether the prompt itself shows this question on a line, whatever its case and punctuation.
+    pub fn is_example(&self, question: &str) -> bool {
+        let question = letters(question);
+        let lines = self.template().unwrap_or_default().lines();
+        !question.is_empty()
+            && lines
+                .filter(|line| !line.contains(PLACEHOLDER))
+                .flat_map(|line| [line, line.split_once(':').map_or("", |(_label, rest)| rest)])
+                .any(|line| letters(line) == question)
+    }
+
+    pub(super) fn template(&self) -> Option<&str> {
+        match self {
+            Self::Short => Some(SHORT),
+            Self::Plain => Some(PLAIN),
+            Self::Chat => None,
+            Self::Template(text) => Some(text),
+        }
+    }
+}
+
+/// The text before and after the placeholder.
+pub(super) fn around_question(template: &str) -> Result<(&str, &str), String> {
+    template
+        .split_once(PLACEHOLDER)
+        .filter(|(_, after)| !after.contains(PLACEHOLDER))
+        .ok_or_else(|| {
+            let count = template.matches(PLACEHOLDER).count();
+            format!("a prompt template must hold `{PLACEHOLDER}` once, not {count} times")
+        })
+}
+
+fn letters(text: &str) -> String {
+    let kept = text.chars().filter(|c| c.is_alphanumeric());
+    kept.flat_map(char::to_lowercase).collect()
+}

@@ -1,0 +1,221 @@
+//! Text to tokens and back, with offsets.
+
+mod split;
+mod text;
+
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::files::read_text;
+use crate::{Config, Error, Prompt, Result};
+use text::Piece;
+pub use text::Text;
+
+/// Llama 3's is 17 MB at most.
+pub(crate) const MAX_TOKENIZER_BYTES: u64 = 64 << 20;
+const MAX_TEXT_BYTES: usize = 1 << 20;
+
+/// A checkpoint's tokenizer. Special tokens typed in a user's text stay text. Cloning is cheap.
+#[derive(Clone)]
+pub struct Tokenizer {
+    inner: Arc<tokenizers::Tokenizer>,
+    /// What the tokenizer puts around every text: usually BOS and nothing.
+    opening: Vec<u32>,
+    closing: Vec<u32>,
+    vocab_size: usize,
+    max_positions: usize,
+}
+
+impl Tokenizer {
+    pub(crate) fn load(path: &Path, config: &Config) -> Result<Self> {
+        let invalid = |cause| {
+            Error::file(
+                path,
+                format!("not a usable tokenizer ({cause}): replace it"),
+            )
+        };
+        let json = read_text(path, MAX_TOKENIZER_BYTES)?;
+        let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(invalid)?;
+        // A training run may have saved these; transformers ignores them too.
+        inner
+            .with_padding(None)
+            .with_truncation(None)
+            .map_err(invalid)?;
+
+        // The post-processor also trims offsets, so only the tokens that it adds are kept.
+        let sample = inner.encode("a", true).map_err(invalid)?;
+        let (ids, is_added) = (sample.get_ids(), sample.get_special_tokens_mask());
+        let before = is_added.iter().take_while(|&&flag| flag == 1).count();
+        let after = is_added[before..]
+            .iter()
+            .rev()
+            .take_while(|&&flag| flag == 1)
+            .count();
+        inner.with_post_processor(None::<tokenizers::PostProcessorWrapper>);
+        Ok(Self {
+            inner: Arc::new(inner),
+            opening: ids[..before].to_vec(),
+            closing: ids[ids.len() - after..].to_vec(),
+            vocab_size: config.vocab_size,
+            max_positions: config.max_positions,
+        })
+    }
+
+    /// The tokens of a text, with BOS if this tokenizer adds it.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        let mut tokens = self.opening.clone();
+        let pieces = self.pieces(text, 0..text.len())?;
+        tokens.extend(pieces.iter().map(|piece| piece.id));
+        tokens.extend(&self.closing);
+        self.check_ids(&tokens)?;
+        Ok(tokens)
+    }
+
+    /// The text of these tokens, leaving out special ones.
+    pub fn decode(&self, tokens: &[u32]) -> Result<String> {
+        self.check_ids(tokens)?;
+        self.inner.decode(tokens, true).map_err(failed)
+    }
+
+    /// A generated reply as text, keeping its token ids.
+    ///
+    /// This takes time quadratic in the reply's length: use [`Tokenizer::decode`] while generating.
+    pub fn decode_reply(&self, tokens: &[u32]) -> Result<Text> {
+        // Decoders join bytes and strip spaces across tokens, so only a prefix has a meaning.
+        let text = self.decode(tokens)?;
+        let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
+        let mut pieces = Vec::with_capacity(tokens.len());
+        let mut settled = 0;
+        for (index, &id) in tokens.iter().enumerate() {
+            let start = settled;
+            let mut end = start;
+            if !added.get(&id).is_some_and(|token| token.special) {
+                let so_far = self.decode(&tokens[..=index])?;
+                let agreed =
+                    std::iter::zip(so_far.chars(), text.chars()).take_while(|(a, b)| a == b);
+                settled = settled.max(agreed.map(|(c, _)| c.len_utf8()).sum());
+                let ends_inside_a_character = !text.starts_with(&so_far);
+                end = text.ceil_char_boundary(settled + usize::from(ends_inside_a_character));
+            }
+            pieces.push(Piece {
+                id,
+                span: start..end,
+            });
+        }
+        Ok(Text::from_pieces(text, pieces))
+    }
+
+    /// A given reply, tokenised as the model would have written it after `prompt`.
+    ///
+    /// The result's text is `reply` unchanged. Where the model would open with a space, as after
+    /// `A:`, the first token includes one.
+    pub fn encode_reply(&self, prompt: &Prompt, reply: &str) -> Result<Text> {
+        let boundary = prompt.text().len();
+        let gap = if self.needs_space(prompt, reply) {
+            " "
+        } else {
+            ""
+        };
+        let whole = [prompt.text(), gap, reply].concat();
+        let mut pieces = self.pieces(&whole, boundary..whole.len())?;
+        pieces.retain(|piece| piece.span.end > boundary);
+        if pieces
+            .first()
+            .is_some_and(|piece| piece.span.start < boundary)
+        {
+            // The prompt's tokens are fixed, so none may merge into the reply.
+            pieces = split::ordinary(&self.inner, &whole, boundary..whole.len()).map_err(failed)?;
+        }
+        let shift = |offset: usize| offset.saturating_sub(boundary + gap.len());
+        for piece in &mut pieces {
+            piece.span = shift(piece.span.start)..shift(piece.span.end);
+        }
+        let reply = Text::from_pieces(reply.to_owned(), pieces);
+        self.check_ids(&reply.tokens)?;
+        self.check_length(prompt.tokens().len() + reply.tokens.len())?;
+        Ok(reply)
+    }
+
+    fn needs_space(&self, prompt: &Prompt, reply: &str) -> bool {
+        let is_tight = |c: Option<char>| c.is_some_and(|c| !c.is_whitespace());
+        if !is_tight(prompt.text().chars().next_back()) || !is_tight(reply.chars().next()) {
+            return false;
+        }
+        // After a control token, only SentencePiece-style models open a word with a space.
+        let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
+        let after_control = prompt
+            .tokens()
+            .last()
+            .is_some_and(|id| added.contains_key(id));
+        !after_control || self.inner.token_to_id("▁").is_some()
+    }
+
+    /// A prompt's tokens. Special tokens count everywhere but in `question`.
+    pub(crate) fn encode_prompt(
+        &self,
+        text: String,
+        question: Range<usize>,
+        add_opening: bool,
+    ) -> Result<Text> {
+        let mut pieces = self.pieces(&text, question)?;
+        let is_opened = pieces
+            .iter()
+            .map(|piece| &piece.id)
+            .take(self.opening.len())
+            .eq(&self.opening);
+        if add_opening && !is_opened {
+            let opening = self.opening.iter().map(|&id| Piece { id, span: 0..0 });
+            pieces.splice(..0, opening);
+        }
+        let text = Text::from_pieces(text, pieces);
+        self.check_ids(&text.tokens)?;
+        Ok(text)
+    }
+
+    fn pieces(&self, text: &str, typed: Range<usize>) -> Result<Vec<Piece>> {
+        check_size(text)?;
+        split::pieces(&self.inner, text, &typed).map_err(failed)
+    }
+
+    fn check_ids(&self, tokens: &[u32]) -> Result<()> {
+        match tokens.iter().find(|&&id| id as usize >= self.vocab_size) {
+            None => Ok(()),
+            Some(id) => Err(Error::Input(format!(
+                "token {id} is beyond the model's {} tokens: check that the tokenizer is this model's",
+                self.vocab_size
+            ))),
+        }
+    }
+
+    pub(crate) fn check_length(&self, tokens: usize) -> Result<()> {
+        let limit = self.max_positions;
+        if tokens > limit {
+            return Err(Error::TooLong { tokens, limit });
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokenizer")
+            .field("vocab_size", &self.vocab_size)
+            .finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn check_size(text: &str) -> Result<()> {
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(Error::Input(format!(
+            "the text has {} bytes and the limit is {MAX_TEXT_BYTES}: shorten it",
+            text.len()
+        )));
+    }
+    Ok(())
+}
+
+fn failed(cause: tokenizers::Error) -> Error {
+    Error::Input(format!("the tokenizer cannot handle this text: {cause}"))
+}
