@@ -1,5 +1,8 @@
 //! What a figure shows. How it looks is decided in `draw`.
 
+/// What a figure without panels says, and by default a panel without values.
+pub(crate) const NOTHING_TO_DRAW: &str = "Nothing to draw";
+
 /// Panels in a grid under a title, with one shared legend and notes below.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
@@ -74,7 +77,7 @@ impl Panel {
             y,
             series: Vec::new(),
             references: Vec::new(),
-            empty_message: "Nothing to draw".into(),
+            empty_message: NOTHING_TO_DRAW.into(),
             strips: Vec::new(),
         }
     }
@@ -245,6 +248,6 @@ impl Point {
     }
 }
 
-pub(crate) fn finite(value: f64) -> Option<f64> {
+fn finite(value: f64) -> Option<f64> {
     value.is_finite().then_some(value)
 }

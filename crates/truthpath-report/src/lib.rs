@@ -28,7 +28,6 @@ mod export;
 mod figure;
 mod font;
 mod page;
-mod rows;
 mod study;
 mod table;
 mod text;
@@ -36,7 +35,9 @@ mod text;
 pub use error::{Error, Result};
 pub use figure::{Axis, Figure, LineStyle, Panel, Point, Series};
 pub use page::{Report, Section};
-pub use rows::{AurocRow, Estimate, Group, MIN_GROUP, PathwayRow, VerdictRow};
-pub use study::{answer_accuracy, probe_auroc, verdict_split};
+pub use study::{
+    AurocRow, Estimate, Group, MIN_GROUP, PathwayRow, VerdictRow, answer_accuracy, probe_auroc,
+    verdict_split,
+};
 pub use table::{Cell, Table};
 pub use text::printable;

@@ -9,6 +9,7 @@ mod theme;
 
 pub(crate) use legend::{Entry, entries};
 
+use crate::figure::NOTHING_TO_DRAW;
 use crate::{Figure, Panel};
 use canvas::{Anchor, Canvas};
 use panel::Layout;
@@ -32,6 +33,16 @@ pub(crate) fn sheet(figure: &Figure, css: &str) -> String {
     let title = theme::TITLE.wrap(&figure.title, inner);
     let mut y = canvas.lines(&title, theme::TITLE, Anchor::Middle, width / 2.0, MARGIN) + 8.0;
 
+    if count == 0 {
+        canvas.text(
+            NOTHING_TO_DRAW,
+            theme::MESSAGE,
+            Anchor::Middle,
+            width / 2.0,
+            y + ROW_GAP,
+        );
+        y += 3.0 * ROW_GAP;
+    }
     for row in figure.panels.chunks(columns) {
         let layouts: Vec<_> = row
             .iter()

@@ -1,6 +1,7 @@
 //! A report as HTML.
 
 use super::{Block, Report};
+use crate::figure::NOTHING_TO_DRAW;
 use crate::text::{escape, put};
 use crate::{Figure, draw, font};
 
@@ -94,6 +95,9 @@ fn figure(out: &mut String, figure: &Figure) {
         out.push_str("</ul>\n");
     }
     out.push_str("</div>\n<div class=\"panels\">\n");
+    if figure.panels.is_empty() {
+        paragraph(out, "prose", NOTHING_TO_DRAW);
+    }
     for panel in &figure.panels {
         put!(out, "{}\n", draw::inline_panel(panel, &figure.title));
     }

@@ -1,0 +1,65 @@
+use resvg::tiny_skia::Pixmap;
+use truthpath_report::{Figure, Point, answer_accuracy};
+
+use crate::support::{AWKWARD, plot, row, text_boxes};
+
+fn count_pixels(figure: &Figure, is_wanted: impl Fn([u8; 3]) -> bool) -> usize {
+    let image = Pixmap::decode_png(&figure.to_png().unwrap()).unwrap();
+    assert!(image.pixels().iter().all(|pixel| pixel.is_opaque()));
+    let colours = image
+        .pixels()
+        .iter()
+        .map(|pixel| [pixel.red(), pixel.green(), pixel.blue()]);
+    colours.filter(|&colour| is_wanted(colour)).count()
+}
+
+#[test]
+fn a_point_between_gaps_is_visible() {
+    let blue = |middle| {
+        count_pixels(
+            &plot([Point::gap(0.0), middle, Point::gap(2.0)]),
+            |colour| colour == [0x00, 0x72, 0xb2],
+        )
+    };
+    assert_eq!(blue(Point::gap(1.0)), 0);
+    assert!(blue(Point::new(1.0, 1.0)) > 100);
+}
+
+#[test]
+fn the_png_has_its_letters_without_system_fonts() {
+    let dark = |title| count_pixels(&Figure::new(title), |[red, ..]| red < 0x30);
+    assert_eq!(dark(""), 0);
+    assert!(dark("κ") > 100);
+    // Two missing letters would be the same box.
+    assert_ne!(dark("κ"), dark("Δ"));
+}
+
+#[test]
+fn the_png_is_three_times_the_drawing() {
+    let figure = plot([Point::new(0.0, 0.0)]);
+    let (size, _) = text_boxes(&figure);
+    let image = Pixmap::decode_png(&figure.to_png().unwrap()).unwrap();
+    assert_eq!(
+        (image.width(), image.height()),
+        (size.width() as u32 * 3, size.height() as u32 * 3)
+    );
+}
+
+#[test]
+fn exports_repeat_exactly_whatever_the_text() {
+    let figure = || {
+        let rows = [
+            row(AWKWARD, "数据 🙂", 0, 50),
+            row("نموذج", "e\u{301}", 0, 50),
+        ];
+        answer_accuracy(&rows, AWKWARD).unwrap()
+    };
+    assert_eq!(figure().to_svg(), figure().to_svg());
+    assert!(figure().to_png().unwrap() == figure().to_png().unwrap());
+    let pdf = figure().to_pdf().unwrap();
+    assert!(pdf == figure().to_pdf().unwrap());
+    let pdf = String::from_utf8_lossy(&pdf);
+    for part in ["%PDF-", "+Arimo-Bold", "/FontFile2", "/ToUnicode"] {
+        assert!(pdf.contains(part), "{part} is missing");
+    }
+}

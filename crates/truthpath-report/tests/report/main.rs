@@ -1,0 +1,8 @@
+//! The crate as a caller sees it. All data is made up.
+
+mod drawing;
+mod exports;
+mod page;
+mod study;
+mod support;
+mod table;
