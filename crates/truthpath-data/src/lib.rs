@@ -1,1 +1,38 @@
 //! Question files in, records out: formats, benchmarks, grading and exact spans.
+//!
+//! ```
+//! use truthpath_data::{Dataset, Grading, ReadOptions, answer_span, question_spans};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("quiz.csv");
+//! std::fs::write(&path, "Question;Answer\nWhat is the capital of Peru?;Lima\n")?;
+//! let dataset = Dataset::read(&path, &ReadOptions::default())?;
+//! let record = &dataset.records[0];
+//!
+//! let reply = "The capital of Peru is Lima.";
+//! assert!(Grading::Words.grade(record, reply).correct);
+//! assert_eq!(answer_span(&record.question, reply), Some(23..27));
+//! assert_eq!(question_spans(record).spans, [12..19, 23..27]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Dataset::read`] takes CSV, TSV, JSON, JSON Lines, Parquet and xlsx, gzipped or not, or a
+//! folder of such parts. [`Benchmark`] names the study's public sets, and [`starter`] is built in.
+
+mod benchmark;
+mod dataset;
+mod error;
+mod grading;
+mod read;
+mod record;
+mod spans;
+mod starter;
+mod words;
+
+pub use benchmark::Benchmark;
+pub use dataset::{Dataset, Fields, ReadOptions};
+pub use error::{BadRow, Error, Place, Result};
+pub use grading::{Grade, Grading, Reason};
+pub use record::{Record, fold_groups};
+pub use spans::{QuestionSpans, SpanSource, answer_span, question_spans};
+pub use starter::starter;

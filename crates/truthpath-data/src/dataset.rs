@@ -1,0 +1,183 @@
+//! A set of records: reading, removing duplicates and sampling.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use crate::error::{Escaped, listed};
+use crate::record::identity;
+use crate::{BadRow, Record, Result};
+
+/// What the reader cannot work out by itself. The default suits most files.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The field of the question: a name, a dotted path, or a column's number from 1.
+    pub question_field: Option<String>,
+    /// The field of the answers, written in the same way.
+    pub answer_field: Option<String>,
+    /// What parts the answers within one cell, such as `|`.
+    pub answer_separator: Option<String>,
+    /// Put bad rows in [`Dataset::skipped`] and go on.
+    pub skip_bad_rows: bool,
+    /// Accept rows without a gold answer. Rows with `reply` and `correct` never need one.
+    pub answers_optional: bool,
+}
+
+/// Which fields of a file were used, and what the reader had to assume. Made to be displayed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fields {
+    used: Vec<(&'static str, Vec<String>)>,
+    notes: Vec<String>,
+}
+
+impl Fields {
+    pub(crate) fn add(&mut self, role: &'static str, field: String) {
+        match self.used.iter_mut().find(|(used, _)| *used == role) {
+            Some((_, fields)) if fields.contains(&field) || fields.len() > 24 => {}
+            Some((_, fields)) => fields.push(field),
+            None => self.used.push((role, vec![field])),
+        }
+    }
+
+    pub(crate) fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) && self.notes.len() < 8 {
+            self.notes.push(note);
+        }
+    }
+}
+
+impl fmt::Display for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let used = self
+            .used
+            .iter()
+            .map(|(role, fields)| format!("{role} from {}", listed(fields)));
+        let parts: Vec<_> = used.chain(self.notes.iter().cloned()).collect();
+        Escaped(&parts.join("; ")).fmt(f)
+    }
+}
+
+/// The records of one file, folder or benchmark.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Dataset {
+    /// The file's name without its extensions, or the benchmark's name.
+    pub name: String,
+    /// The good rows, in the file's order until they are sampled.
+    pub records: Vec<Record>,
+    /// Which fields were used.
+    pub fields: Fields,
+    /// The bad rows that [`ReadOptions::skip_bad_rows`] passed over.
+    pub skipped: Vec<BadRow>,
+}
+
+impl Dataset {
+    /// A dataset of records made in code.
+    pub fn new(name: impl Into<String>, records: Vec<Record>) -> Self {
+        Self {
+            name: name.into(),
+            records,
+            fields: Fields::default(),
+            skipped: Vec::new(),
+        }
+    }
+
+    /// Reads a file, whose content decides its format, or a folder of parts.
+    pub fn read(path: &Path, options: &ReadOptions) -> Result<Self> {
+        crate::read::dataset(path, options)
+    }
+
+    /// Keeps the first of equal questions, gives it the answers of them all, and returns how many
+    /// records went. Records with different supplied replies are not duplicates.
+    ///
+    /// Afterwards ids are unique: the second record with the id `7` gets `7-2`.
+    pub fn remove_duplicates(&mut self) -> usize {
+        let mut first_rows = HashMap::with_capacity(self.records.len());
+        let mut later_answers: HashMap<usize, Vec<String>> = HashMap::new();
+        let before = self.records.len();
+        self.records.retain_mut(|record| {
+            let kept = first_rows.len();
+            match first_rows.entry(digest(record, 0)) {
+                Entry::Vacant(entry) => {
+                    entry.insert(kept);
+                    true
+                }
+                Entry::Occupied(entry) => {
+                    later_answers
+                        .entry(*entry.get())
+                        .or_default()
+                        .append(&mut record.answers);
+                    false
+                }
+            }
+        });
+        for (row, answers) in later_answers {
+            self.records[row].answers.extend(answers);
+            drop_repeats(&mut self.records[row].answers);
+        }
+        self.make_ids_unique();
+        before - self.records.len()
+    }
+
+    fn make_ids_unique(&mut self) {
+        let given: HashSet<&str> = self.records.iter().map(|record| &*record.id).collect();
+        if given.len() == self.records.len() {
+            return;
+        }
+        let mut copies: HashMap<&str, usize> = HashMap::new();
+        let mut renamed = Vec::new();
+        for (row, record) in self.records.iter().enumerate() {
+            let copy = copies.entry(&record.id).or_default();
+            *copy += 1;
+            while *copy > 1 {
+                let id = format!("{}-{copy}", record.id);
+                if !given.contains(&*id) {
+                    renamed.push((row, id));
+                    break;
+                }
+                *copy += 1;
+            }
+        }
+        for (row, id) in renamed {
+            self.records[row].id = id;
+        }
+    }
+
+    /// Shuffles the records and keeps the first `limit`.
+    ///
+    /// The order is that of a SHA-256 of the seed and the question. So it is the same on every
+    /// platform and for every order of the file, and a larger limit only adds records at the end.
+    pub fn sample(&mut self, limit: usize, seed: u64) {
+        self.records
+            .sort_by_cached_key(|record| digest(record, seed));
+        self.records.truncate(limit);
+    }
+}
+
+/// Stored runs depend on these exact bytes: changing them changes every sample.
+fn digest(record: &Record, seed: u64) -> [u8; 32] {
+    let mut hash = Sha256::new();
+    hash.update(seed.to_le_bytes());
+    hash.update(identity(&record.question));
+    if let Some(reply) = &record.reply {
+        hash.update([0xff]);
+        hash.update(reply);
+    }
+    hash.finalize().into()
+}
+
+pub(crate) fn drop_repeats(texts: &mut Vec<String>) {
+    if texts.len() > 1 {
+        let mut seen = HashSet::with_capacity(texts.len());
+        let firsts: Vec<bool> = texts
+            .iter()
+            .map(|text| seen.insert(text.as_str()))
+            .collect();
+        let mut firsts = firsts.into_iter();
+        texts.retain(|_| firsts.next() == Some(true));
+    }
+}

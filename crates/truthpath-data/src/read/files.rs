@@ -1,0 +1,89 @@
+//! File names, and the parts of a folder.
+
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+const EXTENSIONS: [&str; 10] = [
+    "csv", "tsv", "tab", "json", "jsonl", "ndjson", "parquet", "pq", "xlsx", "txt",
+];
+/// What dataset tools leave beside the parts.
+const NOT_DATA: [&str; 7] = [
+    "readme",
+    "license",
+    "dataset_info",
+    "dataset_infos",
+    "dataset_dict",
+    "state",
+    "metadata",
+];
+
+pub(crate) fn name(path: &Path) -> String {
+    path.file_name()
+        .unwrap_or(path.as_os_str())
+        .to_string_lossy()
+        .into_owned()
+}
+
+/// The name without `.gz` and a data extension.
+pub(crate) fn stem(path: &Path) -> String {
+    let name = name(path);
+    let mut stem = &*name;
+    for endings in [&["gz"][..], &EXTENSIONS] {
+        if let Some((start, ending)) = stem.rsplit_once('.')
+            && !start.is_empty()
+            && endings
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(ending))
+        {
+            stem = start;
+        }
+    }
+    stem.into()
+}
+
+/// What a folder holds, apart from hidden and lock files, with `part-2` before `part-10`.
+pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = std::fs::read_dir(folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = paths.map_err(|error| Error::io(folder, error))?;
+    paths.retain(|path| !name(path).starts_with(['.', '_', '~']));
+    paths.sort_by_cached_key(|path| {
+        let name = name(path).into_bytes();
+        let runs = name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        let key: Vec<_> = runs
+            .map(|run| {
+                (
+                    if run[0].is_ascii_digit() {
+                        run.len()
+                    } else {
+                        0
+                    },
+                    run.to_vec(),
+                )
+            })
+            .collect();
+        key
+    });
+    Ok(paths)
+}
+
+/// The data files of a folder, or of its `data` folder as a hub repository has one.
+pub(super) fn parts(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut parts = entries(folder)?;
+    parts.retain(|path| {
+        let (name, stem) = (name(path), stem(path));
+        !path.is_dir()
+            && (stem != name || name.starts_with("part-"))
+            && !NOT_DATA.contains(&&*stem.to_lowercase())
+    });
+    let inner = folder.join("data");
+    match (parts.is_empty(), inner.is_dir() && !inner.is_symlink()) {
+        (false, _) => Ok(parts),
+        (true, true) => self::parts(&inner),
+        (true, false) => Err(Error::format(
+            folder,
+            "the folder holds no CSV, TSV, JSON, JSON Lines, Parquet or xlsx file",
+        )),
+    }
+}

@@ -1,0 +1,29 @@
+//! Sizes past which the reader refuses. Together they keep it under 2 GB of memory.
+
+pub(super) const MIB: usize = 1 << 20;
+
+/// One row, with all of its fields.
+pub(super) const ROW_BYTES: usize = 16 * MIB;
+/// Lists and objects within each other.
+pub(super) const DEPTH: usize = 32;
+/// The cells of one row: as many as a sheet can have.
+pub(super) const COLUMNS: usize = 16_384;
+/// The answers of one row.
+pub(super) const ANSWERS: usize = 10_000;
+/// The memory that all records of a dataset take.
+pub(super) const KEPT_BYTES: usize = 1024 * MIB;
+/// What cannot be streamed: an unpacked workbook, or the used columns of a Parquet row group.
+pub(super) const WHOLE_BYTES: usize = 512 * MIB;
+
+/// How far a file of this size may unpack. Text packs to a third or a tenth, not a hundredth.
+pub(super) fn unpacked_bytes(packed: u64) -> u64 {
+    packed.saturating_mul(100).max(128 * MIB as u64)
+}
+
+pub(super) fn row_too_large() -> String {
+    format!("larger than the limit of {} MiB a row", ROW_BYTES / MIB)
+}
+
+pub(super) fn too_deep() -> String {
+    format!("nested deeper than the limit of {DEPTH} levels")
+}

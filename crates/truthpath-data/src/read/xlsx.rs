@@ -1,0 +1,243 @@
+//! Excel workbooks.
+
+use std::io::{self, Cursor, Read};
+use std::path::Path;
+
+use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
+
+use super::rows::Rows;
+use super::table::{Cells, Evidence, HEAD_ROWS, Table};
+use super::value::Value;
+use super::{layout, limits};
+use crate::error::quoted;
+use crate::{Error, Place, Result};
+
+type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
+
+fn damaged(path: &Path, error: impl std::fmt::Display) -> Error {
+    Error::format(
+        path,
+        format!(
+            "not a readable xlsx workbook ({error}); unpack a zip archive, or save the sheet as xlsx or CSV"
+        ),
+    )
+}
+
+pub(super) fn read(bytes: &[u8], rows: &mut Rows) -> Result<()> {
+    let path = rows.path.clone();
+    check_unpacked_size(bytes, &path)?;
+    let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|error| damaged(&path, error))?;
+    let (sheet, table) = choose_sheet(&mut workbook, rows)?;
+    if workbook.sheets_metadata().len() > 1 {
+        rows.fields.note(format!("sheet {}", quoted(&sheet)));
+    }
+    table.begin(rows);
+    let mut above = table.first_row;
+    each_row(&mut workbook, &sheet, &path, &mut |number, cells| {
+        match above {
+            0 => table.push(Place::Row(number), cells, rows)?,
+            _ => above -= 1,
+        }
+        Ok(true)
+    })
+}
+
+/// Unpacks every part once without keeping it, since the sizes that an archive declares may be false.
+fn check_unpacked_size(bytes: &[u8], path: &Path) -> Result<()> {
+    let mut archive =
+        zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(path, error))?;
+    let mut room = limits::unpacked_bytes(bytes.len() as u64).min(limits::WHOLE_BYTES as u64);
+    for index in 0..archive.len() {
+        let part = archive
+            .by_index(index)
+            .map_err(|error| damaged(path, error))?;
+        let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
+        // These parts are held in memory, at many times their size.
+        let limit = match &name {
+            name if name.ends_with("sharedstrings.xml") => room.min(256 * limits::MIB as u64),
+            name if name.ends_with("styles.xml") || name.ends_with("workbook.xml") => {
+                room.min(16 * limits::MIB as u64)
+            }
+            _ => room,
+        };
+        let size = io::copy(&mut part.take(limit + 1), &mut io::sink())
+            .map_err(|error| damaged(path, error))?;
+        if size > limit {
+            let problem = format!(
+                "its part {} unpacks past the limit of {} MiB; save the sheet as CSV",
+                quoted(&name),
+                limit.div_ceil(limits::MIB as u64)
+            );
+            return Err(Error::limit(path, problem));
+        }
+        room -= size;
+    }
+    Ok(())
+}
+
+/// The sheet that the options name, or else the one visible sheet that holds questions.
+fn choose_sheet(workbook: &mut Workbook, rows: &Rows) -> Result<(String, Table)> {
+    let sheets: Vec<_> = workbook
+        .sheets_metadata()
+        .iter()
+        .filter(|sheet| sheet.typ == SheetType::WorkSheet)
+        .cloned()
+        .collect();
+    let named = sheets.iter().find_map(|sheet| {
+        Some((
+            sheet.name.clone(),
+            layout::within(&rows.options, &sheet.name)?,
+        ))
+    });
+    let visible = sheets
+        .into_iter()
+        .filter(|sheet| sheet.visible == SheetVisible::Visible);
+    let candidates = named.map_or_else(
+        || {
+            visible
+                .map(|sheet| (sheet.name, rows.options.clone()))
+                .collect()
+        },
+        |named| vec![named],
+    );
+
+    let mut tables = Vec::new();
+    let mut problem = (0, "holds no questions".to_owned());
+    for (sheet, options) in candidates {
+        let mut head = Vec::new();
+        each_row(workbook, &sheet, &rows.path, &mut |_, cells| {
+            head.push(cells);
+            Ok(head.len() < HEAD_ROWS)
+        })?;
+        let size = head.iter().map(Vec::len).sum();
+        match Table::find(&Vec::from_iter(&head), &options) {
+            Ok(table) => tables.push((sheet, table)),
+            Err(cause) if size > problem.0 => {
+                problem = (size, format!("sheet {}: {cause}", quoted(&sheet)))
+            }
+            Err(_) => {}
+        }
+    }
+    let kind = |evidence: Evidence| std::mem::discriminant(&evidence);
+    let best = tables
+        .iter()
+        .map(|(_, table)| table.evidence)
+        .max()
+        .map(kind);
+    tables.retain(|(_, table)| Some(kind(table.evidence)) == best);
+    if tables.len() > 1 {
+        let names: Vec<_> = tables.into_iter().map(|(sheet, _)| sheet).collect();
+        return Err(Error::fields(&rows.path, layout::several_sections(&names)));
+    }
+    tables
+        .pop()
+        .ok_or_else(|| Error::fields(&rows.path, problem.1))
+}
+
+/// Hands over each row that is not empty, with its number, while `take` returns true.
+fn each_row(
+    workbook: &mut Workbook,
+    sheet: &str,
+    path: &Path,
+    take: &mut dyn FnMut(usize, Cells) -> Result<bool>,
+) -> Result<()> {
+    let mut reader = workbook
+        .worksheet_cells_reader(sheet)
+        .map_err(|error| damaged(path, error))?;
+    let (mut number, mut cells, mut size) = (0, Cells::new(), 0);
+    while let Some((cell, style)) = reader
+        .next_cell_with_style_id()
+        .map_err(|error| damaged(path, error))?
+    {
+        let (row, column) = (
+            cell.get_position().0 as usize + 1,
+            cell.get_position().1 as usize,
+        );
+        if row != number {
+            if !cells.is_empty() && !take(number, std::mem::take(&mut cells))? {
+                return Ok(());
+            }
+            (number, size) = (row, 0);
+        }
+        let format = reader
+            .styles()
+            .get(style)
+            .and_then(|style| style.number_format.as_ref());
+        let value = cell_value(
+            cell.get_value(),
+            format.map_or("", |format| &format.format_code),
+        );
+        let Some(text) = value.scalar() else { continue };
+        size += text.len();
+        if size > limits::ROW_BYTES || column >= limits::COLUMNS {
+            return Err(Error::limit(
+                path,
+                format!(
+                    "row {row} is {}, or wider than {} columns",
+                    limits::row_too_large(),
+                    limits::COLUMNS
+                ),
+            ));
+        }
+        cells.resize(cells.len().max(column + 1), Value::Null);
+        cells[column] = value;
+    }
+    if !cells.is_empty() {
+        take(number, cells)?;
+    }
+    Ok(())
+}
+
+fn cell_value(cell: &DataRef, format: &str) -> Value {
+    let text = |text: &str| match text.trim() {
+        "" => Value::Null,
+        text => Value::Text(text.into()),
+    };
+    match cell {
+        DataRef::String(cell) | DataRef::DateTimeIso(cell) | DataRef::DurationIso(cell) => {
+            text(cell)
+        }
+        DataRef::SharedString(cell) => text(cell),
+        DataRef::Bool(cell) => text(&cell.to_string()),
+        DataRef::Int(number) => number_value(*number as f64, format),
+        DataRef::Float(number) => number_value(*number, format),
+        DataRef::DateTime(time) => Value::Text(date_text(time)),
+        DataRef::Error(_) | DataRef::Empty => Value::Null,
+    }
+}
+
+/// A number as it was typed: Excel stores 50% as 0.5, and 007 as 7 with the format `000`.
+fn number_value(number: f64, format: &str) -> Value {
+    // Excel keeps 15 digits. Those beyond are the noise of binary fractions.
+    let rounded = |number: f64| format!("{number:.14e}").parse().unwrap_or(number);
+    if format.ends_with('%') {
+        return Value::Text(format!("{}%", rounded(number * 100.0)));
+    }
+    let width = if format.len() < 32 && format.bytes().all(|byte| byte == b'0') {
+        format.len()
+    } else {
+        0
+    };
+    Value::Number(format!("{:0width$}", rounded(number)))
+}
+
+fn date_text(time: &ExcelDateTime) -> String {
+    const LAST_DAY: f64 = 2_958_466.0;
+    let days = time.as_f64();
+    if !(0.0..LAST_DAY).contains(&days) {
+        return days.to_string();
+    }
+    let clock = |seconds: u64| match seconds % 60 {
+        0 => format!("{}:{:02}", seconds / 3600, seconds / 60 % 60),
+        rest => format!("{}:{:02}:{rest:02}", seconds / 3600, seconds / 60 % 60),
+    };
+    let seconds = (days * 86_400.0).round() as u64;
+    if time.is_duration() || days < 1.0 {
+        return clock(seconds);
+    }
+    let (year, month, day, ..) = time.to_ymd_hms_milli();
+    match seconds % 86_400 {
+        0 => format!("{year:04}-{month:02}-{day:02}"),
+        seconds => format!("{year:04}-{month:02}-{day:02} {}", clock(seconds)),
+    }
+}

@@ -1,0 +1,111 @@
+//! One question, and which questions belong together.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ReadOptions, Result};
+
+/// One question with its gold answers and whatever else its file says about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// The file's own id, or else the row's number counted from 1.
+    pub id: String,
+    /// The question.
+    pub question: String,
+    /// Every accepted spelling of the gold answer.
+    #[serde(default)]
+    pub answers: Vec<String>,
+    /// What the question is about, such as "South Carolina".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// What it asks of the subject, such as "capital".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub property: Option<String>,
+    /// How well known the subject is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub popularity: Option<f64>,
+    /// A reply that the user supplies in place of a generated one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<String>,
+    /// The words of the reply that the user marked as its answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exact_answer: Option<String>,
+    /// The user's verdict on `reply`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub correct: Option<bool>,
+}
+
+impl Record {
+    /// A record with nothing but a question and its answers.
+    pub fn new(id: impl Into<String>, question: impl Into<String>, answers: Vec<String>) -> Self {
+        Self {
+            id: id.into(),
+            question: question.into(),
+            answers,
+            subject: None,
+            property: None,
+            popularity: None,
+            reply: None,
+            exact_answer: None,
+            correct: None,
+        }
+    }
+
+    /// Reads one line of a stream: a JSON object with the fields that a file may have, or a bare
+    /// question. `number` counts lines from 1, and is the id where the line has none.
+    pub fn from_line(line: &str, number: usize, options: &ReadOptions) -> Result<Self> {
+        crate::read::line(line, number, options)
+    }
+
+    /// The bytes of `reply` that [`exact_answer`](Self::exact_answer) marks. `None` where nothing
+    /// is marked or the mark is not in the reply: then use [`answer_span`](crate::answer_span).
+    pub fn marked_answer(&self, reply: &str) -> Option<Range<usize>> {
+        let places = crate::spans::occurrences(reply, self.exact_answer.as_deref()?);
+        let answer_start = crate::answer_span(&self.question, reply)?.start;
+        let past_the_echo = places.iter().find(|place| place.end > answer_start);
+        past_the_echo.or(places.first()).cloned()
+    }
+}
+
+/// Equal for texts that differ only in case, spacing, the kind of apostrophe or the closing mark.
+/// Other punctuation stays: "2+2" is not "2-2".
+pub(crate) fn identity(text: &str) -> String {
+    let text = text.trim_end_matches(|c: char| c.is_whitespace() || "?？.。".contains(c));
+    let words: Vec<_> = text.split_whitespace().collect();
+    words.join(" ").to_lowercase().replace('’', "'")
+}
+
+/// A group number for each record, such that equal questions and equal subjects share a group,
+/// transitively. Groups are numbered from 0 in order of first appearance.
+pub fn fold_groups(records: &[Record]) -> Vec<usize> {
+    fn root(parents: &mut [usize], mut row: usize) -> usize {
+        while parents[row] != row {
+            parents[row] = parents[parents[row]];
+            row = parents[row];
+        }
+        row
+    }
+
+    let mut parents: Vec<usize> = (0..records.len()).collect();
+    let mut first_rows = [HashMap::new(), HashMap::new()];
+    for (row, record) in records.iter().enumerate() {
+        let texts = [Some(&record.question), record.subject.as_ref()];
+        for (first_row, text) in first_rows.iter_mut().zip(texts) {
+            if let Some(text) = text {
+                let first = *first_row.entry(identity(text)).or_insert(row);
+                let (a, b) = (root(&mut parents, first), root(&mut parents, row));
+                parents[a.max(b)] = a.min(b);
+            }
+        }
+    }
+    let mut numbers = HashMap::new();
+    (0..records.len())
+        .map(|row| {
+            let next = numbers.len();
+            *numbers.entry(root(&mut parents, row)).or_insert(next)
+        })
+        .collect()
+}
