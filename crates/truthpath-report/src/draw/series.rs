@@ -6,8 +6,10 @@ use super::theme;
 use crate::{LineStyle, Point, Series};
 
 pub(super) const SWATCH_WIDTH: f64 = 30.0;
-/// Markers along a line keep this far apart across the plot, so that 80 layers stay readable.
-const MARKER_SPACING: f64 = 34.0;
+/// A line gets about this many markers at most, so that 80 layers stay readable.
+const MARKERS: usize = 10;
+/// So many colours take turns with their markers, which keeps curves that coincide all visible.
+const TURNS: usize = 4;
 
 pub(super) fn band(canvas: &mut Canvas, series: &Series, frame: &Frame) {
     let colour = theme::colour(series.colour);
@@ -35,21 +37,19 @@ pub(super) fn band(canvas: &mut Canvas, series: &Series, frame: &Frame) {
 }
 
 pub(super) fn line(canvas: &mut Canvas, series: &Series, frame: &Frame) {
+    let stride = series.points.len().div_ceil(MARKERS).max(TURNS);
+    let turn = series.colour % TURNS * stride / TURNS;
     for run in runs(series, |point| Some(frame.at(point.x?, point.y?))) {
         if run.len() > 1 {
             stroke(canvas, series.colour, series.style, &run);
         }
         // A run's ends are always marked: a lone point stays visible, and a gap looks meant.
-        let end = run.len() - 1;
-        let mut marked = vec![run[0]];
-        for (index, &point) in run.iter().enumerate().skip(1) {
-            let clear_of = |other: (f64, f64), room: f64| (point.0 - other.0).abs() >= room;
-            let has_room = clear_of(marked[marked.len() - 1], MARKER_SPACING)
-                && clear_of(run[end], MARKER_SPACING / 2.0);
-            if index == end || has_room {
-                marked.push(point);
-            }
-        }
+        let is_marked =
+            |index: usize| index == 0 || index + 1 == run.len() || index % stride == turn;
+        let marked: Vec<_> = (0..run.len())
+            .filter(|&index| is_marked(index))
+            .map(|index| run[index])
+            .collect();
         markers(canvas, series.colour, series.style, &marked);
     }
 }

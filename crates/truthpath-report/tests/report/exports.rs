@@ -63,3 +63,19 @@ fn exports_repeat_exactly_whatever_the_text() {
         assert!(pdf.contains(part), "{part} is missing");
     }
 }
+
+#[test]
+fn curves_that_coincide_all_show() {
+    let datasets = ["a", "b", "c", "d"].into_iter();
+    let rows: Vec<_> = datasets
+        .flat_map(|dataset| (0..32).map(move |layer| row("m", dataset, layer, 50)))
+        .collect();
+    let showing = |rows| {
+        count_pixels(&answer_accuracy(rows, "").unwrap(), |colour| {
+            colour == [0x00, 0x72, 0xb2]
+        })
+    };
+    let one_layer: Vec<_> = rows.iter().filter(|row| row.layer == 0).cloned().collect();
+    // Six of the first dataset's markers, of over 100 pixels each, beyond what the legend holds.
+    assert!(showing(&rows) > showing(&one_layer) + 600);
+}
