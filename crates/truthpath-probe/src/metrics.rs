@@ -1,0 +1,109 @@
+//! AUROC, Wilson intervals and Cohen's kappa.
+
+use crate::error::{check_length, class_counts};
+use crate::{Error, Folds, Result};
+
+/// The 97.5% point of the standard normal distribution.
+const Z_95: f64 = 1.959_963_984_540_054;
+
+/// A 95% confidence interval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Interval {
+    /// The lower end.
+    pub low: f64,
+    /// The upper end.
+    pub high: f64,
+}
+
+/// The area under the ROC curve: the chance that a `true` row outscores a `false` one, a tie
+/// counting half.
+///
+/// # Errors
+/// If a class is missing, a score is not finite, or the lengths differ.
+pub fn auroc(scores: &[f64], labels: &[bool]) -> Result<f64> {
+    check_scores(scores, labels)?;
+    ranked_auroc(scores.iter().copied().zip(labels.iter().copied()).collect())
+}
+
+/// The mean of the folds' own AUROCs. Cross-fitted scores come from a different probe in each
+/// fold, so ranking them all together would bias the figure.
+///
+/// # Errors
+/// As [`auroc`], and if any one fold lacks a class.
+pub fn fold_auroc(scores: &[f64], labels: &[bool], folds: &Folds) -> Result<f64> {
+    check_scores(scores, labels)?;
+    let mut sum = 0.0;
+    for rows in folds.members(labels)? {
+        sum += ranked_auroc(rows.iter().map(|&row| (scores[row], labels[row])).collect())?;
+    }
+    Ok(sum / folds.count() as f64)
+}
+
+fn check_scores(scores: &[f64], labels: &[bool]) -> Result<()> {
+    check_length("scores", labels.len(), scores.len())?;
+    match scores.iter().position(|score| !score.is_finite()) {
+        Some(row) => Err(Error::NonFinite { row, column: 0 }),
+        None => Ok(()),
+    }
+}
+
+fn ranked_auroc(mut rows: Vec<(f64, bool)>) -> Result<f64> {
+    let [negatives, positives] = class_counts(rows.iter().map(|row| row.1))?;
+    rows.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let (mut wins, mut negatives_below) = (0.0, 0.0);
+    for tied in rows.chunk_by(|a, b| a.0 == b.0) {
+        let tied_positives = tied.iter().filter(|row| row.1).count() as f64;
+        let tied_negatives = tied.len() as f64 - tied_positives;
+        wins += tied_positives * (negatives_below + tied_negatives / 2.0);
+        negatives_below += tied_negatives;
+    }
+    Ok(wins / (positives as f64 * negatives as f64))
+}
+
+/// Wilson's 95% interval for the share `successes / n`.
+///
+/// # Errors
+/// If `n` is 0 or below `successes`.
+pub fn wilson(successes: usize, n: usize) -> Result<Interval> {
+    if successes > n {
+        return Err(Error::Parameter {
+            name: "successes",
+            requirement: "at most the number of trials",
+        });
+    }
+    if n == 0 {
+        return Err(Error::NoRows);
+    }
+    let (hits, trials) = (successes as f64, n as f64);
+    let centre = hits + Z_95 * Z_95 / 2.0;
+    let reach = Z_95 * (hits * (trials - hits) / trials + Z_95 * Z_95 / 4.0).sqrt();
+    let total = trials + Z_95 * Z_95;
+    // Rounding must not leave a share of exactly 0 or 1 outside its own interval.
+    Ok(Interval {
+        low: if successes == 0 {
+            0.0
+        } else {
+            (centre - reach) / total
+        },
+        high: if successes == n {
+            1.0
+        } else {
+            (centre + reach) / total
+        },
+    })
+}
+
+/// Cohen's kappa between two splits of the same rows: 1 where they agree on every row, 0 where
+/// they agree as often as chance would have it.
+///
+/// # Errors
+/// [`Error::OneClass`] if both put every row in the same class, which leaves nothing beyond
+/// chance to agree on; also if there are no rows or the lengths differ.
+pub fn cohen_kappa(a: &[bool], b: &[bool]) -> Result<f64> {
+    check_length("labels", a.len(), b.len())?;
+    class_counts(a.iter().chain(b).copied())?;
+    let n = a.len() as f64;
+    let [in_a, in_b] = [a, b].map(|split| split.iter().filter(|&&label| label).count() as f64);
+    let disagreements = a.iter().zip(b).filter(|(a, b)| a != b).count() as f64;
+    Ok(1.0 - disagreements * n / (in_a * (n - in_b) + in_b * (n - in_a)))
+}
