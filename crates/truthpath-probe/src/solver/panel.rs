@@ -172,9 +172,10 @@ fn lane_dots<S: Simd, const R: usize, const V: usize>(
     let mut sums = [[simd.splat_f32s(0.0); R]; V];
     for step in 0..steps {
         let values = column::<S, R>(rows, step);
+        let factors = column::<S, V>(vectors, step);
         for v in 0..V {
             for r in 0..R {
-                sums[v][r] = simd.mul_add_e_f32s(vectors[v][step], values[r], sums[v][r]);
+                sums[v][r] = simd.mul_add_e_f32s(factors[v], values[r], sums[v][r]);
             }
         }
     }

@@ -3,13 +3,19 @@
 /// Compiles a loop for each instruction set, and runs the best that this processor has.
 macro_rules! vectorised {
     ($body:expr) => {
-        pulp::Arch::new().dispatch(
+        $crate::solver::vector::dispatch(
             #[inline(always)]
             || $body,
         )
     };
 }
 pub(super) use vectorised;
+
+/// The bound makes the closure `FnOnce` itself. Otherwise it is called through a shim that is
+/// not always inlined, and then loses the instruction set.
+pub(super) fn dispatch<R>(body: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(body)
+}
 
 /// Sums `term` over pairs in `N` separate running sums, which the compiler can vectorise.
 #[inline(always)]
