@@ -100,7 +100,7 @@ pub(super) fn printed_list(cell: &str) -> Result<Option<Value>, String> {
     };
     let opens_with_quote = inside
         .trim_start_matches(['[', '{', ' '])
-        .starts_with(['\'', '"', '‘', '“']);
+        .starts_with(literal::QUOTES);
     let bracketed = cell.starts_with('[') || cell.starts_with("array(");
     match literal::parse(cell) {
         // "(1, 2)" and "{1, 2}" are answers as they stand.
@@ -183,11 +183,13 @@ fn gather(value: &Value, found: &mut Vec<String>) -> Result<(), String> {
     Ok(())
 }
 
-/// How data frames and spreadsheets write a missing number or label. Never applied to answers.
+/// How data frames and spreadsheets write a missing number or label, `#DIV/0!` included.
+/// Never applied to answers.
 pub(super) fn is_missing(text: &str) -> bool {
-    ["na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-"]
-        .iter()
-        .any(|word| word.eq_ignore_ascii_case(text))
+    (text.starts_with('#') && text.ends_with(['!', '?', 'A']))
+        || ["na", "n/a", "<na>", "nan", "null", "none", "-"]
+            .iter()
+            .any(|word| word.eq_ignore_ascii_case(text))
 }
 
 pub(super) fn label(text: &str) -> Result<Option<bool>, String> {

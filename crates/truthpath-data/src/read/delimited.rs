@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead};
 
 use super::rows::Rows;
-use super::table::{self, Cells, HEAD_ROWS, Table};
+use super::table::{self, Cells, Evidence, HEAD_ROWS, Table};
 use super::text::{Charset, Text, is_fence, read_line};
 use super::value::Value;
 use super::{layout, limits};
@@ -21,9 +21,11 @@ pub(super) fn read(mut text: Text, rows: &mut Rows) -> Result<()> {
     let io_error = |error| Error::io(&path, error);
     let start = text.look_ahead(limits::MIB).map_err(io_error)?;
     let (separator, table) = match choose_separator(start, rows) {
-        Ok(found) => found,
-        Err(_) if is_question_list(start) => return read_question_list(text, rows),
-        Err(problem) => return Err(Error::fields(&path, problem)),
+        Ok(found) if !(matches!(found.1.evidence, Evidence::Content(_)) && is_prose(start)) => {
+            found
+        }
+        Err(problem) if !is_question_list(start) => return Err(Error::fields(&path, problem)),
+        _ => return read_question_list(text, rows),
     };
     table.begin(rows);
     let mut splitter = Splitter::new(text, separator);
@@ -76,6 +78,19 @@ fn choose_separator(start: &[u8], rows: &Rows) -> Result<(u8, Table), String> {
         }
     }
     best.ok_or(problem.1)
+}
+
+/// Whether the commas of these lines are those of sentences: "In 1990, who won?" has no columns.
+fn is_prose(start: &[u8]) -> bool {
+    let lines = start.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
+    lines
+        .filter(|line| !line.is_empty())
+        .take(HEAD_ROWS)
+        .all(|line| {
+            let parts_cells =
+                |pair: &[u8]| matches!(pair, [b'\t', _] | [b',' | b';' | b'|', b'"' | b'A'..]);
+            line.ends_with(b"?") && !line.windows(2).any(parts_cells)
+        })
 }
 
 /// Whether the text is bare questions, one a line.
@@ -194,6 +209,15 @@ impl<R: BufRead> Splitter<R> {
                 .count();
             if self.ahead[line].get(at) == Some(&b'"') {
                 if let Some((cell, end)) = self.quoted((line, at + 1), &mut room)? {
+                    if self.are_whole_rows(line, end.0) {
+                        let last = self.passed + end.0 + 1;
+                        return Ok((
+                            end.0 + 1,
+                            Err(format!(
+                                "a double quote here and one on line {last} enclose what look like whole rows"
+                            )),
+                        ));
+                    }
                     raw.push(cell);
                     (line, at) = (end.0, end.1 + 1);
                     continue;
@@ -261,11 +285,11 @@ impl<R: BufRead> Splitter<R> {
             let spaces = after.iter().take_while(|byte| **byte == b' ').count();
             let closes = after.get(spaces).is_none_or(|byte| *byte == self.separator);
             let end = (line, at + quote + 1 + spaces);
-            return Ok((closes && !self.are_whole_rows(start.0, line)).then_some((cell, end)));
+            return Ok(closes.then_some((cell, end)));
         }
     }
 
-    /// Whether these lines are rows of their own, between two stray quotes that happen to pair up.
+    /// Whether these lines could be rows of their own, between two stray quotes that pair up.
     fn are_whole_rows(&self, first: usize, last: usize) -> bool {
         let tabs = |line: usize| {
             self.ahead[line]

@@ -21,6 +21,9 @@ const ANSWER: [&str; 2] = [
 /// Further spellings, which add to the answer field.
 const ALIASES: &str = "aliases alias answeraliases alternativeanswers";
 
+/// The search for a role stops at this many fields, and the user is asked.
+pub(super) const MAX_CANDIDATES: usize = 8;
+
 /// A field that a row may lack.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Extra {
@@ -134,6 +137,7 @@ fn top_level(row: &Value, names: &str) -> Vec<FieldPath> {
     };
     row.keys()
         .filter(is_named)
+        .take(MAX_CANDIDATES)
         .map(|key| vec![key.to_owned()])
         .collect()
 }
@@ -154,6 +158,7 @@ fn nested(row: &Value, names: &str) -> Vec<FieldPath> {
             paths.push(vec![outer.to_string()]);
         }
     }
+    paths.truncate(MAX_CANDIDATES);
     paths
 }
 
@@ -170,6 +175,10 @@ fn named(row: &Value, name: &str) -> Option<FieldPath> {
 /// Says that a row lacks the field for `role` ("question" or "answer"), and what it has instead.
 pub(super) fn missing(role: &str, asked_for: Option<&String>, row: &Value) -> String {
     let names = row.entries().iter().flat_map(|(key, value)| {
+        let value = match value {
+            Value::List(items) => items.first().unwrap_or(value),
+            _ => value,
+        };
         let inner = value.keys().map(move |inner| format!("{key}.{inner}"));
         [key.to_string()].into_iter().chain(inner)
     });

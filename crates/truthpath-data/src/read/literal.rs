@@ -6,6 +6,9 @@ use super::value::Value;
 
 type Parsed<T> = Result<T, String>;
 
+/// With those that a word processor puts in place of straight ones.
+pub(super) const QUOTES: [char; 6] = ['\'', '"', '‘', '’', '“', '”'];
+
 pub(super) fn parse(text: &str) -> Parsed<Value> {
     let mut parser = Parser { rest: text };
     let value = parser.value(0)?;
@@ -58,9 +61,7 @@ impl<'a> Parser<'a> {
         }
         let word = self.take_while(|c| c.is_ascii_alphanumeric() || "_.+-".contains(c));
         match word {
-            "" | "u" if self.rest.starts_with(['\'', '"', '‘', '“']) => {
-                self.string().map(Value::Text)
-            }
+            "" | "u" if self.rest.starts_with(QUOTES) => self.string().map(Value::Text),
             "" if self.rest.is_empty() => Err("it is cut off".into()),
             "None" | "null" | "nan" | "NaN" => Ok(Value::Null),
             "True" | "False" | "true" | "false" => Ok(Value::Text(word.to_lowercase())),

@@ -3,6 +3,7 @@
 
 mod cells;
 mod delimited;
+mod document;
 pub(crate) mod files;
 mod json;
 mod layout;
@@ -201,7 +202,7 @@ fn read_text<'a>(start: &[u8], input: Box<dyn Read + 'a>, rows: &mut Rows) -> Re
     }
     match json::kind(start) {
         Some(json::Kind::Lines) => json::read_lines(text, rows),
-        Some(json::Kind::Document) => json::read_document(text, rows),
+        Some(json::Kind::Document) => document::read(text, rows),
         None => delimited::read(text, rows),
     }
 }

@@ -100,6 +100,13 @@ impl Rows {
         }
     }
 
+    pub fn push_parsed(&mut self, place: Place, row: Result<Value, String>) -> Result<()> {
+        match row {
+            Ok(row) => self.push(place, &row),
+            Err(cause) => self.reject(place, cause),
+        }
+    }
+
     pub fn reject(&mut self, place: Place, cause: String) -> Result<()> {
         self.keep(2 * size_of::<BadRow>() + self.path.as_os_str().len() + cause.capacity())?;
         self.skipped.push(BadRow {
@@ -289,8 +296,7 @@ fn values<'a>(
     row: &'a Value,
     paths: &[FieldPath],
 ) -> Result<Vec<Cow<'a, Value>>, Fault> {
-    const MAX_CANDIDATES: usize = 8;
-    if paths.len() > MAX_CANDIDATES {
+    if paths.len() >= layout::MAX_CANDIDATES {
         return Err(Fault::Ambiguous(layout::ambiguous(role, paths)));
     }
     if let Some(index) = (1..paths.len()).find(|&index| paths[..index].contains(&paths[index])) {

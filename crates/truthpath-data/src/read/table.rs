@@ -54,6 +54,10 @@ fn is_list(cell: &Value) -> bool {
     matches!(cell, Value::List(_)) || matches!(cells::printed_list(text(cell)), Ok(Some(_)))
 }
 
+fn is_id(cell: &Value) -> bool {
+    text(cell).ends_with(|c: char| c.is_ascii_digit()) && !text(cell).contains(' ')
+}
+
 fn has_question_mark(cell: &Value) -> bool {
     text(cell).ends_with(['?', '？', '؟'])
 }
@@ -82,10 +86,7 @@ impl Table {
             .position(|row| is_data(row))
             .unwrap_or(head.len());
         let headers = head.iter().enumerate().rev().filter_map(|(index, row)| {
-            let names: Vec<Rc<str>> = row
-                .iter()
-                .map(|cell| cells::clean(text(cell)).into())
-                .collect();
+            let names = names(row);
             let layout = Layout::of(&blank_row(&names), options);
             let evidence = match (&layout.questions[..], &layout.answers[..]) {
                 ([], _) => return None,
@@ -116,101 +117,92 @@ impl Table {
         header.map_or_else(|| Self::without_header(head, first_data, options), Ok)
     }
 
+    /// Takes the columns that the options number, or else those that look the part.
     fn without_header(
         head: &[&Cells],
         first_data: usize,
         options: &ReadOptions,
     ) -> Result<Self, String> {
         // Lone cells above the table are its title, unless they are questions that lack an answer.
-        let first_row = head
+        let top = head
             .iter()
             .position(|row| filled(row).count() > 1 || row.iter().any(reads_like_question))
             .unwrap_or(0);
-        let chosen = column_number(&options.question_field);
-        let unnamed = || {
-            let names: Vec<Rc<str>> = head
-                .get(first_row)
-                .into_iter()
-                .flat_map(|row| row.iter().map(|cell| text(cell).into()))
-                .collect();
-            layout::missing(
-                "question",
-                options.question_field.as_ref(),
-                &blank_row(&names),
-            )
-        };
-        let is_header = head
-            .get(first_row)
-            .is_none_or(|row| filled(row).count() > 1 && first_row != first_data);
-        if chosen.is_none()
-            && (is_header || first_data == head.len() || options.question_field.is_some())
+        let top_row = blank_row(&head.get(top).map(|row| names(row)).unwrap_or_default());
+        let unnamed = || layout::missing("question", options.question_field.as_ref(), &top_row);
+        let has_header =
+            (top < first_data && first_data < head.len() && top_row.entries().len() > 1)
+                || (top < first_data
+                    && !Layout::of(&top_row, &ReadOptions::default())
+                        .questions
+                        .is_empty());
+        let numbered = column_number(&options.question_field);
+        if numbered.is_none()
+            && (has_header || first_data == head.len() || options.question_field.is_some())
         {
             return Err(unnamed());
         }
-        let first_row = first_row + usize::from(is_header && first_data < head.len());
-        let rows = head.get(first_row..).unwrap_or_default();
-        let count = |column: usize, test: fn(&Value) -> bool| {
-            rows.iter()
-                .filter(|row| row.get(column).is_some_and(test))
-                .count()
+        if options.answer_field.is_some() && column_number(&options.answer_field).is_none() {
+            return Err(
+                "columns go by number here, as in --question-field 1 --answer-field 2".into(),
+            );
+        }
+
+        let first_row = top + usize::from(has_header);
+        let columns = Columns(head.get(first_row..).unwrap_or_default());
+        let mut others = columns.mostly_filled();
+        let width = others.last().map_or(0, |last| last + 1);
+        let signs = |&column: &usize| {
+            columns.count(column, has_question_mark) + columns.count(column, reads_like_question)
         };
-        let width = rows.iter().map(|row| row.len()).max().unwrap_or(0);
-        let mut columns: Vec<usize> = (0..width)
-            .filter(|&column| 2 * count(column, |cell| *cell != Value::Null) > rows.len())
-            .collect();
-        let width = columns.last().map_or(0, |last| last + 1);
-        let signs =
-            |column: usize| count(column, has_question_mark) + count(column, reads_like_question);
-        let question = chosen
-            .or(columns
-                .iter()
-                .rev()
-                .copied()
-                .max_by_key(|&column| signs(column)))
+        let question = numbered.or(others.iter().rev().copied().max_by_key(signs));
+        let question = question
             .filter(|&column| column < width)
             .ok_or_else(unnamed)?;
-        columns.retain(|&column| column != question);
-
-        let is_id = |cell: &Value| {
-            text(cell).ends_with(|c: char| c.is_ascii_digit()) && !text(cell).contains(' ')
-        };
-        let id =
-            (columns.len() > 1 && columns[0] < question && count(columns[0], is_id) == rows.len())
-                .then(|| columns.remove(0));
-        let answer = match (column_number(&options.answer_field), &columns[..]) {
-            (Some(column), _) | (None, &[column]) => Some(column),
-            (None, []) if chosen.is_some() => None,
-            (None, []) => return Err(unnamed()),
+        others.retain(|&column| column != question);
+        let has_ids = others.len() > 1 && others[0] < question && columns.all(others[0], is_id);
+        let id = has_ids.then(|| others.remove(0));
+        let lists: Vec<_> = others
+            .iter()
+            .copied()
+            .filter(|&column| columns.all(column, is_list))
+            .collect();
+        let answer = match (
+            column_number(&options.answer_field),
+            &others[..],
+            &lists[..],
+        ) {
+            (Some(column), ..) | (None, &[column], _) | (None, _, &[column]) => Some(column),
+            (None, [], _) if numbered.is_some() => None,
+            (None, [], _) => return Err(unnamed()),
             _ => {
-                let first = listed(rows.iter().take(1).flat_map(|row| row.iter().map(text)));
+                let first = listed(top_row.keys());
                 return Err(format!(
                     "no header above {first}; give the columns' numbers, as in --question-field 1 --answer-field 2"
                 ));
             }
         };
+
         let name = |column: usize| {
-            if Some(column) == id {
+            if Some(column) == id && id != answer {
                 "id".into()
             } else {
                 format!("column {}", column + 1)
             }
         };
-        let options = ReadOptions {
-            question_field: Some(name(question)),
-            answer_field: answer.map(name),
-            ..options.clone()
-        };
-        let regular = rows.iter().filter(|row| row.len() == width).count();
-        let evidence = Evidence::Content(
-            regular
-                + count(question, has_question_mark)
-                + answer.map_or(0, |column| count(column, is_list)),
-        );
+        let regular = columns.0.iter().filter(|row| row.len() == width).count();
+        let lists = answer.map_or(0, |column| columns.count(column, is_list));
         Ok(Self {
             names: (0..width).map(|column| name(column).into()).collect(),
-            options,
+            options: ReadOptions {
+                question_field: Some(name(question)),
+                answer_field: answer.map(name),
+                ..options.clone()
+            },
             first_row,
-            evidence,
+            evidence: Evidence::Content(
+                regular + columns.count(question, has_question_mark) + lists,
+            ),
         })
     }
 
@@ -248,4 +240,33 @@ fn blank_row(names: &[Rc<str>]) -> Value {
             .map(|name| (name.clone(), Value::Null))
             .collect(),
     )
+}
+
+fn names(row: &[Value]) -> Vec<Rc<str>> {
+    row.iter()
+        .map(|cell| cells::clean(text(cell)).into())
+        .collect()
+}
+
+/// The first rows of a table, looked at column by column.
+struct Columns<'a>(&'a [&'a Cells]);
+
+impl Columns<'_> {
+    fn count(&self, column: usize, test: fn(&Value) -> bool) -> usize {
+        self.0
+            .iter()
+            .filter(|row| row.get(column).is_some_and(test))
+            .count()
+    }
+
+    fn all(&self, column: usize, test: fn(&Value) -> bool) -> bool {
+        self.count(column, test) == self.0.len()
+    }
+
+    fn mostly_filled(&self) -> Vec<usize> {
+        let width = self.0.iter().map(|row| row.len()).max().unwrap_or(0);
+        (0..width)
+            .filter(|&column| 2 * self.count(column, |cell| *cell != Value::Null) > self.0.len())
+            .collect()
+    }
 }

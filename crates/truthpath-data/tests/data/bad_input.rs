@@ -1,0 +1,135 @@
+//! Bad rows, wrong files and the limits.
+
+use truthpath_data::Place;
+
+use crate::{assert_refused, gzip, read, read_with, rows};
+
+#[test]
+fn a_bad_row_is_named_or_skipped() {
+    let csv = |row: &[u8]| {
+        [
+            b"question,answer,pop\n\n\"A\n?\",\xc3\xa9\n",
+            row,
+            b"\nB?,\"b\"\n",
+        ]
+        .concat()
+    };
+    let lines = |row: &str| {
+        format!("{{\"q\": \"A\\n?\", \"a\": \"é\"}}\n\n\n\n{row}\n{{\"q\": \"B?\", \"a\": \"b\"}}")
+            .into_bytes()
+    };
+    let array = |row: &str| {
+        format!(
+            "[{{\n\"q\": \"A\\n?\",\n\"a\": \"é\"\n}},\n{row},\n{{\"q\": \"B?\", \"a\": \"b\"}}]"
+        )
+        .into_bytes()
+    };
+    let deep = format!("{{\"q\": {}{}}}", "[".repeat(5000), "]".repeat(5000));
+    let cases = [
+        (csv(b",x"), "the question is empty"),
+        (csv(b"C?,"), "`answer` is empty"),
+        (csv(b"Well, C?,x,1"), "4 cells for 3 columns"),
+        (csv(b"\"C?,x"), "a double quote is opened and not closed"),
+        (csv(b"C?,['x' 'y"), "is broken: it is cut off"),
+        (csv(b"C?,['x' ... 'z']"), "left out"),
+        (csv(b"C?,\"[x, y]\""), "--answer-separator"),
+        (
+            csv(b"C?,x,\x1b[31mmany"),
+            "the popularity `\\u{1b}[31mmany` is not a number",
+        ),
+        (csv(b"C?,\xe9"), "mixes UTF-8 with another encoding"),
+        (
+            csv(format!("C?,[{}]", "1 ".repeat(10_001)).as_bytes()),
+            "limit of 10000 answers",
+        ),
+        (csv(&[b','; 20_000]), "limit of 16384 columns"),
+        (lines(r#"{"q": "C?", "a": "#), "not valid JSON"),
+        (lines(r#"{"text": "C?"}"#), "no question field among `text`"),
+        (lines(r#"{"q": "C?", "a": {"name": "x"}}"#), "dotted path"),
+        (
+            lines(r#"{"q": "C?", "reply": "x", "correct": "maybe"}"#),
+            "not true or false",
+        ),
+        (lines(&deep), "limit of 32 levels"),
+        (array(r#"{"q": "C?" "a": "x"}"#), "not valid JSON"),
+        (array("null"), "not an object"),
+    ];
+    for (bytes, cause) in cases {
+        assert_refused(
+            read(&bytes),
+            &["quiz.dat, line 5: ", cause, "--skip-bad-rows"],
+        );
+        let dataset = read_with(&bytes, |options| options.skip_bad_rows = true).unwrap();
+        let skipped: Vec<_> = dataset
+            .skipped
+            .iter()
+            .map(|row| (row.place, row.index))
+            .collect();
+        assert_eq!(skipped, [(Place::Line(5), 1)], "{cause}");
+        assert_eq!(dataset.records[1].id, "3");
+        assert_eq!(rows(Ok(dataset)), ["A\n? = é", "B? = b"]);
+    }
+}
+
+#[test]
+fn a_first_row_without_an_answer_is_a_bad_row_and_not_a_test_split() {
+    assert_refused(
+        read("question,answer\nA?,\nB?,b\n"),
+        &["line 2", "--skip-bad-rows"],
+    );
+    assert_refused(
+        read("{\"question\": \"A\n{\"question\": \"B?\", \"answer\": \"b\"}\n"),
+        &["line 1", "--skip-bad-rows"],
+    );
+}
+
+#[test]
+fn a_file_that_is_cut_off_is_refused_even_when_skipping() {
+    let array = r#"[{"question": "A?", "answer": "a"}, {"question": "B?", "answer": "b"}]"#;
+    let skipping = |bytes: &[u8]| read_with(bytes, |options| options.skip_bad_rows = true);
+    for end in 1..array.len() {
+        assert_refused(skipping(&array.as_bytes()[..end]), &["cut off"]);
+    }
+    let packed = gzip("question,answer\nA?,a\n");
+    assert_refused(skipping(&packed[..packed.len() - 9]), &["cannot read it"]);
+}
+
+#[test]
+fn other_kinds_of_file_are_named() {
+    let russian = encoding_rs::WINDOWS_1251
+        .encode("question,answer\nСтолица Перу?,Лима\n")
+        .0;
+    let cases: [(&[u8], &str); 8] = [
+        (b"", "holds no questions"),
+        (b"question,answer\n", "holds no questions"),
+        (
+            b"version https://git-lfs.github.com/spec/v1\n",
+            "git lfs pull",
+        ),
+        (b"<!DOCTYPE html><html>", "web page"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "save it as xlsx"),
+        (b"PK\x03\x04 and no more", "not a readable xlsx"),
+        (&[1; 100], "is not CSV"),
+        (&russian, "save the file as UTF-8"),
+    ];
+    for (bytes, cause) in cases {
+        assert_refused(read(bytes), &["quiz.dat", cause]);
+    }
+}
+
+#[test]
+fn oversized_input_is_refused() {
+    let long = "x".repeat(17 << 20);
+    assert_refused(
+        read(format!("question,answer\n{long},a")),
+        &["line 2", "limit of 16 MiB"],
+    );
+    assert_refused(
+        read(format!("[{{\"question\": \"{long}\"}}]")),
+        &["line 1", "limit of 16 MiB"],
+    );
+    assert_refused(read("{\"a\":".repeat(5000)), &["limit of 32 levels"]);
+    let blank_mebibyte = gzip(" ".repeat((1 << 20) - 1) + "\n");
+    let bomb = [gzip("question,answer\nA?,a\n"), blank_mebibyte.repeat(200)].concat();
+    assert_refused(read(bomb), &["unpacks past the limit of 128 MiB"]);
+}

@@ -1,0 +1,115 @@
+//! Parquet and xlsx, as `scripts/make_data_fixtures.py` has pyarrow and openpyxl write them.
+
+use std::io::{Cursor, Write};
+
+use crate::{assert_refused, gzip, read, read_with, rows};
+
+const EXPECTED: [&str; 3] = [
+    "What is the capital of Colombia? = Bogotá | Santa Fe de Bogotá",
+    "Which number has James Bond? = 007",
+    "What is the symbol of sodium? = Na",
+];
+
+fn fixture(name: &str) -> Vec<u8> {
+    std::fs::read(format!(
+        "{}/tests/fixtures/{name}",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
+}
+
+#[test]
+fn every_layout_gives_the_same_rows() {
+    for name in [
+        "lists.parquet",
+        "nested.parquet",
+        "chat.parquet",
+        "titled.xlsx",
+    ] {
+        assert_eq!(rows(read(fixture(name))), EXPECTED, "{name}");
+        assert_eq!(rows(read(gzip(fixture(name)))), EXPECTED, "{name}");
+    }
+}
+
+#[test]
+fn parquet_columns_that_are_not_used_are_not_read() {
+    let mut bytes = fixture("unused.parquet");
+    let at = bytes
+        .windows(6)
+        .position(|window| window == b"UNUSED")
+        .unwrap();
+    bytes[at - 12..at + 6].fill(0xff);
+    assert_eq!(rows(read(&bytes)), EXPECTED);
+    assert_refused(
+        read_with(&bytes, |options| {
+            options.answer_field = Some("context".into())
+        }),
+        &["Parquet"],
+    );
+}
+
+#[test]
+fn typed_values_become_the_text_that_people_write() {
+    for (field, text) in [("year", "1949"), ("day", "1969-07-20"), ("count", "8")] {
+        let dataset = read_with(fixture("typed.parquet"), |options| {
+            options.answer_field = Some(field.into())
+        });
+        assert_eq!(rows(dataset), [format!("When? = {text}")]);
+    }
+    assert_refused(
+        read(fixture("typed.parquet")),
+        &["no row has a gold answer", "`year`, `day`"],
+    );
+
+    assert_refused(read(fixture("typed.xlsx")), &["row 10: `answer` is empty"]);
+    let typed = [
+        "1949",
+        "007",
+        "007",
+        "50%",
+        "0.3",
+        "1969-07-20",
+        "9:30",
+        "N/A",
+    ];
+    let dataset = read_with(fixture("typed.xlsx"), |options| {
+        options.skip_bad_rows = true
+    });
+    assert_eq!(
+        rows(dataset),
+        typed.map(|answer| format!("What is it? = {answer}"))
+    );
+}
+
+#[test]
+fn one_of_two_sheets_is_chosen_by_path() {
+    assert_refused(
+        read(fixture("splits.xlsx")),
+        &["`train`, `test`", "--question-field"],
+    );
+    let dataset = read_with(fixture("splits.xlsx"), |options| {
+        options.question_field = Some("test.question".into())
+    });
+    assert_eq!(rows(dataset), EXPECTED[1..2]);
+}
+
+#[test]
+fn a_file_that_is_cut_off_is_refused() {
+    for (name, cause) in [("lists.parquet", "Parquet"), ("titled.xlsx", "xlsx")] {
+        let bytes = fixture(name);
+        assert_refused(read(&bytes[..bytes.len() / 2]), &["quiz.dat", cause]);
+    }
+}
+
+#[test]
+fn a_workbook_that_unpacks_too_far_is_refused() {
+    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    archive
+        .start_file("xl/styles.xml", zip::write::SimpleFileOptions::default())
+        .unwrap();
+    archive.write_all(&vec![b' '; 17 << 20]).unwrap();
+    assert_refused(
+        read(archive.finish().unwrap().into_inner()),
+        &["`xl/styles.xml` unpacks past the limit of 16 MiB"],
+    );
+}

@@ -1,0 +1,207 @@
+//! Exact words. In each case, `<` and `>` enclose the expected spans.
+
+use std::ops::Range;
+
+use truthpath_data::{SpanSource, answer_span, question_spans};
+
+use crate::record;
+
+fn plain(marked: &str) -> String {
+    marked.replace(['<', '>'], "")
+}
+
+fn mark(text: &str, spans: &[Range<usize>]) -> String {
+    let mut text = text.to_owned();
+    for span in spans.iter().rev() {
+        text.insert(span.end, '>');
+        text.insert(span.start, '<');
+    }
+    text
+}
+
+#[track_caller]
+fn assert_question(expected: &str, subject: &str, property: &str, source: SpanSource) {
+    let mut record = record(&plain(expected), &[]);
+    record.subject = (!subject.is_empty()).then(|| subject.into());
+    record.property = (!property.is_empty()).then(|| property.into());
+    let found = question_spans(&record);
+    assert_eq!(
+        (&*mark(&record.question, &found.spans), found.source),
+        (expected, source)
+    );
+}
+
+#[track_caller]
+fn assert_answers(question: &str, expected: &[&str]) {
+    let found = |marked: &&str| {
+        mark(
+            &plain(marked),
+            answer_span(question, &plain(marked)).as_slice(),
+        )
+    };
+    assert_eq!(expected.iter().map(found).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn each_popqa_relation_is_found_in_its_question() {
+    let relations = [
+        ("author", "Who is the <author> of <X>?"),
+        ("capital", "What is the <capital> of <X>?"),
+        ("capital of", "What is <X> the <capital> of?"),
+        ("color", "What <color> is <X>?"),
+        ("composer", "Who was the <composer> of <X>?"),
+        ("country", "In what <country> is <X>?"),
+        ("director", "Who was the <director> of <X>?"),
+        ("father", "Who is the <father> of <X>?"),
+        ("genre", "What <genre> is <X>?"),
+        ("mother", "Who is the <mother> of <X>?"),
+        ("occupation", "What is <X>'s <occupation>?"),
+        ("place of birth", "In what <city> was <X> <born>?"),
+        ("producer", "Who was the <producer> of <X>?"),
+        ("religion", "What is the <religion> of <X>?"),
+        ("screenwriter", "Who was the <screenwriter> for <X>?"),
+        ("sport", "What <sport> does <X> play?"),
+    ];
+    for (property, template) in relations {
+        for subject in [
+            "İpek Öz",
+            "Who",
+            "In",
+            "360",
+            "The country of my father",
+            "C++",
+            "北京",
+        ] {
+            assert_question(
+                &template.replace('X', subject),
+                subject,
+                property,
+                SpanSource::Data,
+            );
+        }
+    }
+}
+
+#[test]
+fn the_rule_stands_in_for_what_the_data_lacks() {
+    assert_question(
+        "What is the <capital> of <South Carolina>?",
+        "",
+        "",
+        SpanSource::Rule,
+    );
+    assert_question(
+        "Who <wrote The Lord of the Rings>?",
+        "",
+        "",
+        SpanSource::Rule,
+    );
+    assert_question(
+        "who <sang> the <theme> of <goldfinger>",
+        "",
+        "",
+        SpanSource::Rule,
+    );
+    assert_question("<秘鲁>的<首都>是什么？", "", "", SpanSource::Rule);
+    assert_question(" <Who is it?>", "", "", SpanSource::Rule);
+    assert_question(
+        "What is the <capital> of <Perú>?",
+        "PERU",
+        "",
+        SpanSource::Data,
+    );
+    assert_question(
+        "What is the <capital> of <Peru>?",
+        "Per",
+        "capital",
+        SpanSource::Fallback,
+    );
+    assert_question(
+        "Where was <Ann Lee born>?",
+        "Ann Lee",
+        "place of birth",
+        SpanSource::Fallback,
+    );
+}
+
+#[test]
+fn a_bare_answer_is_whole() {
+    assert_answers(
+        "Who is the father of Chelsea Clinton, the lord of Life?",
+        &[
+            " <Bill Clinton>",
+            "\n\n  <The Lord of the Rings>.\nQ: Who",
+            "<Life Is Beautiful>",
+            "<J. R. R. Tolkien>. He was English.",
+            "<Dr. Martin Luther King, Jr>.",
+            "<July 4, 1776>",
+            "<Portland, Oregon>",
+            "<red, white and blue>",
+            "<The Good, the Bad and the Ugly>",
+            "<Panic! at the Disco>",
+            "**<3.5%>**",
+            "<$1,000>",
+            "<-40>",
+            "\"<C++>\"",
+            " <🐻> ",
+            " \n ",
+        ],
+    );
+}
+
+#[test]
+fn an_echo_and_later_clauses_are_dropped() {
+    assert_answers(
+        "What is the capital of South Carolina?",
+        &[
+            "The capital of South Carolina is <Columbia>.",
+            "South Carolina's capital is <Columbia>, which lies inland.",
+            "It's <Columbia>; I think.",
+            "<Columbia> is the capital of South Carolina.",
+            "<Columbia>, a city on the Congaree",
+            "<Columbia> (since 1786)",
+            "Answer: <Columbia>",
+            "What is the capital of South Carolina? <Columbia>",
+            "Sure! The answer is <Columbia>.",
+        ],
+    );
+    assert_answers(
+        "Who is the author of Emma?",
+        &[
+            "Emma was written by <Jane Austen>.",
+            "The author is <Jane Austen> who died in 1817.",
+        ],
+    );
+    assert_answers(
+        "In what city was Ann Lee born?",
+        &[
+            "Ann Lee was born in <Manchester, England>.",
+            "She was born in <Manchester>",
+        ],
+    );
+    assert_answers(
+        "What sport does Ann Lee play?",
+        &["Ann Lee plays <table tennis>."],
+    );
+    assert_answers(
+        "Who is older, Ann Lee or Bob Ray?",
+        &["<Bob Ray> is older than Ann Lee."],
+    );
+    assert_answers("Is Emma a novel?", &["<Yes>, Emma is a novel."]);
+    assert_answers("秘鲁的首都是什么？", &["秘鲁的首都是<利马>，位于海边。"]);
+    assert_answers(
+        "Was ist die Hauptstadt von Peru?",
+        &["Die Hauptstadt von Peru ist <Lima>."],
+    );
+}
+
+#[test]
+fn a_marked_answer_is_found_past_the_echo() {
+    let mut record = record("What is the capital of Djibouti?", &[]);
+    record.exact_answer = Some("Djibouti".into());
+    assert_eq!(
+        record.marked_answer("The capital of Djibouti is Djibouti."),
+        Some(27..35)
+    );
+    assert_eq!(record.marked_answer("Asmara"), None);
+}
