@@ -93,7 +93,7 @@ impl ChatTemplate {
         after: &str,
     ) -> Result<(String, Range<usize>)> {
         let text = self.render(question)?;
-        if question.trim().is_empty() && !text.starts_with(before) {
+        if question.trim().is_empty() {
             return Ok((text, 0..0));
         }
         let shown = text

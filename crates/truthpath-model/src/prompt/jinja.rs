@@ -1,11 +1,13 @@
 //! Jinja as transformers sets it up for chat templates.
 
+use std::fmt::{self, Write};
+
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, Value};
 
 const NAME: &str = "chat template";
 
-/// One unit is an instruction or 64 bytes of text made. Real templates need a few hundred.
+/// One unit is an instruction or 64 bytes of text made.
 const FUEL: u64 = 1_000_000;
 const MAX_RECURSION: usize = 100;
 
@@ -18,12 +20,14 @@ pub(super) fn compile(source: &str) -> Result<Environment<'static>, String> {
     environment.set_syntax(syntax.map_err(describe)?);
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_fuel(Some(FUEL));
+    environment.set_formatter(write_bounded);
     environment.set_recursion_limit(MAX_RECURSION);
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     environment.add_function("strftime_now", strftime_now);
     environment.add_function("raise_exception", |message: String| {
         Err::<Value, _>(Error::new(ErrorKind::InvalidOperation, message))
     });
+    environment.add_filter("tojson", super::tojson::tojson);
 
     // Jinja reads every line end as `\n`.
     let source = source.replace("\r\n", "\n").replace('\r', "\n");
@@ -38,9 +42,24 @@ pub(super) fn render(environment: &Environment<'_>, variables: Value) -> Result<
     template.render(variables).map_err(describe)
 }
 
+/// Fuel is charged only after a list is printed, and lists that hold each other can be vast.
+fn write_bounded(out: &mut Output, state: &mut State, value: &Value) -> Result<(), Error> {
+    struct Room(usize);
+    impl Write for Room {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0 = self.0.checked_sub(text.len()).ok_or(fmt::Error)?;
+            Ok(())
+        }
+    }
+    if value.as_object().is_some() && write!(Room(1 << 16), "{value}").is_err() {
+        return Err(ErrorKind::OutOfFuel.into());
+    }
+    minijinja::escape_formatter(out, state, value)
+}
+
 fn describe(error: Error) -> String {
     let cause = match (error.kind(), error.detail()) {
-        (ErrorKind::OutOfFuel, _) => format!("it needs more than the limit of {FUEL} steps"),
+        (ErrorKind::OutOfFuel, _) => "it exceeds the limit on steps and text".to_owned(),
         (kind, Some(detail)) => format!("{kind}: {detail}"),
         (kind, None) => kind.to_string(),
     };

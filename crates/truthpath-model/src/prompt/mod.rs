@@ -3,6 +3,7 @@
 mod chat;
 mod jinja;
 mod style;
+mod tojson;
 
 use std::ops::Range;
 
