@@ -205,7 +205,8 @@ def save(
 ) -> Path:
     folder = FIXTURES / name
     shutil.rmtree(folder, ignore_errors=True)
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    factory: Any = transformers.AutoModelForCausalLM
+    model = factory.from_config(config)
     randomise(model, seed)
     model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
@@ -323,7 +324,7 @@ def qwens() -> None:
         "bos_token": None,
         "eos_token": "<|im_end|>",
     }
-    config = transformers.Qwen2Config(
+    config: Any = transformers.Qwen2Config(
         **sizes(layers=2, width=72, ffn=136, heads=6, kv=2), **shared
     )
     with_chat = tokenizer_config | {"chat_template": QWEN_CHAT}

@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::fields::Fields;
 use crate::{Error, Result};
 
-/// For configs and the shard index; Llama 3's largest is 60 kB.
+/// For configs and the shard index.
 pub(crate) const MAX_SETTINGS_BYTES: u64 = 16 << 20;
 
 /// UTF-8 text of at most `limit` bytes, without a byte-order mark.

@@ -13,7 +13,6 @@ use crate::{Config, Error, Prompt, Result};
 use text::Piece;
 pub use text::Text;
 
-/// Llama 3's is 17 MB at most.
 pub(crate) const MAX_TOKENIZER_BYTES: u64 = 64 << 20;
 const MAX_TEXT_BYTES: usize = 1 << 20;
 
