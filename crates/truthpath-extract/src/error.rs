@@ -1,0 +1,54 @@
+//! What can go wrong.
+
+/// A failure to plan, load or run. Each message is one line and says what to change.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A name or an option that is not valid.
+    #[error("{0}")]
+    Option(String),
+    /// A device that this machine or this build cannot use.
+    #[error("{0}")]
+    Unavailable(String),
+    /// A model too large for the chosen devices.
+    #[error("{0}")]
+    DoesNotFit(String),
+    /// A request, or what was to be read from it, that the model cannot serve.
+    #[error("request {row}: {problem}")]
+    #[non_exhaustive]
+    Request {
+        /// The request's index.
+        row: usize,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A failure inside the back end, such as running out of device memory.
+    #[error("the device failed: {0}; run `truthpath doctor` to find the cause")]
+    Device(String),
+    /// A failure in the checkpoint.
+    #[error(transparent)]
+    Model(#[from] truthpath_model::Error),
+}
+
+impl Error {
+    pub(crate) fn device(cause: impl std::fmt::Display) -> Self {
+        let text = cause.to_string();
+        Self::Device(text.split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// Finds the value that displays as `text`.
+pub(crate) fn parse_choice<T: Copy + std::fmt::Display>(
+    what: &str,
+    text: &str,
+    choices: &[T],
+) -> crate::Result<T> {
+    let names: Vec<String> = choices.iter().map(T::to_string).collect();
+    match names.iter().position(|name| name == text) {
+        Some(index) => Ok(choices[index]),
+        None => Err(Error::Option(format!(
+            "unknown {what} {text:?}; use one of {}",
+            names.join(", ")
+        ))),
+    }
+}

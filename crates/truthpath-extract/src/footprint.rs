@@ -1,0 +1,129 @@
+//! The memory and arithmetic that a model needs, from its config alone.
+
+use std::ops::Range;
+
+use truthpath_model::{Config, Dtype};
+
+use crate::{Device, Precision, Site};
+
+/// A model as it is to be loaded.
+#[derive(Clone, Debug)]
+pub(crate) struct Footprint {
+    pub config: Config,
+    /// How many of the first layers are loaded.
+    pub layers: usize,
+    pub sites: Vec<Site>,
+    pub precision: Precision,
+    pub gradients: bool,
+    /// One of the devices; they are all of one kind.
+    pub kind: Device,
+}
+
+impl Footprint {
+    pub fn has_head(&self) -> bool {
+        self.layers == self.config.layers
+    }
+
+    pub fn uses_simd(&self) -> bool {
+        self.kind == Device::Cpu && self.precision == Precision::F32 && !self.gradients
+    }
+
+    /// The rows of a pass: enough to keep the device busy, few enough to stay in its caches.
+    pub fn pass_rows(&self) -> usize {
+        match self.kind {
+            Device::Cuda(_) if !self.gradients => 4096,
+            _ => 384,
+        }
+    }
+
+    fn query_key_value_weights(&self) -> u64 {
+        let Config {
+            width,
+            heads,
+            kv_heads,
+            head_dim,
+            ..
+        } = self.config;
+        (width * (heads + 2 * kv_heads) * head_dim) as u64
+    }
+
+    fn layer_weights(&self) -> u64 {
+        let Config {
+            width,
+            heads,
+            head_dim,
+            ffn_width,
+            ..
+        } = self.config;
+        self.query_key_value_weights() + (width * (heads * head_dim + 3 * ffn_width)) as u64
+    }
+
+    fn head_weights(&self) -> u64 {
+        (self.config.width * self.config.vocab_size) as u64
+    }
+
+    /// The useful FLOPs of a pass of `rows`, of which `kept` finish the last layer and `scored` get
+    /// logits.
+    pub fn flops(&self, rows: usize, kept: usize, scored: usize) -> f64 {
+        let cut = self.layer_weights() - self.query_key_value_weights();
+        let body = self.layers as u64 * self.layer_weights() - cut;
+        2.0 * (rows as u64 * body + kept as u64 * cut + scored as u64 * self.head_weights()) as f64
+    }
+
+    /// The weights of `layers`, with the head if they end the model. Embeddings stay mapped.
+    pub fn weight_bytes(&self, layers: &Range<usize>) -> u64 {
+        let stays_bf16 = self.uses_simd() && self.config.dtype == Dtype::Bf16;
+        let head = if layers.end == self.config.layers {
+            self.head_weights()
+        } else {
+            0
+        };
+        let weights = layers.len() as u64 * self.layer_weights() + head;
+        weights
+            * if stays_bf16 {
+                2
+            } else {
+                self.precision.bytes()
+            }
+    }
+
+    /// One token's keys, values and captured activations in `layers` layers.
+    pub fn token_bytes(&self, layers: usize) -> u64 {
+        let Config {
+            width,
+            kv_heads,
+            head_dim,
+            ..
+        } = self.config;
+        (layers * (2 * kv_heads * head_dim + self.sites.len() * width)) as u64
+            * self.precision.bytes()
+    }
+
+    /// The temporary tensors of one pass through `layers` layers.
+    pub fn scratch_bytes(&self, layers: usize) -> u64 {
+        let Config {
+            width,
+            ffn_width,
+            vocab_size,
+            ..
+        } = self.config;
+        // The portable kernels keep more intermediates, and autodiff keeps those of every layer.
+        let copies = if self.uses_simd() { 2 } else { 6 };
+        let alive = if self.gradients { layers } else { 1 };
+        let pass = self.pass_rows() * copies * (ffn_width + 3 * width) * alive;
+        let logits = 64 * copies * vocab_size;
+        // CubeCL's pools round up to large pages, and tuning holds trial outputs.
+        let pools = if matches!(self.kind, Device::Cuda(_)) {
+            2 << 30
+        } else {
+            0
+        };
+        4 * pass.max(logits) as u64 + pools
+    }
+
+    /// All that a device holding `layers` needs, with `tokens` in the cache.
+    pub fn bytes(&self, layers: &Range<usize>, tokens: usize) -> u64 {
+        let cache = self.token_bytes(layers.len()).saturating_mul(tokens as u64);
+        cache.saturating_add(self.weight_bytes(layers) + self.scratch_bytes(layers.len()))
+    }
+}

@@ -1,0 +1,165 @@
+//! Changes to attention, as values.
+
+use std::fmt;
+use std::ops::Range;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::parse_choice;
+use crate::{Error, Result, Site};
+
+/// How attention to a token is blocked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Knockout {
+    /// The weight is set to 0 after the softmax; the others are not renormalised.
+    #[default]
+    Zero,
+    /// The token is hidden before the softmax.
+    Mask,
+}
+
+/// A change to the attention from some queries to some keys, in every head. A token's attention
+/// to itself never changes.
+#[derive(Clone, Debug)]
+pub struct Intervention {
+    pub(crate) keys: Vec<usize>,
+    queries: Range<usize>,
+    layers: Range<usize>,
+    change: Change,
+    pub(crate) readout: Option<Readout>,
+}
+
+#[derive(Clone, Debug)]
+enum Change {
+    Knockout(Knockout),
+    Scale(Vec<f32>),
+}
+
+/// What an intervention does to its edges in one layer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Effect {
+    pub hides: bool,
+    pub factor: f32,
+}
+
+impl Effect {
+    pub const NONE: Self = Self {
+        hides: false,
+        factor: 1.0,
+    };
+}
+
+/// A number to differentiate: the dot product of a direction with one activation.
+#[derive(Clone, Debug)]
+pub struct Readout {
+    pub(crate) site: Site,
+    pub(crate) layer: usize,
+    pub(crate) reading: usize,
+    pub(crate) direction: Vec<f32>,
+}
+
+impl Readout {
+    /// `reading` is an index into the [`Reading`](crate::Reading)'s positions; `direction` has the
+    /// model's width.
+    pub fn new(site: Site, layer: usize, reading: usize, direction: Vec<f32>) -> Self {
+        Self {
+            site,
+            layer,
+            reading,
+            direction,
+        }
+    }
+}
+
+impl Intervention {
+    /// Blocks attention to the positions `keys`, from every later position and in every layer.
+    pub fn knockout(keys: Vec<usize>, mode: Knockout) -> Self {
+        Self::new(keys, Change::Knockout(mode))
+    }
+
+    /// Multiplies attention to `keys` by `factors[layer]` after the softmax. Layers past the end of
+    /// `factors` keep their weights.
+    pub fn scale(keys: Vec<usize>, factors: Vec<f32>) -> Self {
+        Self::new(keys, Change::Scale(factors))
+    }
+
+    fn new(mut keys: Vec<usize>, change: Change) -> Self {
+        keys.sort_unstable();
+        keys.dedup();
+        Self {
+            keys,
+            queries: 0..usize::MAX,
+            layers: 0..usize::MAX,
+            change,
+            readout: None,
+        }
+    }
+
+    /// Limits the change to attention from these positions.
+    #[must_use]
+    pub fn queries(self, queries: Range<usize>) -> Self {
+        Self { queries, ..self }
+    }
+
+    /// Limits the change to these layers.
+    #[must_use]
+    pub fn layers(self, layers: Range<usize>) -> Self {
+        Self { layers, ..self }
+    }
+
+    /// Also asks for the [`EdgeGradients`](crate::EdgeGradients) of `readout`. The engine must have
+    /// been planned with [`Options::gradients`](crate::Options::gradients).
+    #[must_use]
+    pub fn differentiate(self, readout: Readout) -> Self {
+        Self {
+            readout: Some(readout),
+            ..self
+        }
+    }
+
+    /// The first position whose activations can change.
+    pub(crate) fn first_affected(&self) -> Option<usize> {
+        Some(self.queries.start.max(self.keys.first()? + 1))
+    }
+
+    /// Whether the edge from `query` to `key`, one of the keys, is changed.
+    pub(crate) fn covers(&self, query: usize, key: usize) -> bool {
+        query > key && self.queries.contains(&query)
+    }
+
+    pub(crate) fn effect(&self, layer: usize) -> Effect {
+        let scaled = |factor| Effect {
+            hides: false,
+            factor,
+        };
+        match &self.change {
+            _ if !self.layers.contains(&layer) => Effect::NONE,
+            Change::Knockout(Knockout::Zero) => scaled(0.0),
+            Change::Knockout(Knockout::Mask) => Effect {
+                hides: true,
+                factor: 1.0,
+            },
+            Change::Scale(factors) => factors.get(layer).copied().map_or(Effect::NONE, scaled),
+        }
+    }
+}
+
+impl fmt::Display for Knockout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Zero => "zero",
+            Self::Mask => "mask",
+        })
+    }
+}
+
+impl FromStr for Knockout {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        parse_choice("knockout mode", text, &[Self::Zero, Self::Mask])
+    }
+}

@@ -1,0 +1,296 @@
+//! Ragged attention as a few dense batched products: each tile of queries gathers its own keys.
+
+use std::cell::RefCell;
+
+use burn_tensor::activation::softmax;
+use burn_tensor::backend::Backend;
+use burn_tensor::{Bool, DType, Device, Int, Tensor, TensorData};
+
+use super::bucket;
+use crate::Result;
+use crate::kernels::{Attention, RowGradients, download};
+use crate::pass::{Pass, Source, TILE_QUERIES, Tile};
+
+/// Bounds the keys that one batched product gathers, and with them its memory.
+const GROUP_KEYS: usize = 32_768;
+
+/// A score that the softmax turns into exactly 0. Infinity would make 0 × ∞ elsewhere.
+const HIDDEN: f32 = -1e30;
+
+/// A pass's tiles, padded into groups of one shape each.
+pub(crate) struct Layout<B: Backend> {
+    groups: Vec<Group<B>>,
+    /// For each real row, its place among the groups' padded queries.
+    places: Vec<usize>,
+    /// `places` on the device, padded as the pass is.
+    unpad: Tensor<B, 1, Int>,
+}
+
+struct Group<B: Backend> {
+    /// Tiles, queries a tile and keys a tile, padding included.
+    shape: [usize; 3],
+    /// `[tiles × queries]`.
+    query_rows: Tensor<B, 1, Int>,
+    /// `[tiles × keys]`.
+    key_slots: Tensor<B, 1, Int>,
+    /// Query position minus key position, `[tiles, 1, queries, keys]`.
+    distance: Tensor<B, 4>,
+    changes: Option<Changes<B>>,
+}
+
+/// What a pass of interventions adds to a group.
+struct Changes<B: Backend> {
+    /// `[tiles × keys]`: the pass's row for each key that is not cached.
+    key_rows: Tensor<B, 1, Int>,
+    /// `[tiles × keys, 1]`.
+    is_row: Tensor<B, 2, Bool>,
+    /// 1 on the changed edges, `[tiles, 1, queries, keys]`.
+    edges: Tensor<B, 4>,
+    /// `[tiles, layers, 1, 1]`: added to those edges' scores, and to their factor of 1.
+    score_shift: Tensor<B, 4>,
+    factor_shift: Tensor<B, 4>,
+    /// When differentiating: for each layer, a zero that was added to every edge's factor.
+    leaves: Option<RefCell<Vec<(usize, Tensor<B, 4>)>>>,
+}
+
+fn indices<B: Backend>(values: Vec<i32>, device: &Device<B>) -> Tensor<B, 1, Int> {
+    let shape = [values.len()];
+    Tensor::from_data(TensorData::new(values, shape), device)
+}
+
+impl<B: Backend> Layout<B> {
+    pub fn new(pass: &Pass<'_>, layers: usize, device: &Device<B>) -> Self {
+        let tiles = pass.tiles();
+        let queries = if tiles.iter().all(|tile| tile.rows.len() == 1) {
+            1
+        } else {
+            TILE_QUERIES
+        };
+        let keys = bucket(
+            tiles
+                .iter()
+                .map(|tile| tile.positions().end)
+                .max()
+                .unwrap_or(1),
+        );
+        let (mut groups, mut places, mut offset) = (Vec::new(), Vec::new(), 0);
+        for tiles in tiles.chunks(1 << (GROUP_KEYS / keys).max(1).ilog2()) {
+            let count = bucket(tiles.len()).min(tiles.len().next_power_of_two());
+            for (index, tile) in tiles.iter().enumerate() {
+                places.extend((offset + index * queries..).take(tile.rows.len()));
+            }
+            offset += count * queries;
+            groups.push(Group::new(
+                pass,
+                tiles,
+                [count, queries, keys],
+                layers,
+                device,
+            ));
+        }
+        let mut unpad: Vec<i32> = places.iter().map(|&place| place as i32).collect();
+        unpad.resize(bucket(places.len()), 0);
+        Self {
+            groups,
+            places,
+            unpad: indices(unpad, device),
+        }
+    }
+
+    pub fn attend(&self, attention: &Attention<B>, dtype: DType) -> Tensor<B, 2> {
+        let mut outputs: Vec<_> = self
+            .groups
+            .iter()
+            .map(|g| g.attend(attention, dtype))
+            .collect();
+        let all = if outputs.len() == 1 {
+            outputs.remove(0)
+        } else {
+            Tensor::cat(outputs, 0)
+        };
+        all.select(0, self.unpad.clone()).cast(DType::F32)
+    }
+}
+
+impl<B: Backend> Group<B> {
+    /// Padding repeats the last real tile, query or key, so that it is finite when they are.
+    fn new(
+        pass: &Pass<'_>,
+        tiles: &[Tile<'_>],
+        shape @ [count, queries, keys]: [usize; 3],
+        layers: usize,
+        device: &Device<B>,
+    ) -> Self {
+        let tiles = || (0..count).map(|index| &tiles[index.min(tiles.len() - 1)]);
+        let (mut query_rows, mut sources) = (Vec::new(), Vec::new());
+        let (mut distance, mut edges) = (Vec::new(), vec![0.0f32; count * queries * keys]);
+        for tile in tiles() {
+            let positions = tile.positions();
+            sources.extend((0..keys).map(|key| tile.source(key.min(positions.end - 1))));
+            for query in (0..queries).map(|query| query.min(positions.len() - 1)) {
+                let position = positions.start + query;
+                tile.changed_keys(position)
+                    .for_each(|key| edges[distance.len() + key] = 1.0);
+                distance.extend((0..keys).map(|key| position as f32 - key as f32));
+                query_rows.push((tile.rows.start + query) as i32);
+            }
+        }
+        let dense = |values, shape| Tensor::from_data(TensorData::new(values, shape), device);
+        let by_source = |pick: fn(Source) -> i32| {
+            indices::<B>(sources.iter().copied().map(pick).collect(), device)
+        };
+        let changes = (!pass.writes_cache()).then(|| {
+            let effects = tiles().flat_map(|tile| (0..layers).map(|layer| tile.effect(layer)));
+            let (score_shift, factor_shift) = effects
+                .map(|effect| (if effect.hides { HIDDEN } else { 0.0 }, effect.factor - 1.0))
+                .unzip();
+            let is_row = by_source(|source| matches!(source, Source::Row(_)).into());
+            Changes {
+                key_rows: by_source(|s| {
+                    if let Source::Row(row) = s {
+                        row as i32
+                    } else {
+                        0
+                    }
+                }),
+                is_row: is_row.unsqueeze_dim(1).equal_elem(1),
+                edges: dense(edges, [count, 1, queries, keys]),
+                score_shift: dense(score_shift, [count, layers, 1, 1]),
+                factor_shift: dense(factor_shift, [count, layers, 1, 1]),
+                leaves: (!pass.readouts.is_empty()).then(RefCell::default),
+            }
+        });
+        Self {
+            shape,
+            query_rows: indices(query_rows, device),
+            key_slots: by_source(|s| {
+                if let Source::Cached(slot) = s {
+                    slot as i32
+                } else {
+                    0
+                }
+            }),
+            distance: dense(distance, [count, 1, queries, keys]),
+            changes,
+        }
+    }
+
+    /// # Shapes
+    ///
+    /// - output: `[tiles × queries, heads × head_dim]`
+    fn attend(&self, attention: &Attention<B>, dtype: DType) -> Tensor<B, 2> {
+        let [tiles, queries, keys] = self.shape;
+        let head_dim = attention.head_dim;
+        let heads = attention.queries.dims()[1] / head_dim;
+        let kv_heads = attention.keys.dims()[1] / head_dim;
+        // The query heads that share a key head are stacked, so keys are never repeated.
+        let stacked = heads / kv_heads * queries;
+
+        let gather = |cached: &Tensor<B, 2>, own: &Tensor<B, 2>| {
+            let mut rows = cached.clone().select(0, self.key_slots.clone());
+            if let Some(changes) = &self.changes {
+                let own = own.clone().cast(dtype).select(0, changes.key_rows.clone());
+                rows = rows.mask_where(changes.is_row.clone().expand(own.dims()), own);
+            }
+            rows.reshape([tiles, keys, kv_heads, head_dim])
+                .swap_dims(1, 2)
+        };
+        let query_heads = attention
+            .queries
+            .clone()
+            .cast(dtype)
+            .select(0, self.query_rows.clone());
+        let scores = query_heads
+            .reshape([tiles, queries, heads, head_dim])
+            .swap_dims(1, 2)
+            .reshape([tiles, kv_heads, stacked, head_dim])
+            .matmul(gather(&attention.cached_keys, &attention.keys).swap_dims(2, 3))
+            .reshape([tiles, heads, queries, keys])
+            .cast(DType::F32);
+
+        self.weights(scores / (head_dim as f32).sqrt(), attention)
+            .cast(dtype)
+            .reshape([tiles, kv_heads, stacked, keys])
+            .matmul(gather(&attention.cached_values, &attention.values))
+            .reshape([tiles, heads, queries, head_dim])
+            .swap_dims(1, 2)
+            .reshape([tiles * queries, heads * head_dim])
+    }
+
+    /// Scores to attention weights, both `[tiles, heads, queries, keys]`.
+    fn weights(&self, scores: Tensor<B, 4>, attention: &Attention<B>) -> Tensor<B, 4> {
+        let mut unseen = self.distance.clone().lower_elem(0.0);
+        if let Some(window) = attention.window {
+            unseen = unseen.bool_or(self.distance.clone().greater_equal_elem(window as f32));
+        }
+        let scores = scores + self.distance.zeros_like().mask_fill(unseen, HIDDEN);
+        let Some(changes) = &self.changes else {
+            return softmax(scores, 3);
+        };
+        let on_edges = |shift: &Tensor<B, 4>| {
+            changes.edges.clone() * shift.clone().narrow(1, attention.layer, 1)
+        };
+        let weights = softmax(scores + on_edges(&changes.score_shift), 3);
+        let mut factors = on_edges(&changes.factor_shift) + 1.0;
+        if let Some(leaves) = &changes.leaves {
+            let leaf = Tensor::zeros(weights.dims(), &weights.device()).require_grad();
+            leaves.borrow_mut().push((attention.layer, leaf.clone()));
+            factors = factors + leaf;
+        }
+        weights * factors
+    }
+}
+
+/// Reduces the gradient of every leaf to two numbers a query, on the device, and gathers them.
+pub(super) fn edge_gradients<B: Backend>(
+    layouts: &[Layout<B>],
+    layers: usize,
+    backward: impl FnOnce(&[Tensor<B, 4>]) -> Vec<Option<Tensor<B, 4>>>,
+) -> Result<RowGradients> {
+    let (mut leaves, mut owners) = (Vec::new(), Vec::new());
+    for (stage, layout) in layouts.iter().enumerate() {
+        let mut offset = 0;
+        for group in &layout.groups {
+            if let Some(Changes {
+                edges,
+                leaves: Some(own),
+                ..
+            }) = &group.changes
+            {
+                for (layer, leaf) in own.take() {
+                    leaves.push(leaf);
+                    owners.push((stage, layer, offset, edges.clone()));
+                }
+            }
+            offset += group.shape[0] * group.shape[1];
+        }
+    }
+
+    let mut stages = vec![(Vec::new(), Vec::new()); layouts.len()];
+    for (gradient, (stage, layer, offset, edges)) in backward(&leaves).into_iter().zip(owners) {
+        let Some(gradient) = gradient.map(|gradient| gradient * edges) else {
+            continue;
+        };
+        let [tiles, _, queries, _] = gradient.dims();
+        let sum = gradient.clone().sum_dim(3).sum_dim(1);
+        let saliency = gradient.abs().sum_dim(3).mean_dim(1);
+        stages[stage]
+            .0
+            .push(Tensor::cat(vec![sum, saliency], 3).reshape([tiles * queries, 2]));
+        stages[stage]
+            .1
+            .extend((offset..offset + tiles * queries).map(|place| (place, layer)));
+    }
+
+    let places = &layouts[0].places;
+    let mut rows = vec![vec![[0.0; 2]; layers]; places.len()];
+    for (parts, owners) in stages.into_iter().filter(|(parts, _)| !parts.is_empty()) {
+        let values = download(Tensor::cat(parts, 0))?;
+        for (pair, (place, layer)) in values.as_chunks().0.iter().zip(owners) {
+            if let Ok(row) = places.binary_search(&place) {
+                rows[row][layer] = *pair;
+            }
+        }
+    }
+    Ok(rows)
+}

@@ -1,0 +1,227 @@
+//! The kernels in burn's tensor operations: the GPU path, and the one that autodiff can follow.
+
+mod attention;
+
+use burn_tensor::activation::silu;
+use burn_tensor::backend::{AutodiffBackend, Backend};
+use burn_tensor::{DType, Device, IndexingUpdateOp, Int, Tensor, TensorData};
+use half::bf16;
+use truthpath_model::Dtype;
+
+use super::{Attention, Index, Kernels, Projection, Rotation, RowGradients, download};
+use crate::pass::{Choice, Pass};
+use crate::{Error, Precision, Result, TokenScore};
+use attention::Layout;
+
+/// The gradient of an objective for each of some tensors, where it depends on them.
+type Backward<B> = fn(Tensor<B, 1>, &[Tensor<B, 4>]) -> Vec<Option<Tensor<B, 4>>>;
+
+pub(crate) struct Portable<B: Backend> {
+    device: Device<B>,
+    dtype: DType,
+    backward: Option<Backward<B>>,
+}
+
+pub(crate) struct Linear<B: Backend> {
+    /// `[outputs, inputs]`, as stored: tensor cores want both operands contiguous along the inputs.
+    weight: Tensor<B, 2>,
+    /// `[1, outputs]`.
+    bias: Option<Tensor<B, 2>>,
+}
+
+/// Rounds a size up to one of four buckets an octave, each a multiple of 16, so that compiled and
+/// tuned kernels are met again.
+fn bucket(size: usize) -> usize {
+    size.next_multiple_of((size.next_power_of_two() / 8).max(16))
+}
+
+impl<B: Backend> Portable<B> {
+    pub fn new(device: Device<B>, precision: Precision) -> Self {
+        let dtype = match precision {
+            Precision::F32 => DType::F32,
+            Precision::Bf16 => DType::BF16,
+        };
+        Self {
+            device,
+            dtype,
+            backward: None,
+        }
+    }
+
+    /// Stacks the projections' weights on the host, in the format of the products.
+    fn stack(&self, parts: &[Projection]) -> TensorData {
+        let rows = parts.iter().map(|part| part.weight.rows()).sum();
+        let shape = [rows, parts[0].weight.columns()];
+        let weights = parts.iter().map(|part| &part.weight);
+        if self.dtype == DType::BF16 && weights.clone().all(|w| w.dtype() == Dtype::Bf16) {
+            let mut values = vec![bf16::ZERO; shape[0] * shape[1]];
+            let mut rest: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
+            for weight in weights {
+                let bytes = weight.bytes(0..weight.rows());
+                let (own, later) = rest.split_at_mut(bytes.len());
+                own.copy_from_slice(&bytes);
+                rest = later;
+            }
+            return TensorData::new(values, shape);
+        }
+        let mut values = Vec::with_capacity(shape[0] * shape[1]);
+        for weight in weights {
+            (0..weight.rows()).for_each(|row| values.extend(weight.to_f32(row..row + 1)));
+        }
+        TensorData::new(values, shape).convert_dtype(self.dtype)
+    }
+}
+
+impl<B: AutodiffBackend> Portable<B> {
+    pub fn differentiable(device: Device<B>, precision: Precision) -> Self {
+        let backward: Backward<B> = |objective, leaves| {
+            let gradients = objective.backward();
+            leaves
+                .iter()
+                .map(|leaf| leaf.grad(&gradients).map(Tensor::from_inner))
+                .collect()
+        };
+        Self {
+            backward: Some(backward),
+            ..Self::new(device, precision)
+        }
+    }
+}
+
+impl<B: Backend> Kernels for Portable<B> {
+    type Backend = B;
+    type Linear = Linear<B>;
+    type Layout = Layout<B>;
+
+    fn device(&self) -> &Device<B> {
+        &self.device
+    }
+
+    fn padded(&self, rows: usize) -> usize {
+        bucket(rows)
+    }
+
+    fn load_linear(&self, parts: &[Projection]) -> Result<Linear<B>> {
+        // Persistent memory is allocated at its exact size, outside the pools' large pages.
+        let upload = |data| Tensor::from_data(data, (&self.device, self.dtype));
+        let weight = B::memory_persistent_allocations(&self.device, self.stack(parts), upload);
+        let bias = parts.iter().any(|part| part.bias.is_some()).then(|| {
+            let values: Vec<f32> = parts.iter().flat_map(Projection::bias_values).collect();
+            let shape = [1, values.len()];
+            Tensor::from_data(TensorData::new(values, shape), &self.device)
+        });
+        // Waiting here keeps at most one matrix in host memory.
+        B::sync(&self.device).map_err(Error::device)?;
+        parts.iter().for_each(|part| part.weight.release());
+        Ok(Linear { weight, bias })
+    }
+
+    fn load_gated(&self, gate: Projection, up: Projection) -> Result<Linear<B>> {
+        self.load_linear(&[gate, up])
+    }
+
+    fn linear(&self, input: Tensor<B, 2>, weights: &Linear<B>) -> Tensor<B, 2> {
+        let product = input
+            .cast(self.dtype)
+            .matmul(weights.weight.clone().transpose());
+        match &weights.bias {
+            Some(bias) => product.cast(DType::F32) + bias.clone(),
+            None => product.cast(DType::F32),
+        }
+    }
+
+    fn swiglu(&self, input: Tensor<B, 2>, weights: &Linear<B>) -> Tensor<B, 2> {
+        let both = self.linear(input, weights);
+        let half = both.dims()[1] / 2;
+        silu(both.clone().narrow(1, 0, half)) * both.narrow(1, half, half)
+    }
+
+    fn rms_norm(&self, input: Tensor<B, 2>, gain: &Tensor<B, 1>, eps: f32) -> Tensor<B, 2> {
+        let root = ((input.clone() * input.clone()).mean_dim(1) + eps).sqrt();
+        input / root * gain.clone().unsqueeze()
+    }
+
+    fn rotate(&self, heads: Tensor<B, 2>, rotation: &Rotation<B>) -> Tensor<B, 2> {
+        let [rows, width] = heads.dims();
+        let half = rotation.cos.dims()[1];
+        let heads = heads.reshape([rows, width / (2 * half), 2 * half]);
+        let (first, second) = (
+            heads.clone().narrow(2, 0, half),
+            heads.narrow(2, half, half),
+        );
+        let cos = rotation.cos.clone().reshape([rows, 1, half]);
+        let sin = rotation.sin.clone().reshape([rows, 1, half]);
+        let rotated = vec![
+            first.clone() * cos.clone() - second.clone() * sin.clone(),
+            second * cos + first * sin,
+        ];
+        Tensor::cat(rotated, 2).reshape([rows, width])
+    }
+
+    fn table(&self, rows: usize, width: usize) -> Tensor<B, 2> {
+        Tensor::zeros([rows, width], (&self.device, self.dtype))
+    }
+
+    fn store(&self, table: &mut Tensor<B, 2>, slots: &Index<Self>, rows: Tensor<B, 2>) {
+        let slots: Tensor<B, 2, Int> = slots.clone().unsqueeze_dim(1);
+        let rows = rows.cast(self.dtype);
+        table.inplace(|table| table.scatter_nd(slots, rows, IndexingUpdateOp::Assign));
+    }
+
+    fn layout(&self, pass: &Pass<'_>, layers: usize) -> Layout<B> {
+        Layout::new(pass, layers, &self.device)
+    }
+
+    fn attend(&self, attention: Attention<B>, _: &Pass<'_>, layout: &Layout<B>) -> Tensor<B, 2> {
+        layout.attend(&attention, self.dtype)
+    }
+
+    fn choose(&self, logits: Tensor<B, 2>, targets: &[Option<u32>]) -> Result<Vec<Choice>> {
+        let given = self.index(targets.iter().map(|target| target.unwrap_or(0) as usize), 0);
+        let given = logits.clone().gather(1, given.unsqueeze_dim(1));
+        let top = logits.clone().max_dim(1);
+        let log_sum = (logits.clone() - top.clone()).exp().sum_dim(1).log();
+        // A token id is exact in f32, so everything travels in one transfer.
+        let best = logits.argmax(1).float();
+        let columns = download(Tensor::cat(vec![best, top, given, log_sum], 1))?;
+        let choice = |(target, &[best, top, given, log_sum]): (&Option<u32>, &[f32; 4])| {
+            let (token, logit) = target.map_or((best as u32, top), |token| (token, given));
+            Choice {
+                token,
+                score: TokenScore {
+                    logit,
+                    log_prob: logit - top - log_sum,
+                },
+            }
+        };
+        Ok(targets
+            .iter()
+            .zip(columns.as_chunks().0)
+            .map(choice)
+            .collect())
+    }
+
+    fn edge_gradients(
+        &self,
+        objective: Tensor<B, 1>,
+        layouts: &[Layout<B>],
+        layers: usize,
+    ) -> Result<Option<RowGradients>> {
+        let differentiate = |backward: Backward<B>| {
+            attention::edge_gradients(layouts, layers, |leaves| backward(objective, leaves))
+        };
+        self.backward.map(differentiate).transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::bucket;
+
+    #[test]
+    fn sizes_fall_into_few_buckets_with_little_waste() {
+        let buckets: std::collections::BTreeSet<_> = (1..=4096).map(bucket).collect();
+        assert_eq!(buckets.len(), 28);
+        assert!((64..=4096).all(|size| (size..=size + size / 4).contains(&bucket(size))));
+    }
+}

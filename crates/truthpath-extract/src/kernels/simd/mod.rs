@@ -1,0 +1,202 @@
+//! The kernels for Flex in f32, with instructions chosen at run time. A row's result never depends
+//! on the other rows of its pass, so batching changes no bit.
+
+mod attention;
+mod math;
+mod packed;
+mod product;
+mod rowwise;
+
+use burn_flex::{Flex, FlexDevice, FlexTensor};
+use burn_tensor::{Tensor, TensorData, TensorPrimitive};
+use pulp::Arch;
+use rayon::prelude::*;
+
+use super::{Attention, Index, Kernels, Projection, Rotation};
+use crate::Result;
+use crate::pass::{Choice, Pass};
+use packed::Packed;
+
+type Matrix = Tensor<Flex, 2>;
+
+/// Rows that one thread takes at a time in the cheap row-wise kernels.
+const ROWS_A_TASK: usize = 32;
+
+pub(crate) struct Simd {
+    arch: Arch,
+}
+
+impl Simd {
+    pub fn new(arch: Arch) -> Self {
+        Self { arch }
+    }
+
+    /// How many f32 values a vector holds.
+    pub fn lanes(&self) -> usize {
+        self.arch.dispatch(Lanes)
+    }
+}
+
+struct Lanes;
+
+impl pulp::WithSimd for Lanes {
+    type Output = usize;
+
+    fn with_simd<S: pulp::Simd>(self, _: S) -> usize {
+        S::F32_LANES
+    }
+}
+
+/// A matrix whose rows are contiguous, though there may be gaps between them.
+struct Rows {
+    tensor: FlexTensor,
+    count: usize,
+    width: usize,
+}
+
+/// A borrowed [`Rows`], cheap to index.
+#[derive(Clone, Copy)]
+struct View<'a> {
+    values: &'a [f32],
+    stride: usize,
+    width: usize,
+}
+
+impl Rows {
+    fn new(matrix: Matrix) -> Self {
+        let [count, width] = matrix.dims();
+        let mut tensor = matrix.into_primitive().tensor();
+        if tensor.layout().strides()[0] < 0 || tensor.layout().strides()[1] != 1 {
+            tensor = tensor.to_contiguous();
+        }
+        Self {
+            tensor,
+            count,
+            width,
+        }
+    }
+
+    fn view(&self) -> View<'_> {
+        let layout = self.tensor.layout();
+        let values = &self.tensor.storage()[layout.start_offset()..];
+        View {
+            values,
+            stride: layout.strides()[0] as usize,
+            width: self.width,
+        }
+    }
+
+    /// A matrix of the same shape, made row by row in parallel.
+    fn map(&self, row: impl Fn(usize, &[f32], &mut [f32]) + Sync) -> Matrix {
+        let (input, mut output) = (self.view(), vec![0.0; self.count * self.width]);
+        let rows = output
+            .par_chunks_mut(self.width)
+            .with_min_len(ROWS_A_TASK)
+            .enumerate();
+        rows.for_each(|(index, output)| row(index, input.row(index), output));
+        matrix(output, self.width)
+    }
+}
+
+impl<'a> View<'a> {
+    #[inline(always)]
+    fn row(&self, index: usize) -> &'a [f32] {
+        &self.values[index * self.stride..][..self.width]
+    }
+}
+
+fn matrix(values: Vec<f32>, width: usize) -> Matrix {
+    let shape = [values.len() / width, width];
+    let tensor = FlexTensor::from_data(TensorData::new(values, shape));
+    Tensor::from_primitive(TensorPrimitive::Float(tensor))
+}
+
+impl Kernels for Simd {
+    type Backend = Flex;
+    type Linear = Packed;
+    type Layout = ();
+
+    fn device(&self) -> &FlexDevice {
+        &FlexDevice
+    }
+
+    fn padded(&self, rows: usize) -> usize {
+        rows
+    }
+
+    fn load_linear(&self, parts: &[Projection]) -> Result<Packed> {
+        Packed::side_by_side(self.lanes(), parts)
+    }
+
+    fn load_gated(&self, gate: Projection, up: Projection) -> Result<Packed> {
+        Packed::gated(self.lanes(), gate, up)
+    }
+
+    fn linear(&self, input: Matrix, weights: &Packed) -> Matrix {
+        product::multiply(self.arch, &Rows::new(input), weights)
+    }
+
+    /// Gated weights apply the gate as each tile of the product leaves the registers.
+    fn swiglu(&self, input: Matrix, weights: &Packed) -> Matrix {
+        self.linear(input, weights)
+    }
+
+    fn rms_norm(&self, input: Matrix, gain: &Tensor<Flex, 1>, eps: f32) -> Matrix {
+        let gain = Rows::new(gain.clone().unsqueeze());
+        let gain = gain.view().row(0);
+        Rows::new(input).map(|_, input, output| {
+            self.arch.dispatch(rowwise::RmsNorm {
+                input,
+                gain,
+                eps,
+                output,
+            });
+        })
+    }
+
+    fn rotate(&self, heads: Matrix, rotation: &Rotation<Flex>) -> Matrix {
+        let (cos, sin) = (
+            Rows::new(rotation.cos.clone()),
+            Rows::new(rotation.sin.clone()),
+        );
+        let (cos, sin) = (cos.view(), sin.view());
+        Rows::new(heads).map(|row, input, output| {
+            rowwise::rotate(input, cos.row(row), sin.row(row), output);
+        })
+    }
+
+    /// Zeroed by the allocator, so a row takes no memory until it is used.
+    fn table(&self, rows: usize, width: usize) -> Matrix {
+        matrix(vec![0.0; rows * width], width)
+    }
+
+    fn store(&self, table: &mut Matrix, slots: &Index<Self>, rows: Matrix) {
+        let (rows, slots) = (Rows::new(rows), slots.to_data());
+        table.inplace(|table| {
+            let mut table = table.into_primitive().tensor();
+            let (values, view) = (table.storage_mut::<f32>(), rows.view());
+            for (row, slot) in slots.iter::<i32>().enumerate() {
+                values[slot as usize * rows.width..][..rows.width].copy_from_slice(view.row(row));
+            }
+            Tensor::from_primitive(TensorPrimitive::Float(table))
+        });
+    }
+
+    fn layout(&self, _: &Pass<'_>, _: usize) {}
+
+    fn attend(&self, attention: Attention<Flex>, pass: &Pass<'_>, (): &()) -> Matrix {
+        attention::attend(self.arch, attention, pass)
+    }
+
+    fn choose(&self, logits: Matrix, targets: &[Option<u32>]) -> Result<Vec<Choice>> {
+        let logits = Rows::new(logits);
+        let logits = logits.view();
+        let choose = |(row, &target)| {
+            self.arch.dispatch(rowwise::Choose {
+                logits: logits.row(row),
+                target,
+            })
+        };
+        Ok(targets.par_iter().enumerate().map(choose).collect())
+    }
+}

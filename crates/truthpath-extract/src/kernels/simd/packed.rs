@@ -1,0 +1,140 @@
+//! Weights rearranged once into the order in which the product reads them.
+//!
+//! A *panel* holds two vectors' worth of outputs for every input. bf16 weights stay bf16: a 32-bit
+//! lane holds one weight of each vector, and a shift or a mask widens it exactly.
+
+use memmap2::MmapMut;
+use rayon::prelude::*;
+use truthpath_model::{Dtype, Tensor};
+
+use crate::kernels::Projection;
+use crate::{Error, Result};
+
+/// Inputs are padded to whole blocks, the unit of the product's inner loop.
+pub(super) const BLOCK: usize = 16;
+
+pub(crate) struct Packed {
+    /// An anonymous mapping is aligned for any vector, and can ask for huge pages.
+    panels: MmapMut,
+    /// Two vectors for each panel.
+    pub(super) bias: Vec<f32>,
+    pub(super) lanes: usize,
+    pub(super) blocks: usize,
+    pub(super) outputs: usize,
+    pub(super) is_bf16: bool,
+    /// Whether a panel's two vectors are the gate and up projections of the same outputs.
+    pub(super) is_gated: bool,
+}
+
+/// One output's row in a weight matrix, and its bias.
+type Output<'a> = (&'a Tensor, usize, f32);
+
+fn outputs_of(part: &Projection) -> impl Iterator<Item = Option<Output<'_>>> {
+    part.bias_values()
+        .into_iter()
+        .enumerate()
+        .map(|(row, bias)| Some((&part.weight, row, bias)))
+}
+
+impl Packed {
+    pub(super) fn side_by_side(lanes: usize, parts: &[Projection]) -> Result<Self> {
+        let order: Vec<_> = parts.iter().flat_map(outputs_of).collect();
+        Self::new(lanes, parts, &order, order.len(), false)
+    }
+
+    pub(super) fn gated(lanes: usize, gate: Projection, up: Projection) -> Result<Self> {
+        let (outputs, parts) = (gate.weight.rows(), [gate, up]);
+        let [gate, up] = parts.each_ref().map(|part| {
+            let mut order: Vec<_> = outputs_of(part).collect();
+            order.resize(outputs.next_multiple_of(lanes), None);
+            order
+        });
+        let pairs = gate.chunks(lanes).zip(up.chunks(lanes));
+        let order: Vec<_> = pairs
+            .flat_map(|(gate, up)| gate.iter().chain(up).copied())
+            .collect();
+        Self::new(lanes, &parts, &order, outputs, true)
+    }
+
+    /// `order` lists the output in each lane of each panel.
+    fn new(
+        lanes: usize,
+        parts: &[Projection],
+        order: &[Option<Output<'_>>],
+        outputs: usize,
+        is_gated: bool,
+    ) -> Result<Self> {
+        let is_bf16 = parts.iter().all(|part| part.weight.dtype() == Dtype::Bf16);
+        let blocks = parts[0].weight.columns().div_ceil(BLOCK);
+        let panel_bytes = blocks * BLOCK * 2 * lanes * if is_bf16 { 2 } else { 4 };
+        let count = order.len().div_ceil(2 * lanes);
+        let mut panels = MmapMut::map_anon(count * panel_bytes).map_err(Error::device)?;
+        // Only a hint: where the system refuses, small pages do.
+        #[cfg(target_os = "linux")]
+        let _ = panels.advise(memmap2::Advice::HugePage);
+
+        let work = panels
+            .par_chunks_mut(panel_bytes)
+            .zip(order.par_chunks(2 * lanes));
+        work.for_each(|(panel, outputs)| {
+            for (place, output) in outputs.iter().enumerate() {
+                let Some((weight, row, _)) = *output else {
+                    continue;
+                };
+                if is_bf16 {
+                    let place = 2 * (place % lanes) + place / lanes;
+                    let steps = panel.as_chunks_mut::<2>().0.chunks_exact_mut(2 * lanes);
+                    let bytes = weight.bytes(row..row + 1);
+                    steps
+                        .zip(bytes.as_chunks().0)
+                        .for_each(|(step, value)| step[place] = *value);
+                } else {
+                    let steps =
+                        bytemuck::cast_slice_mut::<_, f32>(panel).chunks_exact_mut(2 * lanes);
+                    let values = weight.to_f32(row..row + 1);
+                    steps
+                        .zip(values)
+                        .for_each(|(step, value)| step[place] = value);
+                }
+            }
+        });
+        parts.iter().for_each(|part| part.weight.release());
+
+        let mut bias: Vec<f32> = order
+            .iter()
+            .map(|o| o.map_or(0.0, |(_, _, bias)| bias))
+            .collect();
+        bias.resize(count * 2 * lanes, 0.0);
+        Ok(Self {
+            panels,
+            bias,
+            lanes,
+            blocks,
+            outputs,
+            is_bf16,
+            is_gated,
+        })
+    }
+
+    pub(super) fn panel_count(&self) -> usize {
+        self.bias.len() / (2 * self.lanes)
+    }
+
+    /// The columns of the result that one panel makes.
+    pub(super) fn panel_outputs(&self) -> usize {
+        if self.is_gated {
+            self.lanes
+        } else {
+            2 * self.lanes
+        }
+    }
+
+    /// A panel's lanes; empty past the last panel.
+    pub(super) fn panel(&self, index: usize) -> &[u32] {
+        let words: &[u32] = bytemuck::cast_slice(&self.panels);
+        words
+            .chunks_exact(words.len() / self.panel_count())
+            .nth(index)
+            .unwrap_or_default()
+    }
+}

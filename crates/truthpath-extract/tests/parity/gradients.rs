@@ -1,0 +1,61 @@
+use truthpath_extract::{Intervention, Reading, Readout, Request, Site};
+
+use crate::reference::{assert_close, cases, flatten, worst_error};
+use crate::tiny;
+
+#[test]
+fn saliency_and_factor_gradients_match_pytorch() {
+    for family in ["llama", "mistral", "qwen3"] {
+        let ((mut engine, width), cases) = (
+            tiny(family, |options| options.gradients = true),
+            cases(family),
+        );
+        let layers = cases[0].floats("factors").len();
+        let (mut requests, mut readings) = (Vec::new(), Vec::new());
+        for case in &cases {
+            let (prompt, reply) = (case.tokens("prompt"), case.tokens("reply"));
+            let (answer, keys) = (
+                prompt.len()..prompt.len() + reply.len(),
+                case.positions("keys"),
+            );
+            let readout = Readout::new(Site::MlpOut, layers - 2, 0, case.floats("direction"));
+            let interventions = [
+                Intervention::scale(keys.clone(), Vec::new()),
+                Intervention::scale(keys, case.floats("factors")).queries(answer.clone()),
+            ];
+            let interventions = interventions.map(|each| each.differentiate(readout.clone()));
+            readings.push(Reading::new(vec![answer.end - 1], interventions.into()));
+            requests.push(Request::given(prompt, reply));
+        }
+
+        for (case, outcome) in cases
+            .iter()
+            .zip(engine.run(&requests, &mut readings).unwrap())
+        {
+            let [unchanged, scaled] = &outcome.intervened[..] else {
+                panic!("two were asked for")
+            };
+            assert!(worst_error(&flatten(unchanged), &flatten(&outcome.clean), width) < 1e-4);
+            assert!(worst_error(&flatten(scaled), &case.floats("scaled"), width) < 1e-4);
+
+            let expected = case.floats("saliency");
+            let (length, gradients) = (expected.len() / layers, unchanged.gradients().unwrap());
+            let at = |index| {
+                gradients.saliency(index / length, index % length..index % length + 1) as f32
+            };
+            assert_close(
+                &(0..expected.len()).map(at).collect::<Vec<_>>(),
+                &expected,
+                1e-3,
+            );
+
+            let by_factor =
+                (0..layers).map(|layer| scaled.gradients().unwrap().factor(layer) as f32);
+            assert_close(
+                &by_factor.collect::<Vec<_>>(),
+                &case.floats("factor_gradients"),
+                1e-3,
+            );
+        }
+    }
+}
