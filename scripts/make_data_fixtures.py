@@ -59,6 +59,8 @@ def main() -> None:
     write_parquet("unused.parquet", unused, compression="none", write_statistics=False)
     typed = {"question": "When?", "year": 1949.0, "day": datetime.date(1969, 7, 20), "count": 8}
     write_parquet("typed.parquet", [typed])
+    repeated = [lists[0], {"question": "Which?", "answer": ["x" * 10_000] * 2_000}]
+    write_parquet("repeated.parquet", repeated, compression="zstd", write_statistics=False)
 
     table: list[list[Any]] = [[None, n, q, str(a)] for n, (q, a) in enumerate(PAIRS)]
     header: list[list[Any]] = [["Pub quiz"], [], [None, None, " Question ", "ANSWERS"]]

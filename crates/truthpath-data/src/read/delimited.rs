@@ -20,7 +20,7 @@ pub(super) fn read(mut text: Text, rows: &mut Rows) -> Result<()> {
     let path = rows.path.clone();
     let io_error = |error| Error::io(&path, error);
     let start = text.look_ahead(limits::MIB).map_err(io_error)?;
-    let (separator, table) = match choose_separator(start, rows) {
+    let (separator, mut table) = match choose_separator(start, rows) {
         Ok(found) if !(matches!(found.1.evidence, Evidence::Content(_)) && is_prose(start)) => {
             found
         }

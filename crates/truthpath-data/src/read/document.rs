@@ -208,7 +208,7 @@ impl Document<'_, '_> {
             .take(HEAD_ROWS)
             .map(|(_, cells)| cells)
             .collect();
-        let table = Table::find(&head, &self.options)
+        let mut table = Table::find(&head, &self.options)
             .map_err(|problem| Error::fields(&self.rows.path, problem))?;
         table.begin(self.rows);
         lists

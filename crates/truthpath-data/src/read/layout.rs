@@ -188,6 +188,7 @@ pub(super) fn missing(role: &str, asked_for: Option<&String>, row: &Value) -> St
             "--{role}-field {} is not among the fields {names}",
             quoted(name)
         ),
+        None if row.entries().is_empty() => "the row has no fields".into(),
         None => format!("no {role} field among {names}; name it with --{role}-field"),
     }
 }

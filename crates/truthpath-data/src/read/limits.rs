@@ -8,16 +8,27 @@ pub(super) const ROW_BYTES: usize = 16 * MIB;
 pub(super) const DEPTH: usize = 32;
 /// The cells of one row: as many as a sheet can have.
 pub(super) const COLUMNS: usize = 16_384;
+/// The lines of a table or of JSON Lines, blank ones included.
+pub(super) const LINES: usize = 20_000_000;
 /// The answers of one row.
 pub(super) const ANSWERS: usize = 10_000;
 /// The memory that all records of a dataset take.
 pub(super) const KEPT_BYTES: usize = 1024 * MIB;
 /// What cannot be streamed: an unpacked workbook, or the used columns of a Parquet row group.
 pub(super) const WHOLE_BYTES: usize = 512 * MIB;
+/// A workbook, or Parquet that comes through gzip or a pipe.
+pub(super) const HELD_FILE_BYTES: usize = 256 * MIB;
+/// The values of one column of a Parquet row group, which may take no room at all in the file.
+pub(super) const GROUP_VALUES: i64 = 16_000_000;
 
 /// How far a file of this size may unpack. Text packs to a third or a tenth, not a hundredth.
 pub(super) fn unpacked_bytes(packed: u64) -> u64 {
     packed.saturating_mul(100).max(128 * MIB as u64)
+}
+
+/// A limit as a stream reports it. It becomes [`Error::Limit`](crate::Error::Limit).
+pub(super) fn exceeded(problem: String) -> std::io::Error {
+    std::io::Error::new(std::io::ErrorKind::FileTooLarge, problem)
 }
 
 pub(super) fn row_too_large() -> String {

@@ -142,11 +142,7 @@ fn read_file(path: &Path, rows: &mut Rows) -> Result<()> {
     let (mut start, mut input) = peek(&file).map_err(io_error)?;
     let packed = start.starts_with(GZIP);
     if packed {
-        let unpacked = Capped::new(
-            MultiGzDecoder::new(input),
-            limits::unpacked_bytes(metadata.len()),
-        );
-        (start, input) = peek(unpacked).map_err(io_error)?;
+        (start, input) = peek(Gunzip::new(input)).map_err(io_error)?;
     }
     let opens_with = |magic: &[u8]| {
         start
@@ -171,9 +167,19 @@ fn read_file(path: &Path, rows: &mut Rows) -> Result<()> {
             return parquet::read(file.try_clone().map_err(io_error)?, rows);
         }
         let mut bytes = Vec::new();
-        Capped::new(input, limits::WHOLE_BYTES as u64 / 2)
+        input
+            .take(limits::HELD_FILE_BYTES as u64)
             .read_to_end(&mut bytes)
             .map_err(io_error)?;
+        if bytes.len() == limits::HELD_FILE_BYTES {
+            let limit = limits::HELD_FILE_BYTES / limits::MIB;
+            return Err(Error::limit(
+                path,
+                format!(
+                    "is past the limit of {limit} MiB; save it as CSV, or as a Parquet file without gzip around it"
+                ),
+            ));
+        }
         if start.starts_with(ZIP) {
             xlsx::read(&bytes, rows)
         } else {
@@ -207,31 +213,33 @@ fn read_text<'a>(start: &[u8], input: Box<dyn Read + 'a>, rows: &mut Rows) -> Re
     }
 }
 
-/// A stream that fails past a size, where `Read::take` would end as if nothing were missing.
-struct Capped<R> {
-    input: io::Take<R>,
-    limit: u64,
+/// A gzip stream that fails as soon as it has unpacked to too many times what was read of it.
+struct Gunzip<R> {
+    decoder: MultiGzDecoder<io::Take<R>>,
+    unpacked: u64,
 }
 
-impl<R: Read> Capped<R> {
-    fn new(input: R, limit: u64) -> Self {
+impl<R: Read> Gunzip<R> {
+    fn new(input: R) -> Self {
+        // The `take` only counts.
         Self {
-            input: input.take(limit.saturating_add(1)),
-            limit,
+            decoder: MultiGzDecoder::new(input.take(u64::MAX)),
+            unpacked: 0,
         }
     }
 }
 
-impl<R: Read> Read for Capped<R> {
+impl<R: Read> Read for Gunzip<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.input.read(into)?;
-        if self.input.limit() > 0 {
+        let count = self.decoder.read(into)?;
+        self.unpacked += count as u64;
+        let limit = limits::unpacked_bytes(u64::MAX - self.decoder.get_ref().limit());
+        if self.unpacked <= limit {
             return Ok(count);
         }
-        let problem = format!(
-            "unpacks past the limit of {} MiB; unpack it first, or use a part of it",
-            self.limit / limits::MIB as u64
-        );
-        Err(io::Error::new(io::ErrorKind::FileTooLarge, problem))
+        let limit = limit / limits::MIB as u64;
+        Err(limits::exceeded(format!(
+            "unpacks past the limit of {limit} MiB, to over 100 times its size; unpack it first"
+        )))
     }
 }

@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use parquet::basic::ConvertedType;
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::{AsBytes, DataType};
 use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
 use parquet::schema::types::Type;
@@ -64,31 +66,7 @@ fn read_rows(reader: &dyn FileReader, rows: &mut Rows) -> Result<()> {
         });
     }
     let is_used = |name: &str| layout.used().any(|(_, field)| field[0] == name);
-    for group in metadata.row_groups() {
-        let used = group.columns().iter().filter(|column| {
-            column
-                .column_path()
-                .parts()
-                .first()
-                .is_some_and(|name| is_used(name))
-        });
-        // A value can take no room in the file and still take its share of memory.
-        let size: i128 = used
-            .map(|column| {
-                i128::from(column.uncompressed_size().max(column.compressed_size()))
-                    .max(8 * i128::from(column.num_values()))
-            })
-            .sum();
-        if size > limits::WHOLE_BYTES as i128 {
-            let limit = limits::WHOLE_BYTES / limits::MIB;
-            return Err(Error::limit(
-                &path,
-                format!(
-                    "a row group unpacks past the limit of {limit} MiB; write it with smaller row groups"
-                ),
-            ));
-        }
-    }
+    check_sizes(reader, &is_used, &path)?;
 
     let columns = schema
         .get_fields()
@@ -105,15 +83,106 @@ fn read_rows(reader: &dyn FileReader, rows: &mut Rows) -> Result<()> {
         .map_err(|error| damaged(&path, error))?
         .enumerate()
     {
-        let mut size = 0;
-        let row = row_value(&row.map_err(|error| damaged(&path, error))?, &mut size);
-        if size > limits::ROW_BYTES {
+        let row = row_value(&row.map_err(|error| damaged(&path, error))?);
+        rows.push(Place::Row(index + 1), &row)?;
+    }
+    Ok(())
+}
+
+/// Measures every row before any is built: one long text in a dictionary, or a run of equal
+/// values, takes a few bytes in the file and gigabytes in a row.
+fn check_sizes(reader: &dyn FileReader, is_used: &dyn Fn(&str) -> bool, path: &Path) -> Result<()> {
+    let mut rows_before = 0;
+    for (index, group) in reader.metadata().row_groups().iter().enumerate() {
+        let used: Vec<_> = group
+            .columns()
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| {
+                column
+                    .column_path()
+                    .parts()
+                    .first()
+                    .is_some_and(|name| is_used(name))
+            })
+            .collect();
+        let bytes: i128 = used
+            .iter()
+            .map(|(_, column)| i128::from(column.uncompressed_size().max(column.compressed_size())))
+            .sum();
+        if bytes > limits::WHOLE_BYTES as i128
+            || used
+                .iter()
+                .any(|(_, column)| column.num_values() > limits::GROUP_VALUES)
+        {
+            let (bytes, values) = (limits::WHOLE_BYTES / limits::MIB, limits::GROUP_VALUES);
             return Err(Error::limit(
-                &path,
-                format!("row {} is {}", index + 1, limits::row_too_large()),
+                path,
+                format!(
+                    "a row group is past the limit of {bytes} MiB or {values} values a column; write smaller ones"
+                ),
             ));
         }
-        rows.push(Place::Row(index + 1), &row)?;
+        let group = reader
+            .get_row_group(index)
+            .map_err(|error| damaged(path, error))?;
+        let mut sizes = Vec::new();
+        for (column, _) in used {
+            let measured = group
+                .get_column_reader(column)
+                .and_then(|column| match column {
+                    ColumnReader::BoolColumnReader(column) => measure(column, &mut sizes),
+                    ColumnReader::Int32ColumnReader(column) => measure(column, &mut sizes),
+                    ColumnReader::Int64ColumnReader(column) => measure(column, &mut sizes),
+                    ColumnReader::Int96ColumnReader(column) => measure(column, &mut sizes),
+                    ColumnReader::FloatColumnReader(column) => measure(column, &mut sizes),
+                    ColumnReader::DoubleColumnReader(column) => measure(column, &mut sizes),
+                    ColumnReader::ByteArrayColumnReader(column) => measure(column, &mut sizes),
+                    ColumnReader::FixedLenByteArrayColumnReader(column) => {
+                        measure(column, &mut sizes)
+                    }
+                });
+            measured.map_err(|error| damaged(path, error))?;
+        }
+        if let Some(row) = sizes.iter().position(|size| *size > limits::ROW_BYTES) {
+            return Err(Error::limit(
+                path,
+                format!(
+                    "row {} is {}",
+                    rows_before + row + 1,
+                    limits::row_too_large()
+                ),
+            ));
+        }
+        rows_before += sizes.len();
+    }
+    Ok(())
+}
+
+/// Adds a column's bytes to the size of each row.
+fn measure<T: DataType>(
+    mut column: ColumnReaderImpl<T>,
+    sizes: &mut Vec<usize>,
+) -> parquet::errors::Result<()> {
+    let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
+    for row in 0..limits::GROUP_VALUES as usize {
+        let (rows, _, levels) = column.read_records(
+            1,
+            Some(&mut definitions),
+            Some(&mut repetitions),
+            &mut values,
+        )?;
+        if rows == 0 {
+            break;
+        }
+        sizes.resize(sizes.len().max(row + 1), 0);
+        sizes[row] += 8 * levels
+            + values
+                .drain(..)
+                .map(|value| value.as_bytes().len())
+                .sum::<usize>();
+        definitions.clear();
+        repetitions.clear();
     }
     Ok(())
 }
@@ -132,18 +201,16 @@ fn outline(schema: &Type) -> Value {
     )
 }
 
-fn row_value(row: &Row, size: &mut usize) -> Value {
+fn row_value(row: &Row) -> Value {
     Value::Map(
         row.get_column_iter()
-            .map(|(name, field)| (name.as_str().into(), value(field, size)))
+            .map(|(name, field)| (name.as_str().into(), value(field)))
             .collect(),
     )
 }
 
-/// Adds the field's bytes to `size`, and stops copying once that is past the limit.
-fn value(field: &Field, size: &mut usize) -> Value {
-    let value = match field {
-        _ if *size > limits::ROW_BYTES => Value::Null,
+fn value(field: &Field) -> Value {
+    match field {
         Field::Null => Value::Null,
         Field::Str(text) => Value::Text(text.clone()),
         Field::Bytes(bytes) => Value::Text(String::from_utf8_lossy(bytes.data()).into()),
@@ -151,19 +218,11 @@ fn value(field: &Field, size: &mut usize) -> Value {
         Field::Double(number) if number.is_nan() => Value::Null,
         Field::Float(number) => Value::Number(number.to_string()),
         Field::Double(number) => Value::Number(number.to_string()),
-        Field::Group(row) => row_value(row, size),
-        Field::ListInternal(list) => Value::List(
-            list.elements()
-                .iter()
-                .map(|item| value(item, size))
-                .collect(),
-        ),
+        Field::Group(row) => row_value(row),
+        Field::ListInternal(list) => Value::List(list.elements().iter().map(value).collect()),
         Field::MapInternal(map) => {
             let entry = |(key, item): &(Field, Field)| {
-                (
-                    value(key, size).scalar().unwrap_or_default().into(),
-                    value(item, size),
-                )
+                (value(key).scalar().unwrap_or_default().into(), value(item))
             };
             Value::Map(map.entries().iter().map(entry).collect())
         }
@@ -177,7 +236,5 @@ fn value(field: &Field, size: &mut usize) -> Value {
             })
         }
         other => Value::number(&other.to_string()),
-    };
-    *size += value.scalar().map_or(0, str::len) + 1;
-    value
+    }
 }

@@ -24,6 +24,8 @@ pub(super) fn trim(cells: &mut Cells) {
 /// What the columns of a table are.
 pub(super) struct Table {
     names: Vec<Rc<str>>,
+    /// The columns that are handed on.
+    kept: Vec<usize>,
     /// The user's options, with the columns filled in where there is no header.
     options: ReadOptions,
     /// The index, among the first rows, of the first that holds data.
@@ -105,6 +107,7 @@ impl Table {
             };
             Some(Self {
                 names,
+                kept: Vec::new(),
                 options: options.clone(),
                 first_row: index + 1,
                 evidence,
@@ -194,6 +197,7 @@ impl Table {
         let lists = answer.map_or(0, |column| columns.count(column, is_list));
         Ok(Self {
             names: (0..width).map(|column| name(column).into()).collect(),
+            kept: Vec::new(),
             options: ReadOptions {
                 question_field: Some(name(question)),
                 answer_field: answer.map(name),
@@ -206,8 +210,17 @@ impl Table {
         })
     }
 
-    /// Readies `rows` for this table.
-    pub fn begin(&self, rows: &mut Rows) {
+    /// Readies itself and `rows` for the rows of data.
+    pub fn begin(&mut self, rows: &mut Rows) {
+        let layout = Layout::of(&blank_row(&self.names), &self.options);
+        // The first few stay in any case, for messages that list the fields.
+        let is_kept = |&column: &usize| {
+            column < 32
+                || layout
+                    .used()
+                    .any(|(_, path)| path[0] == *self.names[column])
+        };
+        self.kept = (0..self.width()).filter(is_kept).collect();
         rows.start(&rows.path.clone(), &self.options);
     }
 
@@ -215,7 +228,7 @@ impl Table {
         self.names.len()
     }
 
-    pub fn push(&self, place: Place, cells: Cells, rows: &mut Rows) -> Result<()> {
+    pub fn push(&self, place: Place, mut cells: Cells, rows: &mut Rows) -> Result<()> {
         // Files that were joined end to end repeat their header.
         let is_header = cells.len() == self.width()
             && cells
@@ -225,11 +238,13 @@ impl Table {
         if is_header {
             return Ok(());
         }
-        let cells = cells.into_iter().chain(std::iter::repeat(Value::Null));
-        rows.push(
-            place,
-            &Value::Map(self.names.iter().cloned().zip(cells).collect()),
-        )
+        let field = |&column: &usize| {
+            (
+                self.names[column].clone(),
+                cells.get_mut(column).map_or(Value::Null, std::mem::take),
+            )
+        };
+        rows.push(place, &Value::Map(self.kept.iter().map(field).collect()))
     }
 }
 

@@ -102,10 +102,16 @@ pub(super) fn read_line(input: &mut impl BufRead, number: usize) -> io::Result<O
     }
     line.pop_if(|last| *last == b'\n');
     if line.len() > limits::ROW_BYTES {
-        return Err(io::Error::new(
-            io::ErrorKind::FileTooLarge,
-            format!("line {number} is {}", limits::row_too_large()),
-        ));
+        return Err(limits::exceeded(format!(
+            "line {number} is {}",
+            limits::row_too_large()
+        )));
+    }
+    if number > limits::LINES {
+        return Err(limits::exceeded(format!(
+            "has more than the limit of {} lines; use a part of it",
+            limits::LINES
+        )));
     }
     Ok(Some(line))
 }

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use super::literal;
 
 /// Like a JSON value, but numbers keep their digits and a key may occur twice.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) enum Value {
+    #[default]
     Null,
     Text(String),
     Number(String),

@@ -27,7 +27,7 @@ pub(super) fn read(bytes: &[u8], rows: &mut Rows) -> Result<()> {
     let path = rows.path.clone();
     check_unpacked_size(bytes, &path)?;
     let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|error| damaged(&path, error))?;
-    let (sheet, table) = choose_sheet(&mut workbook, rows)?;
+    let (sheet, mut table) = choose_sheet(&mut workbook, rows)?;
     if workbook.sheets_metadata().len() > 1 {
         rows.fields.note(format!("sheet {}", quoted(&sheet)));
     }

@@ -102,6 +102,14 @@ fn a_file_that_is_cut_off_is_refused() {
 }
 
 #[test]
+fn a_parquet_row_that_unpacks_too_far_is_refused() {
+    assert_refused(
+        read(fixture("repeated.parquet")),
+        &["row 2 is larger than the limit of 16 MiB"],
+    );
+}
+
+#[test]
 fn a_workbook_that_unpacks_too_far_is_refused() {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     archive
