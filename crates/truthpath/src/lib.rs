@@ -1,1 +1,50 @@
 //! Find where a language model keeps its sense of being right.
+//!
+//! A [`Study`] names models and question sets. [`run`] answers the questions, captures activations
+//! with and without attention to the question, fits a probe on every layer, and writes tables,
+//! figures and a page into a run folder. Running it again resumes.
+//!
+//! ```
+//! use truthpath::{RunOptions, Study};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let out = folder.path().join("run");
+//! # let model = concat!(env!("CARGO_MANIFEST_DIR"), "/../truthpath-model/tests/fixtures/llama");
+//! let mut study = Study::default();
+//! study.models = vec![model.into()]; // a hub id or a folder
+//! study.data = vec!["starter".into()];
+//! study.limit = Some(8);
+//! study.out = Some(out);
+//!
+//! let summary = truthpath::run(&study, &RunOptions::default(), |_event| {})?;
+//! assert_eq!(summary.results.len(), 4); // one model on the starter set's four topics
+//! assert!(summary.page.is_file());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod activations;
+mod choices;
+mod error;
+mod event;
+mod inputs;
+mod needs;
+mod resume;
+mod run;
+mod schedule;
+mod stages;
+mod store;
+mod study;
+mod summary;
+mod text;
+
+pub use activations::{ExtractJob, extract_activations};
+pub use choices::{Experiment, Position, Shard};
+pub use error::{Error, Result};
+pub use event::{Event, Unit};
+pub use inputs::read_datasets;
+pub use needs::{ModelNeeds, Needs};
+pub use run::{RunOptions, download_weights, dry_run, register, report, run, run_shard};
+pub use study::Study;
+pub use summary::{PairSummary, Summary};
+pub use truthpath_data::{Dataset, Grading, Record};
+pub use truthpath_extract::{Devices, Knockout, Precision, Site};

@@ -1,0 +1,125 @@
+//! The closed sets that a study chooses from.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::list;
+use crate::{Error, Result};
+
+/// Declares an enum whose variants have one name on the command line and in every file.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)*
+        }
+
+        impl $name {
+            /// Every choice.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $text,)* })
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                match text {
+                    $($text => Ok(Self::$variant),)*
+                    _ => Err(Error::Setting(format!("`{text}` is not one of {}", list(Self::ALL)))),
+                }
+            }
+        }
+    };
+}
+
+named! {
+    /// The token whose activations are probed.
+    Position {
+        /// The last token of the reply's key entity.
+        AnswerLast = "answer_last",
+        /// The token before the key entity.
+        BeforeAnswer = "before_answer",
+        /// The reply's last token.
+        ReplyLast = "reply_last",
+    }
+}
+
+named! {
+    /// An experiment, named like its table, or a set of them.
+    Experiment {
+        /// The experiments of the core procedure.
+        Core = "core",
+        /// Every experiment.
+        All = "all",
+        /// The model's accuracy within each pathway, by layer. Brings its control, `verdict_split`.
+        AnswerAccuracy = "answer_accuracy",
+        /// The model's accuracy by the probe's verdict, and that split's agreement with the pathways.
+        VerdictSplit = "verdict_split",
+        /// Each probe's held-out AUROC.
+        ProbeAuroc = "probe_auroc",
+    }
+}
+
+impl Experiment {
+    /// The single experiments that choosing this one runs.
+    pub(crate) fn members(self) -> &'static [Self] {
+        match self {
+            Self::Core | Self::All => &[Self::AnswerAccuracy, Self::VerdictSplit, Self::ProbeAuroc],
+            Self::AnswerAccuracy => &[Self::AnswerAccuracy, Self::VerdictSplit],
+            Self::VerdictSplit => &[Self::VerdictSplit],
+            Self::ProbeAuroc => &[Self::ProbeAuroc],
+        }
+    }
+}
+
+/// A fixed share of a study's chunks, written `I/N` with `I` counted from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    index: usize,
+    count: usize,
+}
+
+impl Shard {
+    pub(crate) const WHOLE: Self = Self { index: 0, count: 1 };
+
+    /// Whether the study's `nth` chunk, counted over models and datasets, is this shard's.
+    pub(crate) fn owns(self, nth: usize) -> bool {
+        nth % self.count == self.index
+    }
+}
+
+impl FromStr for Shard {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        text.split_once('/')
+            .and_then(|(index, count)| {
+                Some(Self {
+                    index: index.parse().ok()?,
+                    count: count.parse().ok()?,
+                })
+            })
+            .filter(|shard| shard.index < shard.count)
+            .ok_or_else(|| {
+                Error::Setting(format!(
+                    "`{text}` is not a shard; write I/N with I from 0 to N-1, such as 0/4"
+                ))
+            })
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}

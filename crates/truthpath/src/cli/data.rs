@@ -1,0 +1,65 @@
+use std::io::{self, BufWriter, Write};
+
+use serde::Serialize;
+use truthpath::{Record, Study};
+
+use crate::flags::DataFlags;
+use crate::terminal;
+
+/// Print a dataset's records as they are read, as JSON Lines
+///
+/// With --limit, they are the sample of distinct questions that a run would draw.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  truthpath data questions.xlsx --answer-separator ';'
+  truthpath data popqa --limit 5")]
+pub struct Args {
+    /// popqa, triviaqa, hotpotqa, nq, starter, a file, a folder of parts, or hf://datasets/OWNER/NAME/FILE
+    data: String,
+    #[command(flatten)]
+    flags: DataFlags,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    record: &'a Record,
+    /// Tells the starter set's topics apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dataset: Option<&'a str>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let mut study = Study::default();
+    study.data = vec![args.data];
+    args.flags.apply(&mut study);
+    let datasets = truthpath::read_datasets(&study, terminal::progress())?;
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    for dataset in &datasets {
+        for record in &dataset.records {
+            let line = Line {
+                record,
+                dataset: (datasets.len() > 1).then_some(&dataset.name),
+            };
+            writeln!(out, "{}", escape_controls(serde_json::to_string(&line)?))?;
+        }
+    }
+    Ok(out.flush()?)
+}
+
+/// JSON may leave DEL and the C1 controls raw, and some terminals obey them.
+fn escape_controls(json: String) -> String {
+    if !json.contains(char::is_control) {
+        return json;
+    }
+    let escape = |c: char| {
+        if c.is_control() {
+            format!("\\u{:04x}", u32::from(c))
+        } else {
+            c.into()
+        }
+    };
+    json.chars().map(escape).collect()
+}

@@ -1,0 +1,180 @@
+//! The flags that several commands share. Each one overrides the study file's key of the same name.
+
+use std::path::PathBuf;
+
+use truthpath::{
+    Devices, Experiment, Grading, Knockout, Position, Precision, RunOptions, Site, Study,
+};
+
+#[derive(clap::Args)]
+pub struct StudyFlags {
+    /// A study file; flags override its keys
+    #[arg(value_name = "STUDY.toml")]
+    file: Option<PathBuf>,
+    /// A built-in study: quick, llama-3.2, llama-3 or paper
+    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    preset: Option<String>,
+    /// Hub ids (owner/name, owner/name@revision) or folders
+    #[arg(long, num_args = 1..)]
+    model: Vec<String>,
+    /// popqa, triviaqa, hotpotqa, nq, starter, files, or hf://datasets/OWNER/NAME/FILE
+    #[arg(long, num_args = 1..)]
+    data: Vec<String>,
+    /// The run folder [default with --preset: runs/NAME]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// core, all, or a list of answer_accuracy, verdict_split, probe_auroc [default: core]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    experiments: Vec<Experiment>,
+
+    #[command(flatten, next_help_heading = "Questions")]
+    questions: DataFlags,
+    #[command(flatten, next_help_heading = "Method")]
+    method: MethodFlags,
+    #[command(flatten, next_help_heading = "Machine")]
+    device: DeviceFlags,
+    /// The most tokens in a batch [default: from free memory]
+    #[arg(long, value_name = "N")]
+    token_budget: Option<usize>,
+    /// Questions in a chunk, the unit of resuming and sharding [default: 256]
+    #[arg(long, value_name = "N")]
+    chunk_size: Option<usize>,
+}
+
+impl StudyFlags {
+    pub fn resolve(self) -> truthpath::Result<Study> {
+        let mut study = match (&self.file, &self.preset) {
+            (Some(file), _) => Study::read(file)?,
+            (None, Some(name)) => Study::preset(name)?,
+            (None, None) => Study::default(),
+        };
+        // Data that the user named has no stand-in.
+        if !self.data.is_empty() {
+            study.fallback.clear();
+        }
+        set_list(&mut study.models, self.model);
+        set_list(&mut study.data, self.data);
+        set_list(&mut study.experiments, self.experiments);
+        set(&mut study.out, self.out.map(Some));
+        set(&mut study.device, self.device.device);
+        set(&mut study.dtype, self.device.dtype.map(Some));
+        set(&mut study.token_budget, self.token_budget.map(Some));
+        set(&mut study.chunk_size, self.chunk_size);
+        self.questions.apply(&mut study);
+        self.method.apply(&mut study);
+        Ok(study)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct DataFlags {
+    /// A folder that holds the benchmarks [default: download them]
+    #[arg(long, value_name = "DIR", env = "TRUTHPATH_DATA_DIR")]
+    data_dir: Option<PathBuf>,
+    /// Sample this many questions from each dataset
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Seeds the sample and the folds [default: 0]
+    #[arg(long, value_name = "S")]
+    seed: Option<u64>,
+    /// The field that holds the question, as a dotted path
+    #[arg(long, value_name = "FIELD")]
+    question_field: Option<String>,
+    /// The field that holds the gold answers, as a dotted path
+    #[arg(long, value_name = "FIELD")]
+    answer_field: Option<String>,
+    /// What parts several answers in one cell
+    #[arg(long, value_name = "TEXT")]
+    answer_separator: Option<String>,
+    /// Count unreadable rows and go on
+    #[arg(long)]
+    skip_bad_rows: bool,
+}
+
+impl DataFlags {
+    pub fn apply(self, study: &mut Study) {
+        set(&mut study.data_dir, self.data_dir.map(Some));
+        set(&mut study.limit, self.limit.map(Some));
+        set(&mut study.seed, self.seed);
+        set(&mut study.question_field, self.question_field.map(Some));
+        set(&mut study.answer_field, self.answer_field.map(Some));
+        set(&mut study.answer_separator, self.answer_separator.map(Some));
+        study.skip_bad_rows |= self.skip_bad_rows;
+    }
+}
+
+#[derive(clap::Args)]
+struct MethodFlags {
+    /// short, plain, chat or a template file [default: short]
+    #[arg(long, value_name = "STYLE")]
+    prompt: Option<String>,
+    /// The most tokens in a reply [default: 16 with the short prompt, else 48]
+    #[arg(long, value_name = "N")]
+    max_new_tokens: Option<usize>,
+    /// Any of attn_out, mlp_out, resid_post; the first gives the pathways [default: mlp_out]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    sites: Vec<Site>,
+    /// Any of answer_last, before_answer, reply_last; the first gives the pathways [default: answer_last]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    positions: Vec<Position>,
+    /// Block attention after the softmax (zero) or before it (mask) [default: zero]
+    #[arg(long, value_name = "MODE")]
+    knockout: Option<Knockout>,
+    /// words, exact or substring [default: words]
+    #[arg(long, value_name = "RULE")]
+    grading: Option<Grading>,
+    /// Weigh correct and wrong answers equally in the probes
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    balanced: Option<bool>,
+    /// Folds of cross-fitting [default: 5]
+    #[arg(long, value_name = "N")]
+    folds: Option<usize>,
+}
+
+impl MethodFlags {
+    fn apply(self, study: &mut Study) {
+        set(&mut study.prompt, self.prompt);
+        set(&mut study.max_new_tokens, self.max_new_tokens.map(Some));
+        set_list(&mut study.sites, self.sites);
+        set_list(&mut study.positions, self.positions);
+        set(&mut study.knockout, self.knockout);
+        set(&mut study.grading, self.grading);
+        set(&mut study.balanced, self.balanced);
+        set(&mut study.folds, self.folds);
+    }
+}
+
+#[derive(clap::Args)]
+pub struct DeviceFlags {
+    /// auto, cpu, cuda, wgpu, or a list such as cuda:0,cuda:1 [default: auto]
+    #[arg(long)]
+    pub device: Option<Devices>,
+    /// f32 or bf16 [default: the device's]
+    #[arg(long)]
+    pub dtype: Option<Precision>,
+}
+
+#[derive(clap::Args)]
+pub struct WaitFlag {
+    /// Wait for a run folder that another process holds, instead of failing
+    #[arg(long)]
+    wait: bool,
+}
+
+impl WaitFlag {
+    pub fn options(&self) -> RunOptions {
+        let mut options = RunOptions::default();
+        options.wait = self.wait;
+        options
+    }
+}
+
+fn set<T>(setting: &mut T, flag: Option<T>) {
+    if let Some(value) = flag {
+        *setting = value;
+    }
+}
+
+fn set_list<T>(setting: &mut Vec<T>, flag: Vec<T>) {
+    set(setting, Some(flag).filter(|values| !values.is_empty()));
+}

@@ -1,0 +1,67 @@
+//! The `truthpath` command. Results go to standard output, progress and notices to standard error.
+
+mod completions;
+mod data;
+mod extract;
+mod flags;
+mod report;
+mod run;
+mod slurm;
+mod terminal;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Find where a language model keeps its sense of being right
+#[derive(Parser)]
+#[command(
+    name = "truthpath",
+    version,
+    after_help = "\
+Examples:
+  truthpath run --preset quick
+  truthpath run --model HuggingFaceTB/SmolLM2-360M --data questions.csv --out runs/mine
+  truthpath data questions.csv"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Report(report::Args),
+    Data(data::Args),
+    Extract(extract::Args),
+    Slurm(slurm::Args),
+    Completions(completions::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Data(args) => data::run(args),
+        Command::Extract(args) => extract::run(args),
+        Command::Slurm(args) => slurm::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
+    // Whoever read our output, such as `head`, has had enough.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    terminal::notice(&format!("error: {error:#}"));
+    match error.downcast_ref() {
+        Some(truthpath::Error::Setting(_)) => ExitCode::from(2),
+        _ => ExitCode::FAILURE,
+    }
+}

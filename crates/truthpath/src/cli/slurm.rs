@@ -1,0 +1,140 @@
+use std::fs;
+use std::path::{self, Path};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use truthpath_report::printable;
+
+use crate::flags::StudyFlags;
+use crate::terminal;
+
+/// Write, and optionally submit, a Slurm job array for a study and the analysis job that follows it
+///
+/// The study and three scripts go to OUT/slurm. submit.sh submits both jobs; given task numbers, as
+/// in `submit.sh 1,3`, it submits only those tasks again.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  truthpath slurm --preset llama-3.2 --shards 8 --sbatch=--time=2:00:00 --array-sbatch=--gres=gpu:1 --submit")]
+pub struct Args {
+    #[command(flatten)]
+    study: StudyFlags,
+    /// Tasks in the array
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Slurm")]
+    shards: u32,
+    /// An sbatch option for both jobs, such as --sbatch=--account=lab; may be repeated
+    #[arg(
+        long,
+        value_name = "OPTION",
+        allow_hyphen_values = true,
+        help_heading = "Slurm"
+    )]
+    sbatch: Vec<String>,
+    /// An sbatch option for the array alone, such as --array-sbatch=--gres=gpu:1
+    #[arg(
+        long,
+        value_name = "OPTION",
+        allow_hyphen_values = true,
+        help_heading = "Slurm"
+    )]
+    array_sbatch: Vec<String>,
+    /// An sbatch option for the analysis alone, which needs no GPU
+    #[arg(
+        long,
+        value_name = "OPTION",
+        allow_hyphen_values = true,
+        help_heading = "Slurm"
+    )]
+    analysis_sbatch: Vec<String>,
+    /// Download the weights now, for nodes that cannot reach the hub
+    #[arg(long, help_heading = "Slurm")]
+    download: bool,
+    /// Run submit.sh
+    #[arg(long, help_heading = "Slurm")]
+    submit: bool,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let mut study = args.study.resolve()?;
+    // Nodes that disagreed about whether the hub is there would work on different data.
+    study.fallback.clear();
+    truthpath::register(&study, terminal::progress())?;
+    if args.download {
+        truthpath::download_weights(&study, terminal::progress())?;
+    }
+
+    let folder =
+        path::absolute(study.out.as_ref().context("the study has no run folder")?)?.join("slurm");
+    let run = format!(
+        "cd {}\nexec {} run {} --wait",
+        quote_path(&std::env::current_dir()?)?,
+        quote_path(&std::env::current_exe()?)?,
+        quote_path(&folder.join("study.toml"))?,
+    );
+    let options = |own: &[String]| -> String {
+        args.sbatch
+            .iter()
+            .chain(own)
+            .map(|option| format!(" {}", quote(option)))
+            .collect()
+    };
+    let extract = format!(
+        "{HEAD}{run} --shard \"$SLURM_ARRAY_TASK_ID/{}\"\n",
+        args.shards
+    );
+    // Logs are named relative to this folder, because sbatch reads `%` and `\` in a path as patterns.
+    let submit = format!(
+        r#"{HEAD}cd {folder}
+array=$(sbatch --parsable --job-name=truthpath-extract --requeue --open-mode=append \
+  --output=extract-%A_%a.log{array_options} --array="${{1:-0-{last}}}" extract.sh)
+array=${{array%%;*}}
+analysis=$(sbatch --parsable --job-name=truthpath-analyse --requeue --open-mode=append \
+  --output=analyse-%j.log{analysis_options} --dependency="afterok:$array" --kill-on-invalid-dep=yes analyse.sh)
+echo "array job $array"
+echo "analysis job ${{analysis%%;*}}"
+"#,
+        folder = quote_path(&folder)?,
+        last = args.shards - 1,
+        array_options = options(&args.array_sbatch),
+        analysis_options = options(&args.analysis_sbatch),
+    );
+
+    fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
+    write(&folder.join("study.toml"), &study.to_toml()?)?;
+    write(&folder.join("extract.sh"), &extract)?;
+    write(&folder.join("analyse.sh"), &format!("{HEAD}{run}\n"))?;
+    let script = folder.join("submit.sh");
+    write(&script, &submit)?;
+
+    if args.submit {
+        let status = Command::new("sh")
+            .arg(&script)
+            .status()
+            .context("cannot start sh")?;
+        ensure!(
+            status.success(),
+            "{} failed; is this a machine with sbatch?",
+            script.display()
+        );
+        Ok(())
+    } else {
+        terminal::notice("Nothing is submitted yet. To submit, pass --submit or run:");
+        terminal::print(format_args!("sh {}", printable(&quote_path(&script)?)))
+    }
+}
+
+const HEAD: &str = "#!/bin/sh\n# Written by `truthpath slurm`.\nset -eu\n";
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).with_context(|| path.display().to_string())
+}
+
+fn quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+fn quote_path(path: &Path) -> Result<String> {
+    path.to_str()
+        .map(quote)
+        .with_context(|| format!("{} is not UTF-8; rename it", path.display()))
+}

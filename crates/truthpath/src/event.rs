@@ -1,0 +1,70 @@
+use std::sync::Arc;
+
+use truthpath_model::Hub;
+
+/// What a study tells its caller while it works. Events may come from any thread.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// Something that the user should know. It may quote their text, control characters included.
+    Notice(&'a str),
+    /// How far a task has come.
+    Progress {
+        /// The task's name, the same in all of its events.
+        task: &'a str,
+        /// What is counted.
+        unit: Unit,
+        /// How many are done.
+        done: u64,
+        /// How many there are, if known.
+        total: Option<u64>,
+    },
+}
+
+/// What an [`Event::Progress`] counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unit {
+    /// Bytes of a download.
+    Bytes,
+    /// Questions through the model.
+    Questions,
+    /// Layers probed.
+    Layers,
+}
+
+/// The caller's callback.
+#[derive(Clone)]
+pub(crate) struct Events(Arc<dyn Fn(Event<'_>) + Send + Sync>);
+
+impl Events {
+    pub fn new(on_event: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(on_event))
+    }
+
+    pub fn notice(&self, text: impl AsRef<str>) {
+        (self.0)(Event::Notice(text.as_ref()));
+    }
+
+    pub fn progress(&self, task: &str, unit: Unit, done: usize, total: usize) {
+        (self.0)(Event::Progress {
+            task,
+            unit,
+            done: done as u64,
+            total: Some(total as u64),
+        });
+    }
+
+    /// The hub that the environment describes, with its downloads reported here.
+    pub fn hub(&self) -> Hub {
+        let on_event = Arc::clone(&self.0);
+        Hub::from_env().with_progress(move |download| {
+            on_event(Event::Progress {
+                task: &format!("Downloading {}", download.file),
+                unit: Unit::Bytes,
+                done: download.done,
+                total: download.total,
+            });
+        })
+    }
+}

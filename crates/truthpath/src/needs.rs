@@ -1,0 +1,323 @@
+//! What a study will take, from configs alone, and whether this machine has it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use sysinfo::System;
+use truthpath_extract::Device;
+use truthpath_model::{Config, Hub};
+use truthpath_report::printable;
+
+use crate::schedule::{Job, Schedule};
+use crate::stages::bytes_per_layer;
+use crate::store::Folder;
+use crate::store::manifest::{Extraction, Manifest};
+use crate::store::rows::Capture;
+use crate::store::tensors::VALUE_BYTES;
+use crate::text::{bytes, duration};
+use crate::{Error, Result};
+
+/// A question's rows in the Parquet files and tables, without its probe scores.
+const TEXT_BYTES_PER_QUESTION: usize = 1000;
+/// The figures and the page.
+const REPORT_BYTES: u64 = 2_000_000;
+/// `for_each_layer` keeps the layers in progress within this, or works on one at a time.
+const PROBING_BUDGET: usize = 2 << 30;
+/// The share of a device's matrix-product rate that the time estimate assumes.
+const ASSUMED_EFFICIENCY: f64 = 0.5;
+
+/// What the unfinished part of a study needs, in bytes. Its `Display` is the text of `--dry-run`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Needs {
+    /// Each model that has questions left to answer.
+    pub models: Vec<ModelNeeds>,
+    /// Main memory for probing, which starts after the last model is unloaded.
+    pub probing_memory: u64,
+    /// What the run folder will grow by.
+    pub disk: u64,
+    free_memory: Option<u64>,
+    run_disk: Disk,
+    cache_disk: Disk,
+}
+
+/// What one model needs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ModelNeeds {
+    /// Its name in the tables.
+    pub name: String,
+    /// The questions that it has yet to answer.
+    pub questions: usize,
+    /// Weights that are not in the cache yet.
+    pub download: u64,
+    /// Main memory while it runs: its layers on the CPU, and the chunks on their way to disk.
+    pub main_memory: u64,
+    /// A rough time for its questions, without downloading and loading.
+    pub seconds: Option<f64>,
+    placement: Vec<String>,
+}
+
+impl Needs {
+    /// Asks the hub for the size of each model's weights, which also proves access to them.
+    pub(crate) fn new(
+        schedule: &Schedule,
+        hub: &Hub,
+        folder: &Folder,
+        analyses: bool,
+    ) -> Result<Self> {
+        let manifest = &schedule.manifest;
+        let models = schedule
+            .jobs
+            .iter()
+            .map(|job| ModelNeeds::new(job, manifest));
+        let stored = |job: &Job| {
+            (job.questions()
+                * stored_per_question(job.checkpoint.config(), &manifest.settings.extraction))
+                as u64
+        };
+        let unprobed = manifest
+            .pairs()
+            .filter(|&pair| analyses && !folder.scores(pair).exists());
+        Ok(Self {
+            models: models.collect::<Result<_>>()?,
+            probing_memory: unprobed
+                .map(|pair| probing_memory(pair.dataset.questions, pair.model.width))
+                .max()
+                .unwrap_or(0),
+            disk: schedule.jobs.iter().map(stored).sum::<u64>()
+                + if analyses && !schedule.jobs.is_empty() {
+                    REPORT_BYTES
+                } else {
+                    0
+                },
+            free_memory: free_memory(),
+            run_disk: Disk::holding(folder.root()),
+            cache_disk: Disk::holding(hub.cache_dir()),
+        })
+    }
+
+    /// Measures the devices, which takes about a second a model.
+    pub(crate) fn add_times(&mut self, schedule: &Schedule) -> Result<()> {
+        for (model, job) in self.models.iter_mut().zip(&schedule.jobs) {
+            let flops = flops(job, &schedule.manifest.settings.extraction);
+            model.seconds = Some(flops / (job.plan.matmul_rate()? * ASSUMED_EFFICIENCY));
+        }
+        Ok(())
+    }
+
+    /// The weights of all models that are not in the cache yet.
+    pub fn download(&self) -> u64 {
+        self.models.iter().map(|model| model.download).sum()
+    }
+
+    /// Refuses what this machine cannot hold, with the figures and what to change.
+    pub fn check(&self) -> Result<()> {
+        let within = |what: &str, need: u64, free: Option<u64>, remedy: &str| match free {
+            Some(free) if need > free => Err(Error::DoesNotFit(format!(
+                "{what} needs {}, and {} is free; {remedy}",
+                bytes(need),
+                bytes(free)
+            ))),
+            _ => Ok(()),
+        };
+        for model in &self.models {
+            let remedy = "lower --chunk-size or --token-budget, name fewer --sites or --positions, or choose a smaller model";
+            within(
+                &format!("in main memory, {}", model.name),
+                model.main_memory,
+                self.free_memory,
+                remedy,
+            )?;
+        }
+        within(
+            "in main memory, probing",
+            self.probing_memory,
+            self.free_memory,
+            "lower --limit or RAYON_NUM_THREADS",
+        )?;
+
+        let (run, cache) = (&self.run_disk, &self.cache_disk);
+        let what = format!("on the disk of {}, the download", cache.path.display());
+        within(
+            &what,
+            self.download(),
+            cache.free,
+            "make room, or point HF_HOME at a larger disk",
+        )?;
+        let shared = if run.is_same(cache) {
+            self.download()
+        } else {
+            0
+        };
+        let what = format!(
+            "on the disk of {}, the run{}",
+            run.path.display(),
+            if shared > 0 { " with its download" } else { "" }
+        );
+        let remedy =
+            "make room, choose another --out, lower --limit, or name fewer --sites or --positions";
+        within(&what, self.disk + shared, run.free, remedy)
+    }
+}
+
+impl ModelNeeds {
+    fn new(job: &Job, manifest: &Manifest) -> Result<Self> {
+        let (config, settings) = (job.checkpoint.config(), &manifest.settings.extraction);
+        let shares = job.plan.shares();
+        let placement = shares.iter().map(|share| {
+            format!(
+                "on {}: {}{} for layers {} to {} in {}",
+                share.device,
+                bytes(share.bytes),
+                of_free(share.free_bytes),
+                share.layers.start,
+                share.layers.end.saturating_sub(1),
+                job.plan.precision()
+            )
+        });
+        let on_cpu: u64 = shares
+            .iter()
+            .filter(|share| share.device == Device::Cpu)
+            .map(|share| share.bytes)
+            .sum();
+        // Two chunks are in memory at once, each with both passes at every position that is read.
+        let held = job.questions().min(2 * settings.chunk_size);
+        let vectors = 2 * (settings.positions.len() + 1) * settings.sites.len() * config.layers;
+        Ok(Self {
+            name: manifest.models[job.model].name.clone(),
+            questions: job.questions(),
+            download: job.checkpoint.pending_download()?,
+            main_memory: on_cpu + (held * vectors * config.width * VALUE_BYTES) as u64,
+            seconds: None,
+            placement: placement.collect(),
+        })
+    }
+}
+
+fn stored_per_question(config: &Config, settings: &Extraction) -> usize {
+    let vectors = Capture::all(&settings.positions).len() * config.width * VALUE_BYTES;
+    let scores = 2 * settings.positions.len() * size_of::<f64>();
+    settings.sites.len() * config.layers * (vectors + scores) + TEXT_BYTES_PER_QUESTION
+}
+
+fn probing_memory(questions: usize, width: usize) -> u64 {
+    // The solver works on a copy.
+    let layer = 2 * bytes_per_layer(questions, width);
+    (layer * (PROBING_BUDGET / layer.max(1)).clamp(1, rayon::current_num_threads())) as u64
+}
+
+/// Judged from the first chunk's prompts, and replies of a third of the token limit.
+fn flops(job: &Job, settings: &Extraction) -> f64 {
+    let config = job.checkpoint.config();
+    let records = job.chunks.iter().take(1).flat_map(|chunk| chunk.records);
+    let own_tokens: Vec<_> = records
+        .filter_map(|record| {
+            let prompt = job.prompter.prompt(&record.question).ok()?;
+            Some(prompt.tokens().len() - prompt.question_tokens(0..record.question.len()).start)
+        })
+        .collect();
+    let question = own_tokens.iter().sum::<usize>() as f64 / own_tokens.len().max(1) as f64;
+    let reply = settings.max_new_tokens as f64 / 3.0;
+
+    let head = (config.vocab_size * config.width) as f64;
+    let body = config.parameters() as f64 - head * if config.tied_embeddings { 1.0 } else { 2.0 };
+    // The question and the reply go through the layers twice: clean, and knocked out.
+    job.questions() as f64 * 2.0 * (body * 2.0 * (question + reply) + head * reply)
+}
+
+/// Within a container's limit, where there is one.
+fn free_memory() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let limit = system.cgroup_limits().map_or(u64::MAX, |limits| {
+        limits.total_memory.saturating_sub(limits.rss)
+    });
+    Some(system.available_memory().min(limit)).filter(|&free| free > 0)
+}
+
+/// The file system that a path, which need not exist yet, is on.
+#[derive(Clone, Debug)]
+struct Disk {
+    path: PathBuf,
+    device: Option<u64>,
+    free: Option<u64>,
+}
+
+impl Disk {
+    fn holding(path: &Path) -> Self {
+        let existing = path
+            .ancestors()
+            .find(|folder| folder.exists())
+            .unwrap_or(Path::new("."));
+        #[cfg(unix)]
+        let device = existing
+            .metadata()
+            .ok()
+            .map(|found| std::os::unix::fs::MetadataExt::dev(&found));
+        #[cfg(not(unix))]
+        let device = None;
+        // Some network file systems report no size at all.
+        let stats = fs4::statvfs(existing)
+            .ok()
+            .filter(|stats| stats.total_space() > 0);
+        Self {
+            path: path.to_owned(),
+            device,
+            free: stats.map(|stats| stats.available_space()),
+        }
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        self.device.is_some() && self.device == other.device
+    }
+}
+
+fn of_free(free: Option<u64>) -> String {
+    free.map(|free| format!(" (of {} free)", bytes(free)))
+        .unwrap_or_default()
+}
+
+impl fmt::Display for Needs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for model in &self.models {
+            writeln!(
+                f,
+                "{}: {} questions to answer",
+                printable(&model.name),
+                model.questions
+            )?;
+            writeln!(f, "  download: {}", bytes(model.download))?;
+            for share in &model.placement {
+                writeln!(f, "  memory {share}")?;
+            }
+            writeln!(
+                f,
+                "  main memory in all: {}{}",
+                bytes(model.main_memory),
+                of_free(self.free_memory)
+            )?;
+            if let Some(seconds) = model.seconds {
+                writeln!(f, "  time: roughly {}", duration(seconds))?;
+            }
+        }
+        if self.models.is_empty() {
+            writeln!(f, "No question is left to answer.")?;
+        }
+        let place = |disk: &Disk| {
+            format!(
+                "{} in {}",
+                of_free(disk.free),
+                printable(&disk.path.display().to_string())
+            )
+        };
+        writeln!(f, "Memory for probing: {}", bytes(self.probing_memory))?;
+        writeln!(
+            f,
+            "Download: {}{}",
+            bytes(self.download()),
+            place(&self.cache_disk)
+        )?;
+        write!(f, "Disk: {}{}", bytes(self.disk), place(&self.run_disk))
+    }
+}

@@ -1,0 +1,161 @@
+//! The entry points, which put the stages in order.
+
+use std::path::Path;
+
+use crate::event::Events;
+use crate::inputs::Inputs;
+use crate::resume::{merge, without_idle_entries};
+use crate::schedule::Schedule;
+use crate::store::manifest::Manifest;
+use crate::store::{Access, Folder, Lock};
+use crate::{Error, Event, Needs, Result, Shard, Study, Summary, stages};
+
+/// How a process behaves, as opposed to what it computes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Whether to wait for a folder that another process holds, instead of failing.
+    pub wait: bool,
+}
+
+/// Computes whatever the study's folder still lacks, then writes its tables, figures and page.
+///
+/// Access to every model, memory and disk are checked before any weights are downloaded.
+pub fn run(
+    study: &Study,
+    options: &RunOptions,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<Summary> {
+    let events = Events::new(on_event);
+    let (folder, _lock, manifest) = extract(study, None, options, &events)?;
+    stages::analyse(&folder, manifest, &events)
+}
+
+/// Makes one shard's chunks and analyses nothing. Any number of shards may work in a folder at once;
+/// a last [`run`] finishes the study.
+pub fn run_shard(
+    study: &Study,
+    shard: Shard,
+    options: &RunOptions,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<()> {
+    extract(study, Some(shard), options, &Events::new(on_event)).map(drop)
+}
+
+/// Writes a run folder's tables, figures and page again, without its models or question files.
+pub fn report(
+    folder: &Path,
+    options: &RunOptions,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<Summary> {
+    let events = Events::new(on_event);
+    let no_run = || Error::NotARun {
+        path: folder.to_owned(),
+        reason: "it has no manifest.json",
+    };
+    if !Folder::holds_run(folder) {
+        return Err(no_run());
+    }
+    let folder = Folder::at(folder)?;
+    let _lock = folder.lock(Access::Exclusive, options.wait, &events)?;
+    stages::analyse(&folder, folder.manifest()?.ok_or_else(no_run)?, &events)
+}
+
+/// Works out what [`run`], or a shard, would download, hold and write, and roughly how long it would
+/// take. It fetches no weights and leaves the run folder untouched.
+pub fn dry_run(
+    study: &Study,
+    shard: Option<Shard>,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<Needs> {
+    let events = Events::new(on_event);
+    let (folder, inputs) = open(study, &events)?;
+    let merged = merge(binding_manifest(&folder)?, study, &inputs)?;
+    let schedule = Schedule::new(
+        merged,
+        study,
+        &inputs,
+        &folder,
+        shard.unwrap_or(Shard::WHOLE),
+        &events,
+    )?;
+    let mut needs = Needs::new(&schedule, &inputs.hub, &folder, shard.is_none())?;
+    needs.add_times(&schedule)?;
+    Ok(needs)
+}
+
+/// Checks the study's data and its access to the models, and starts its run folder. It uses no
+/// device, so it suits a cluster's login node.
+pub fn register(study: &Study, on_event: impl Fn(Event<'_>) + Send + Sync + 'static) -> Result<()> {
+    let events = Events::new(on_event);
+    let (folder, inputs) = open(study, &events)?;
+    for model in &inputs.models {
+        model.checkpoint.pending_download()?;
+    }
+    let _lock = folder.lock(Access::Exclusive, false, &events)?;
+    folder.save_manifest(&merge(binding_manifest(&folder)?, study, &inputs)?.manifest)
+}
+
+/// Brings the weights of the study's models into the cache, for machines that cannot reach the hub.
+pub fn download_weights(
+    study: &Study,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<()> {
+    let hub = Events::new(on_event).hub();
+    for source in &study.models {
+        truthpath_model::Checkpoint::open(source, &hub)?.weights()?;
+    }
+    Ok(())
+}
+
+fn open(study: &Study, events: &Events) -> Result<(Folder, Inputs)> {
+    let folder = Folder::at(study.check()?)?;
+    let inputs = Inputs::open(study, folder.manifest()?.as_ref(), events)?;
+    Ok((folder, inputs))
+}
+
+/// The manifest as far as finished work stands behind it.
+fn binding_manifest(folder: &Folder) -> Result<Option<Manifest>> {
+    Ok(folder
+        .manifest()?
+        .and_then(|manifest| without_idle_entries(manifest, folder)))
+}
+
+fn extract(
+    study: &Study,
+    shard: Option<Shard>,
+    options: &RunOptions,
+    events: &Events,
+) -> Result<(Folder, Lock, Manifest)> {
+    let (folder, inputs) = open(study, events)?;
+    let access = if shard.is_some() {
+        Access::Shared
+    } else {
+        Access::Exclusive
+    };
+    let lock = folder.lock(access, options.wait, events)?;
+
+    let turn = folder.lock_manifest()?;
+    let stored = match access {
+        // Another shard may be in the middle of a model's first chunk.
+        Access::Shared => folder.manifest()?,
+        Access::Exclusive => binding_manifest(&folder)?,
+    };
+    let merged = merge(stored, study, &inputs)?;
+    let schedule = Schedule::new(
+        merged,
+        study,
+        &inputs,
+        &folder,
+        shard.unwrap_or(Shard::WHOLE),
+        events,
+    )?;
+    Needs::new(&schedule, &inputs.hub, &folder, shard.is_none())?.check()?;
+    folder.save_manifest(&schedule.manifest)?;
+    drop(turn);
+
+    for job in schedule.jobs {
+        stages::extract(job, &schedule.manifest, &inputs.style, &folder, events)?;
+    }
+    Ok((folder, lock, schedule.manifest))
+}

@@ -1,0 +1,356 @@
+//! One chunk through the model: prompts, stop rules, exact tokens and the knockout.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use truthpath_data::{Record, SpanSource, answer_span, question_spans};
+use truthpath_extract::{Engine, Intervention, Outcome, Reader, Reading, Request, Step};
+use truthpath_model::{Checkpoint, PromptStyle, Prompter, Text};
+
+use crate::store::manifest::Extraction;
+use crate::store::rows::{Answer, Capture, LeftOut};
+use crate::{Error, Position, Result, Site};
+
+/// How one model is asked.
+pub struct Asker<'a> {
+    pub checkpoint: &'a Checkpoint,
+    pub prompter: &'a Prompter,
+    pub style: &'a PromptStyle,
+    pub settings: &'a Extraction,
+}
+
+/// A question after the model has had it.
+pub struct Answered {
+    pub answer: Answer,
+    /// Absent until there is a reply that holds text.
+    marks: Option<Marks>,
+    /// Absent where the question is left out.
+    outcome: Option<Outcome>,
+}
+
+/// The tokens that may be read, as positions counted over prompt and reply.
+#[derive(Clone, Copy)]
+struct Marks {
+    prompt_last: usize,
+    before_answer: usize,
+    answer_last: usize,
+    reply_last: usize,
+}
+
+impl Marks {
+    fn of(self, capture: Capture) -> usize {
+        match capture {
+            Capture::Prompt => self.prompt_last,
+            Capture::Clean(position) | Capture::Knockout(position) => match position {
+                Position::AnswerLast => self.answer_last,
+                Position::BeforeAnswer => self.before_answer,
+                Position::ReplyLast => self.reply_last,
+            },
+        }
+    }
+
+    /// The distinct positions that the engine reads, in order.
+    fn readings(self, settings: &Extraction) -> Vec<usize> {
+        let mut positions: Vec<_> = Capture::all(&settings.positions)
+            .into_iter()
+            .map(|c| self.of(c))
+            .collect();
+        positions.sort_unstable();
+        positions.dedup();
+        positions
+    }
+}
+
+impl Answered {
+    /// `[layers, width]`, unless the question is left out.
+    pub fn activations(
+        &self,
+        site: Site,
+        capture: Capture,
+        settings: &Extraction,
+    ) -> Option<&[f32]> {
+        let (marks, outcome) = (self.marks?, self.outcome.as_ref()?);
+        let reading = marks
+            .readings(settings)
+            .binary_search(&marks.of(capture))
+            .ok()?;
+        match capture {
+            Capture::Knockout(_) => outcome.intervened.first()?.get(site, reading),
+            Capture::Clean(_) | Capture::Prompt => outcome.clean.get(site, reading),
+        }
+    }
+
+    fn settle(&mut self, outcome: Outcome) {
+        let answer = &mut self.answer;
+        answer.reply_tokens = outcome.reply.clone();
+        answer.truncated = outcome.truncated;
+        let scores = &outcome.scores;
+        let finite = scores
+            .iter()
+            .all(|score| score.logit.is_finite() && score.log_prob.is_finite())
+            && outcome.clean.is_finite()
+            && outcome
+                .intervened
+                .iter()
+                .all(|activations| activations.is_finite());
+        if !finite {
+            answer.left_out = Some(LeftOut::NonFinite);
+            return;
+        }
+        answer.token_logits = scores.iter().map(|score| score.logit).collect();
+        answer.token_log_probs = scores.iter().map(|score| score.log_prob).collect();
+        match self.marks {
+            Some(_) => self.outcome = Some(outcome),
+            None => answer.left_out = Some(LeftOut::EmptyReply),
+        }
+    }
+}
+
+impl Asker<'_> {
+    /// Answers the records in one call of the engine. `on_answer` is called once for each.
+    pub fn ask(
+        &self,
+        engine: &mut Engine,
+        records: &[Record],
+        on_answer: &mut dyn FnMut(),
+    ) -> Result<Vec<Answered>> {
+        let mut chunk = ChunkReader {
+            asker: self,
+            rows: Vec::new(),
+            asked: Vec::new(),
+            fault: None,
+            on_answer,
+        };
+        let mut requests = Vec::new();
+        for (row, record) in records.iter().enumerate() {
+            let mut answer = Answer::blank(record);
+            let given = match self.pose(record, &mut answer) {
+                Err(truthpath_model::Error::TooLong { .. }) => {
+                    answer.left_out = Some(LeftOut::TooLong);
+                    None
+                }
+                given => given?,
+            };
+            if answer.left_out.is_some() {
+                (chunk.on_answer)();
+            } else {
+                let prompt = answer.prompt_tokens.clone();
+                requests.push(match &given {
+                    Some(reply) => Request::given(prompt, reply.tokens.clone()),
+                    None => Request::generate(prompt, self.settings.max_new_tokens),
+                });
+                chunk.asked.push(Asked { row, record, given });
+            }
+            chunk.rows.push(Answered {
+                answer,
+                marks: None,
+                outcome: None,
+            });
+        }
+        let outcomes = engine.run(&requests, &mut chunk)?;
+        if let Some(fault) = chunk.fault {
+            return Err(fault);
+        }
+        for (asked, outcome) in chunk.asked.iter().zip(outcomes) {
+            chunk.rows[asked.row].settle(outcome);
+        }
+        Ok(chunk.rows)
+    }
+
+    /// Fills in the prompt and its keys, or why the question is left out. Returns the data's own
+    /// reply if it has one.
+    fn pose(&self, record: &Record, answer: &mut Answer) -> truthpath_model::Result<Option<Text>> {
+        let exact = question_spans(record);
+        answer.exact_question = exact
+            .spans
+            .iter()
+            .map(|span| record.question[span.clone()].to_owned())
+            .collect();
+        answer.exact_question_source = match exact.source {
+            SpanSource::Data => "data",
+            SpanSource::Rule => "rule",
+            _ => "fallback",
+        }
+        .into();
+
+        let prompt = self.prompter.prompt(&record.question)?;
+        let keys: BTreeSet<_> = exact
+            .spans
+            .into_iter()
+            .flat_map(|span| prompt.question_tokens(span))
+            .collect();
+        answer.key_positions = keys.into_iter().collect();
+        answer.prompt_tokens = prompt.tokens().to_vec();
+
+        let tokenizer = self.prompter.tokenizer();
+        let given = record
+            .reply
+            .as_ref()
+            .map(|reply| tokenizer.encode_reply(&prompt, reply))
+            .transpose()?;
+        let reply_room = given
+            .as_ref()
+            .map_or(self.settings.max_new_tokens, |reply| reply.tokens.len());
+        answer.left_out = if self.style.is_example(&record.question) {
+            Some(LeftOut::Example)
+        } else if prompt.tokens().len().saturating_add(reply_room)
+            > self.checkpoint.config().max_positions
+        {
+            Some(LeftOut::TooLong)
+        } else if answer.key_positions.is_empty() {
+            Some(LeftOut::NoKeyTokens)
+        } else {
+            None
+        };
+        Ok(given)
+    }
+}
+
+struct Asked<'a> {
+    row: usize,
+    record: &'a Record,
+    given: Option<Text>,
+}
+
+struct ChunkReader<'a> {
+    asker: &'a Asker<'a>,
+    rows: Vec<Answered>,
+    /// One for each request.
+    asked: Vec<Asked<'a>>,
+    /// The engine's callbacks cannot fail, so the first error waits here.
+    fault: Option<Error>,
+    on_answer: &'a mut dyn FnMut(),
+}
+
+impl ChunkReader<'_> {
+    fn decode(&mut self, reply: &[u32]) -> Option<Text> {
+        let decoded = self.asker.prompter.tokenizer().decode_reply(reply);
+        decoded
+            .map_err(|error| _ = self.fault.get_or_insert(error.into()))
+            .ok()
+    }
+
+    /// Notes the reply and its exact answer in the row. `None` where the reply holds no text.
+    fn mark(&mut self, request: usize, reply: &[u32]) -> Option<Marks> {
+        let (text, end) = match self.asked[request].given.take() {
+            Some(given) => (given, None),
+            None => {
+                let text = self.decode(reply)?;
+                let end =
+                    first_line_end(&text.text).filter(|_| self.asker.style.stops_at_line_end());
+                (text, end)
+            }
+        };
+        let words = text.text[..end.unwrap_or(text.text.len())].trim_end();
+        let Asked { row, record, .. } = self.asked[request];
+        let answer = &mut self.rows[row].answer;
+        answer.reply = words.trim_start().to_owned();
+
+        let (span, source) = exact_answer(record, words)?;
+        let tokens = Some(text.tokens_in(span.clone())).filter(|tokens| !tokens.is_empty())?;
+        let prompt = answer.prompt_tokens.len();
+        answer.exact_answer = Some(words[span].to_owned());
+        answer.exact_answer_source = Some(source.into());
+        answer.answer_positions = (prompt + tokens.start..prompt + tokens.end).collect();
+        Some(Marks {
+            prompt_last: prompt - 1,
+            before_answer: prompt + tokens.start - 1,
+            answer_last: prompt + tokens.end - 1,
+            reply_last: prompt + text.tokens_in(0..words.len()).end - 1,
+        })
+    }
+}
+
+impl Reader for ChunkReader<'_> {
+    fn step(&mut self, _request: usize, reply: &[u32]) -> Step {
+        if reply
+            .last()
+            .is_some_and(|token| self.asker.checkpoint.stop_tokens().contains(token))
+        {
+            return Step::StopBefore;
+        }
+        if !self.asker.style.stops_at_line_end() {
+            return Step::Continue;
+        }
+        // Offsets cost more than text, so they wait until the line has ended.
+        let so_far = self.asker.prompter.tokenizer().decode(reply);
+        if so_far.is_ok_and(|text| first_line_end(&text).is_none()) {
+            return Step::Continue;
+        }
+        let Some(text) = self.decode(reply) else {
+            return Step::StopBefore;
+        };
+        let Some(end) = first_line_end(&text.text) else {
+            return Step::Continue;
+        };
+        // One token may hold both the line's last text and its end, as ".\n" does in Llama 3.
+        let line = text.tokens_in(0..text.text[..end].trim_end().len());
+        if line.end == reply.len() {
+            Step::StopAfter
+        } else {
+            Step::StopBefore
+        }
+    }
+
+    fn reading(&mut self, request: usize, reply: &[u32]) -> Reading {
+        let Some(marks) = self.mark(request, reply) else {
+            return Reading::new(Vec::new(), Vec::new());
+        };
+        let row = &mut self.rows[self.asked[request].row];
+        row.marks = Some(marks);
+        let settings = self.asker.settings;
+        let knockout = Intervention::knockout(row.answer.key_positions.clone(), settings.knockout);
+        Reading::new(marks.readings(settings), vec![knockout])
+    }
+
+    fn finished(&mut self, _request: usize) {
+        (self.on_answer)();
+    }
+}
+
+/// Where the first line that holds text ends, if it has ended.
+fn first_line_end(text: &str) -> Option<usize> {
+    let start = text.len() - text.trim_start().len();
+    text[start..]
+        .find(['\n', '\r'])
+        .map(|length| start + length)
+}
+
+/// The bytes of the reply's key entity, and what chose them. Never looks at the gold answers.
+fn exact_answer(record: &Record, reply: &str) -> Option<(Range<usize>, &'static str)> {
+    let by_rule = |source| Some((answer_span(&record.question, reply)?, source));
+    // A mark belongs to the reply that came with it; in a generated reply it could be the gold answer.
+    if record.reply.is_none() || record.exact_answer.is_none() {
+        return by_rule("rule");
+    }
+    record
+        .marked_answer(reply)
+        .map(|span| (span, "data"))
+        .or_else(|| by_rule("fallback"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blank_lines_before_the_text_do_not_end_a_reply() {
+        assert_eq!(first_line_end("\n \n"), None);
+        assert_eq!(first_line_end("\n Paris"), None);
+        assert_eq!(first_line_end("\n Paris.\nQ:"), Some(8));
+    }
+
+    #[test]
+    fn a_marked_answer_counts_only_in_its_own_reply() {
+        let mut record = Record::new(
+            "1".to_owned(),
+            "Which city?".to_owned(),
+            vec!["Rome".to_owned()],
+        );
+        record.exact_answer = Some("Rome".into());
+        assert_eq!(exact_answer(&record, "Old Rome"), Some((0..8, "rule")));
+        record.reply = Some("Old Rome".into());
+        assert_eq!(exact_answer(&record, "Old Rome"), Some((4..8, "data")));
+        assert_eq!(exact_answer(&record, "Paris"), Some((0..5, "fallback")));
+    }
+}

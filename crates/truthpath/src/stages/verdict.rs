@@ -1,0 +1,146 @@
+//! Tables in, the run's headline figures and what its control says out.
+
+use std::path::PathBuf;
+
+use super::tables::{Counts, Tables};
+use crate::store::manifest::Manifest;
+use crate::{PairSummary, Summary};
+
+/// From this κ up, two splits count as the same split.
+const SAME: f64 = 0.8;
+/// From this κ up, they overlap well beyond chance.
+const OVERLAPPING: f64 = 0.4;
+
+pub fn summarise(tables: &Tables, manifest: &Manifest, page: PathBuf) -> Summary {
+    let shown = manifest
+        .models
+        .iter()
+        .filter(|model| tables.counts.iter().any(|row| row.model == model.name));
+    Summary {
+        page,
+        results: tables
+            .counts
+            .iter()
+            .map(|counts| headline(counts, tables, manifest))
+            .collect(),
+        control: shown
+            .map(|model| control(&model.name, &kappas(&model.name, tables)))
+            .collect(),
+        fallback: manifest.fallback.clone(),
+    }
+}
+
+fn headline(counts: &Counts, tables: &Tables, manifest: &Manifest) -> PairSummary {
+    let reporting = &manifest.settings.reporting;
+    let ours = |model: &str, dataset: &str| model == counts.model && dataset == counts.dataset;
+    let mut probes = tables.probe_auroc.iter().filter(|probe| {
+        ours(&probe.model, &probe.dataset)
+            && (probe.site, probe.position) == (reporting.site, reporting.position)
+    });
+    let best = probes
+        .clone()
+        .filter_map(|probe| Some((probe.layer, probe.auroc?)))
+        .max_by(|a, b| a.1.total_cmp(&b.1));
+    let (layer, auroc) = best.unzip();
+    let at = tables
+        .answer_accuracy
+        .iter()
+        .position(|row| ours(&row.model, &row.dataset) && Some(row.layer) == layer);
+    PairSummary {
+        model: counts.model.clone(),
+        dataset: counts.dataset.clone(),
+        questions: counts.questions,
+        probed: counts.probed,
+        accuracy: counts.accuracy,
+        layer,
+        auroc,
+        q_accuracy: at.and_then(|q| tables.answer_accuracy[q].accuracy),
+        a_accuracy: at.and_then(|q| tables.answer_accuracy[q + 1].accuracy),
+        kappa: at.and_then(|row| tables.verdict_split[row].kappa),
+        reason: probes
+            .find_map(|probe| probe.reason.clone())
+            .filter(|_| best.is_none()),
+    }
+}
+
+/// κ and mirror κ at each layer and dataset where the figure draws both pathways.
+fn kappas(model: &str, tables: &Tables) -> Vec<(f64, f64)> {
+    let layers = tables
+        .answer_accuracy
+        .chunks_exact(2)
+        .zip(tables.verdict_split.chunks_exact(2));
+    layers
+        .filter(|(pathways, _)| {
+            pathways
+                .iter()
+                .all(|row| row.model == model && row.accuracy.is_some())
+        })
+        .filter_map(|(_, verdicts)| verdicts[0].kappa.zip(verdicts[0].mirror_kappa))
+        .collect()
+}
+
+/// What the verdict-split control says about one model's curves.
+fn control(model: &str, kappas: &[(f64, f64)]) -> String {
+    if kappas.is_empty() {
+        return format!(
+            "{model}: no layer has enough questions in both pathways to compare them with the probe's \
+             verdict. Use more questions, or ones that the model gets right more often."
+        );
+    }
+    let plain = median(kappas.iter().map(|pair| pair.0));
+    let either = median(kappas.iter().map(|pair| pair.0.max(pair.1)));
+    let mirrored = match kappas.iter().filter(|pair| pair.1 > pair.0).count() {
+        0 => String::new(),
+        count => format!(
+            " At {count} of them it agrees more with \"the probe said wrong\"; taking the closer verdict \
+             at each, the median is {either:.2}."
+        ),
+    };
+    let meaning = if either >= SAME {
+        "So the pathway split is nearly the probe's own verdict, and the gap between the curves is no \
+         evidence of two pathways in this run."
+    } else if either >= OVERLAPPING {
+        "So the pathway split is in good part the probe's own verdict, and the gap between the curves \
+         cannot be put down to two pathways alone."
+    } else {
+        "So the probe's own verdict does not account for the pathway split in this run. That rules out \
+         one artefact; it does not prove two pathways."
+    };
+    format!(
+        "{model}: over the {} points (layer and dataset) where both pathways are drawn, \"Q-Anchored\" \
+         agrees with \"the probe said correct\" at a median κ of {plain:.2}.{mirrored} {meaning}",
+        kappas.len()
+    )
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::control;
+
+    #[test]
+    fn the_sentence_follows_the_median_kappa() {
+        let same = control("m", &[(1.0, -0.2), (0.9, -0.2), (0.1, 0.0)]);
+        assert!(
+            same.contains("median κ of 0.90") && same.contains("no evidence"),
+            "{same}"
+        );
+        assert!(control("m", &[(0.4, -0.2), (0.6, -0.2)]).contains("in good part"));
+        assert!(control("m", &[(0.1, -0.1)]).contains("does not account"));
+        assert!(control("m", &[]).contains("no layer has enough"));
+    }
+
+    #[test]
+    fn a_mirrored_verdict_is_not_taken_for_a_pathway() {
+        let mirrored = control("m", &[(-0.2, 1.0)]);
+        assert!(
+            mirrored.contains("said wrong") && mirrored.contains("no evidence"),
+            "{mirrored}"
+        );
+    }
+}

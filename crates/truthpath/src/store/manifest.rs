@@ -1,0 +1,198 @@
+//! `manifest.json`: what a run folder's files were made from.
+
+use std::ops::Range;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use truthpath_data::Grading;
+use truthpath_extract::{Knockout, Precision, Site};
+
+use crate::text::hex;
+use crate::{Error, Experiment, Position, Result};
+
+pub const FORMAT_VERSION: u64 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format_version: u64,
+    pub truthpath_version: String,
+    pub seed: u64,
+    pub settings: Settings,
+    pub models: Vec<ModelEntry>,
+    pub datasets: Vec<DatasetEntry>,
+    /// Why the last command used its stand-in data, if it did.
+    pub fallback: Option<String>,
+    /// Wall time of answering, capture and knockout, summed over the chunks.
+    pub extract_seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    pub extraction: Extraction,
+    pub probing: Probing,
+    pub reporting: Reporting,
+}
+
+/// What the chunks depend on. A folder keeps these for good.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Extraction {
+    /// The style's name, or a template's whole text.
+    pub prompt: String,
+    pub max_new_tokens: usize,
+    pub sites: Vec<Site>,
+    pub positions: Vec<Position>,
+    pub knockout: Knockout,
+    pub chunk_size: usize,
+}
+
+/// What only the probe scores depend on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probing {
+    pub grading: Grading,
+    pub balanced: bool,
+    pub folds: usize,
+}
+
+/// What only the tables depend on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reporting {
+    pub experiments: Vec<Experiment>,
+    /// With `position`, the probes that define the pathways.
+    pub site: Site,
+    pub position: Position,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelEntry {
+    pub name: String,
+    pub source: String,
+    pub revision: String,
+    pub layers: usize,
+    pub width: usize,
+    /// Chosen with `token_budget` by the first process that runs the model, and then kept.
+    pub dtype: Option<Precision>,
+    pub token_budget: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DatasetEntry {
+    pub name: String,
+    /// Its name in figures.
+    pub title: String,
+    pub source: String,
+    /// Of the sampled records.
+    pub sha256: String,
+    pub questions: usize,
+    pub duplicates: usize,
+    pub bad_rows: usize,
+    pub selection: Selection,
+    /// Whether it came from the study's `fallback`.
+    pub stand_in: bool,
+}
+
+/// The settings that decide which records a source gives.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Selection {
+    pub limit: Option<usize>,
+    pub question_field: Option<String>,
+    pub answer_field: Option<String>,
+    pub answer_separator: Option<String>,
+}
+
+impl Manifest {
+    pub fn parse(json: &[u8], path: &Path) -> Result<Self> {
+        let unreadable = |reason: &dyn std::fmt::Display| {
+            let advice = "restore it, or choose another --out";
+            Error::content(
+                path,
+                format!("not a truthpath manifest ({reason}); {advice}"),
+            )
+        };
+        let value: Value = serde_json::from_slice(json).map_err(|error| unreadable(&error))?;
+        match value["format_version"].as_u64() {
+            Some(FORMAT_VERSION) => {}
+            Some(found) if found > FORMAT_VERSION => {
+                return Err(Error::NewerFormat {
+                    path: path.to_owned(),
+                    found,
+                    supported: FORMAT_VERSION,
+                });
+            }
+            _ => return Err(unreadable(&"it has no valid `format_version`")),
+        }
+        let manifest: Self = serde_json::from_value(value).map_err(|error| unreadable(&error))?;
+        if manifest.settings.extraction.chunk_size == 0 {
+            return Err(unreadable(&"`chunk_size` is 0"));
+        }
+        Ok(manifest)
+    }
+
+    pub fn pair(&self, model: usize, dataset: usize) -> Pair<'_> {
+        Pair {
+            manifest: self,
+            model: &self.models[model],
+            dataset: &self.datasets[dataset],
+        }
+    }
+
+    /// Every model on every dataset.
+    pub fn pairs(&self) -> impl Iterator<Item = Pair<'_>> {
+        (0..self.models.len())
+            .flat_map(move |model| (0..self.datasets.len()).map(move |data| self.pair(model, data)))
+    }
+
+    /// Stand-in data and the data it stood in for never share a report.
+    pub fn shows(&self, dataset: &DatasetEntry) -> bool {
+        dataset.stand_in == self.fallback.is_some()
+    }
+}
+
+/// One model on one dataset.
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    pub manifest: &'a Manifest,
+    pub model: &'a ModelEntry,
+    pub dataset: &'a DatasetEntry,
+}
+
+impl<'a> Pair<'a> {
+    pub fn extraction(self) -> &'a Extraction {
+        &self.manifest.settings.extraction
+    }
+
+    pub fn label(self) -> String {
+        format!("{} on {}", self.model.name, self.dataset.title)
+    }
+
+    pub fn chunks(self) -> usize {
+        self.dataset
+            .questions
+            .div_ceil(self.extraction().chunk_size)
+    }
+
+    /// The questions of a chunk.
+    pub fn rows(self, chunk: usize) -> Range<usize> {
+        let size = self.extraction().chunk_size;
+        chunk * size..self.dataset.questions.min((chunk + 1) * size)
+    }
+
+    pub fn chunk_key(self, chunk: usize) -> String {
+        self.key(json!(chunk))
+    }
+
+    pub fn scores_key(self) -> String {
+        self.key(json!([self.manifest.seed, self.manifest.settings.probing]))
+    }
+
+    fn key(self, own: Value) -> String {
+        let inputs = json!([
+            self.model.revision,
+            self.dataset.sha256,
+            self.extraction(),
+            own
+        ]);
+        hex(&Sha256::digest(inputs.to_string()))
+    }
+}

@@ -1,0 +1,220 @@
+//! The run folder: where things are, who may write them, and their formats.
+
+pub mod atomic;
+pub mod manifest;
+pub mod rows;
+pub mod sealed;
+pub mod table;
+pub mod tensors;
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use crate::error::At;
+use crate::event::Events;
+use crate::{Error, Result};
+use manifest::{Manifest, Pair};
+use sealed::Sealed;
+
+const MANIFEST: &str = "manifest.json";
+const RUN_LOCK: &str = ".lock";
+const MANIFEST_LOCK: &str = ".manifest.lock";
+
+/// How a process shares a run folder.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// Adds chunks beside other shards.
+    Shared,
+    /// May rewrite anything.
+    Exclusive,
+}
+
+/// An operating-system lock. It ends with this value or with the process, however that dies.
+#[must_use]
+pub struct Lock {
+    _file: File,
+}
+
+impl Lock {
+    fn open(path: &Path) -> Result<File> {
+        // NFS grants a shared lock only to a reader and an exclusive one only to a writer.
+        File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
+            .at(path)
+    }
+
+    fn wait_for(path: &Path) -> Result<Self> {
+        let file = Self::open(path)?;
+        file.lock().at(path)?;
+        Ok(Self { _file: file })
+    }
+}
+
+/// A folder that holds a run, is empty, or does not exist yet.
+pub struct Folder {
+    root: PathBuf,
+}
+
+impl Folder {
+    /// Refuses a path that holds anything else. Writes nothing.
+    pub fn at(root: &Path) -> Result<Self> {
+        let folder = Self {
+            root: root.to_owned(),
+        };
+        let not_a_run = |reason| Error::NotARun {
+            path: root.to_owned(),
+            reason,
+        };
+        if root.is_file() {
+            return Err(not_a_run("it is a file; choose a new or empty folder"));
+        }
+        let entries = match fs::read_dir(root) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(folder),
+            entries => entries.at(root)?,
+        };
+        let partial = atomic::sibling(Path::new(MANIFEST), atomic::PARTIAL);
+        let blank = [
+            RUN_LOCK.as_ref(),
+            MANIFEST_LOCK.as_ref(),
+            "lost+found".as_ref(),
+            partial.as_os_str(),
+        ];
+        let used = entries
+            .flatten()
+            .any(|entry| !blank.contains(&entry.file_name().as_os_str()));
+        // Read after listing: a shard that starts meanwhile writes its manifest before all else.
+        if folder.manifest()?.is_none() && used {
+            return Err(not_a_run(
+                "it holds other files; choose a new or empty folder",
+            ));
+        }
+        Ok(folder)
+    }
+
+    pub fn holds_run(root: &Path) -> bool {
+        root.join(MANIFEST).is_file()
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Creates the folder if need be and claims it.
+    pub fn lock(&self, access: Access, wait: bool, events: &Events) -> Result<Lock> {
+        // A process that was just killed may take a moment to let go.
+        const TRIES: u64 = 20;
+        atomic::create_folder(&self.root)?;
+        let path = self.root.join(RUN_LOCK);
+        let file = Lock::open(&path)?;
+        let mut tries = 0;
+        loop {
+            let attempt = match access {
+                Access::Shared => file.try_lock_shared(),
+                Access::Exclusive => file.try_lock(),
+            };
+            match attempt {
+                Ok(()) => return Ok(Lock { _file: file }),
+                Err(TryLockError::Error(cause)) => {
+                    let reason =
+                        format!("cannot be locked ({cause}); choose a file system with file locks");
+                    return Err(Error::content(&path, reason));
+                }
+                Err(TryLockError::WouldBlock) => tries += 1,
+            }
+            if tries == TRIES {
+                if !wait {
+                    return Err(Error::InUse(self.root.clone()));
+                }
+                events.notice(format!(
+                    "Waiting for another process to leave {}",
+                    self.root.display()
+                ));
+            }
+            thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    /// Makes shards read and rewrite the manifest one after another.
+    pub fn lock_manifest(&self) -> Result<Lock> {
+        Lock::wait_for(&self.root.join(MANIFEST_LOCK))
+    }
+
+    pub fn manifest(&self) -> Result<Option<Manifest>> {
+        let path = self.root.join(MANIFEST);
+        match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            json => Manifest::parse(&json.at(&path)?, &path).map(Some),
+        }
+    }
+
+    pub fn save_manifest(&self, manifest: &Manifest) -> Result<()> {
+        atomic::write_json(&self.root.join(MANIFEST), manifest)
+    }
+
+    /// The answers and activations of one chunk of questions.
+    pub fn chunk(&self, pair: Pair, index: usize) -> Sealed {
+        Sealed::new(
+            self.of_pair("chunks", pair).join(format!("{index:05}")),
+            pair.chunk_key(index),
+        )
+    }
+
+    pub fn chunks(&self, pair: Pair) -> Vec<Sealed> {
+        (0..pair.chunks())
+            .map(|index| self.chunk(pair, index))
+            .collect()
+    }
+
+    /// The grades and probe scores of one model on one dataset.
+    pub fn scores(&self, pair: Pair) -> Sealed {
+        Sealed::new(self.of_pair("scores", pair), pair.scores_key())
+    }
+
+    /// Whether anything was ever finished for this pair.
+    pub fn has_work(&self, pair: Pair) -> bool {
+        self.scores(pair).exists() || self.chunks(pair).iter().any(Sealed::exists)
+    }
+
+    fn of_pair(&self, stage: &str, pair: Pair) -> PathBuf {
+        self.root
+            .join(stage)
+            .join(folder_name(&pair.model.name))
+            .join(folder_name(&pair.dataset.name))
+    }
+}
+
+/// A name as one harmless path component.
+pub fn folder_name(name: &str) -> String {
+    let safe = |c: char| {
+        if c.is_alphanumeric() || "-._".contains(c) {
+            c
+        } else {
+            '_'
+        }
+    };
+    let name: String = name.chars().map(safe).collect();
+    if name.is_empty() || name.starts_with('.') {
+        format!("_{name}")
+    } else {
+        name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::folder_name;
+
+    #[test]
+    fn names_cannot_leave_their_folder() {
+        assert_eq!(folder_name("Llama-3.2-1B"), "Llama-3.2-1B");
+        assert_eq!(folder_name("../a b"), "_.._a_b");
+        assert_eq!(folder_name(""), "_");
+    }
+}

@@ -1,0 +1,179 @@
+//! The files that stages hand to one another, and their columns.
+
+use serde::{Deserialize, Serialize};
+use truthpath_data::Record;
+use truthpath_extract::Site;
+
+use super::table::{Cell, Kind, row};
+use crate::Position;
+
+pub const ANSWERS: &str = "answers.parquet";
+pub const ACTIVATIONS: &str = "activations.safetensors";
+pub const QUESTIONS: &str = "questions.parquet";
+pub const PROBES: &str = "probes.parquet";
+pub const SCORES: &str = "scores.parquet";
+
+/// A tensor of [`ACTIVATIONS`], of shape `[layers, rows, width]`.
+#[derive(Clone, Copy)]
+pub enum Capture {
+    Clean(Position),
+    Knockout(Position),
+    /// The clean pass at the prompt's last token, before any of the reply.
+    Prompt,
+}
+
+impl Capture {
+    /// What is stored for each site.
+    pub fn all(positions: &[Position]) -> Vec<Self> {
+        let both = positions
+            .iter()
+            .flat_map(|&at| [Self::Clean(at), Self::Knockout(at)]);
+        both.chain([Self::Prompt]).collect()
+    }
+
+    pub fn tensor(self, site: Site) -> String {
+        match self {
+            Self::Clean(position) => format!("clean.{site}.{position}"),
+            Self::Knockout(position) => format!("knockout.{site}.{position}"),
+            Self::Prompt => format!("clean.{site}.prompt_last"),
+        }
+    }
+}
+
+/// Why a question takes no part in probes and groups.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LeftOut {
+    /// It is one of the prompt's examples.
+    Example,
+    /// With its reply it would not fit the model's context.
+    TooLong,
+    /// It has no token to knock out.
+    NoKeyTokens,
+    EmptyReply,
+    NonFinite,
+}
+
+impl Cell for LeftOut {
+    const KIND: Kind = Kind::Text;
+}
+
+impl Cell for Site {
+    const KIND: Kind = Kind::Text;
+}
+
+impl Cell for Position {
+    const KIND: Kind = Kind::Text;
+}
+
+row! {
+    /// A row of [`ANSWERS`]: a question and what the model did with it. Nothing here is graded.
+    #[derive(Default)]
+    Answer {
+        id: String,
+        question: String,
+        answers: Vec<String>,
+        subject: Option<String>,
+        property: Option<String>,
+        popularity: Option<f64>,
+        /// The data's own label for the data's own reply.
+        given_correct: Option<bool>,
+        left_out: Option<LeftOut>,
+        prompt_tokens: Vec<u32>,
+        /// The text of the question's exact tokens.
+        exact_question: Vec<String>,
+        exact_question_source: String,
+        /// Their positions in the prompt.
+        key_positions: Vec<usize>,
+        reply: String,
+        reply_tokens: Vec<u32>,
+        /// Whether the reply ran into the token limit.
+        truncated: bool,
+        token_logits: Vec<f32>,
+        token_log_probs: Vec<f32>,
+        exact_answer: Option<String>,
+        exact_answer_source: Option<String>,
+        /// The exact answer's positions, counted over prompt and reply.
+        answer_positions: Vec<usize>,
+    }
+}
+
+impl Answer {
+    /// The record before the model has seen it.
+    pub fn blank(record: &Record) -> Self {
+        Self {
+            id: record.id.clone(),
+            question: record.question.clone(),
+            answers: record.answers.clone(),
+            subject: record.subject.clone(),
+            property: record.property.clone(),
+            popularity: record.popularity,
+            // A label says nothing about a reply that it was not given with.
+            given_correct: record.reply.as_ref().and(record.correct),
+            ..Self::default()
+        }
+    }
+
+    /// The record as far as grading and folds need it.
+    pub fn record(&self) -> Record {
+        let mut record = Record::new(self.id.clone(), self.question.clone(), self.answers.clone());
+        record.subject = self.subject.clone();
+        record.reply = Some(self.reply.clone());
+        record.correct = self.given_correct;
+        record
+    }
+}
+
+row! {
+    /// A row of [`QUESTIONS`]: a graded reply.
+    Question {
+        model: String,
+        dataset: String,
+        /// Its place in the dataset's sample, and so in the chunks.
+        row: usize,
+        id: String,
+        question: String,
+        answers: Vec<String>,
+        subject: Option<String>,
+        property: Option<String>,
+        popularity: Option<f64>,
+        reply: String,
+        exact_question: Vec<String>,
+        exact_answer: Option<String>,
+        /// Null where the question was left out.
+        correct: Option<bool>,
+        grade_reason: Option<String>,
+        truncated: bool,
+        left_out: Option<LeftOut>,
+        fold: Option<usize>,
+    }
+}
+
+row! {
+    /// A row of [`PROBES`], and of the `probe_auroc` table: one layer's cross-fitted probe.
+    LayerProbe {
+        model: String,
+        dataset: String,
+        site: Site,
+        position: Position,
+        layer: usize,
+        n: usize,
+        auroc: Option<f64>,
+        /// Stands in place of the number.
+        reason: Option<String>,
+    }
+}
+
+row! {
+    /// A row of [`SCORES`]: a question's held-out probability of being correct, by layer.
+    Score {
+        row: usize,
+        id: String,
+        site: Site,
+        position: Position,
+        correct: bool,
+        /// Null at a layer without a probe.
+        p_clean: Vec<Option<f64>>,
+        p_knockout: Vec<Option<f64>>,
+    }
+}

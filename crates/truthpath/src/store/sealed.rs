@@ -1,0 +1,194 @@
+//! A stage's output: a folder that appears whole, with checksums and the key of its inputs.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Lock, atomic};
+use crate::Result;
+use crate::error::At;
+use crate::text::hex;
+
+const SEAL: &str = "seal.json";
+
+#[derive(Serialize, Deserialize)]
+struct Seal {
+    key: String,
+    seconds: f64,
+    /// The SHA-256 of each file.
+    files: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    Sound,
+    Missing,
+    /// Made from other inputs.
+    Stale,
+    /// With what is wrong.
+    Damaged(String),
+}
+
+pub struct Sealed {
+    path: PathBuf,
+    key: String,
+}
+
+impl Sealed {
+    pub fn new(path: PathBuf, key: String) -> Self {
+        Self { path, key }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn exists(&self) -> bool {
+        self.path.exists()
+    }
+
+    /// Reads every byte.
+    pub fn state(&self) -> State {
+        if !self.exists() {
+            return State::Missing;
+        }
+        let (seal, found) = match self
+            .seal()
+            .and_then(|seal| Ok((seal, checksums(&self.path)?)))
+        {
+            Ok(both) => both,
+            Err(error) => return State::Damaged(format!("it cannot be read: {error}")),
+        };
+        if seal.key != self.key {
+            return State::Stale;
+        }
+        match seal
+            .files
+            .iter()
+            .find(|(name, sum)| found.get(*name) != Some(sum))
+        {
+            Some((name, _)) => State::Damaged(format!("{name} does not match its checksum")),
+            None => State::Sound,
+        }
+    }
+
+    /// How long its content took to compute.
+    pub fn seconds(&self) -> Option<f64> {
+        self.seal().ok().map(|seal| seal.seconds)
+    }
+
+    /// Waits until no other process is making this folder.
+    pub fn claim(&self) -> Result<Lock> {
+        let path = atomic::sibling(&self.path, "lock");
+        if let Some(parent) = path.parent() {
+            atomic::create_folder(parent)?;
+        }
+        Lock::wait_for(&path)
+    }
+
+    /// Replaces the folder with the files that `fill` writes. Needs the claim, or the whole run.
+    pub fn write(&self, seconds: f64, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let partial = atomic::sibling(&self.path, atomic::PARTIAL);
+        remove(&partial)?;
+        let result = fill(&partial).and_then(|()| {
+            let files = checksums(&partial).at(&partial)?;
+            atomic::write_json(
+                &partial.join(SEAL),
+                &Seal {
+                    key: self.key.clone(),
+                    seconds,
+                    files,
+                },
+            )?;
+            remove(&self.path)?;
+            atomic::rename(&partial, &self.path)
+        });
+        if result.is_err() {
+            // Gives a full disk its room back; the first error is the one to report.
+            let _ = remove(&partial);
+        }
+        result
+    }
+
+    fn seal(&self) -> io::Result<Seal> {
+        Ok(serde_json::from_slice(&fs::read(self.path.join(SEAL))?)?)
+    }
+}
+
+fn checksums(folder: &Path) -> io::Result<BTreeMap<String, String>> {
+    let mut sums = BTreeMap::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.path().is_file() {
+            sums.insert(
+                entry.file_name().to_string_lossy().into_owned(),
+                checksum(&entry.path())?,
+            );
+        }
+    }
+    Ok(sums)
+}
+
+fn checksum(path: &Path) -> io::Result<String> {
+    let mut reader = BufReader::with_capacity(1 << 18, File::open(path)?);
+    let mut hash = Sha256::new();
+    loop {
+        let block = reader.fill_buf()?;
+        if block.is_empty() {
+            return Ok(hex(&hash.finalize()));
+        }
+        hash.update(block);
+        let length = block.len();
+        reader.consume(length);
+    }
+}
+
+fn remove(folder: &Path) -> Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result.at(folder),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Error;
+
+    #[test]
+    fn a_failed_write_leaves_the_old_folder_and_nothing_else() {
+        let root = tempfile::tempdir().unwrap();
+        let sealed = Sealed::new(root.path().join("0"), "key".into());
+        assert_eq!(sealed.state(), State::Missing);
+        sealed
+            .write(1.0, |folder| atomic::write(&folder.join("a"), "old"))
+            .unwrap();
+        let failed = sealed.write(1.0, |folder| {
+            atomic::write(&folder.join("a"), "new")?;
+            Err(Error::Setting("stop".into()))
+        });
+        assert!(failed.is_err());
+        assert_eq!(sealed.state(), State::Sound);
+        assert_eq!(fs::read(sealed.path().join("a")).unwrap(), b"old");
+        assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn other_inputs_and_lost_files_are_noticed() {
+        let root = tempfile::tempdir().unwrap();
+        let sealed = Sealed::new(root.path().join("0"), "key".into());
+        sealed
+            .write(1.0, |folder| atomic::write(&folder.join("a"), "text"))
+            .unwrap();
+        assert_eq!(
+            Sealed::new(sealed.path().into(), "other".into()).state(),
+            State::Stale
+        );
+        fs::remove_file(sealed.path().join("a")).unwrap();
+        assert!(matches!(sealed.state(), State::Damaged(_)));
+    }
+}

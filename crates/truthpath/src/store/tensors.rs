@@ -1,0 +1,90 @@
+//! Safetensors files of f32, written and read in pieces so that none is ever whole in memory.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
+
+use crate::error::At;
+use crate::{Error, Result};
+
+const _: () = assert!(
+    cfg!(target_endian = "little"),
+    "safetensors files are little endian"
+);
+
+pub const VALUE_BYTES: usize = size_of::<f32>();
+
+/// Starts a file of equally shaped tensors, whose values must follow in the order of `names`.
+pub fn write_header(out: &mut impl Write, names: &[String], shape: [usize; 3]) -> io::Result<()> {
+    let bytes = shape.iter().product::<usize>() * VALUE_BYTES;
+    let tensors = names.iter().enumerate().map(|(index, name)| {
+        let data_offsets = (index * bytes, (index + 1) * bytes);
+        (
+            name.clone(),
+            TensorInfo {
+                dtype: Dtype::F32,
+                shape: shape.to_vec(),
+                data_offsets,
+            },
+        )
+    });
+    let mut header =
+        serde_json::to_vec(&Metadata::new(None, tensors.collect()).map_err(io::Error::other)?)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    out.write_all(&(header.len() as u64).to_le_bytes())?;
+    out.write_all(&header)
+}
+
+pub fn write_values(out: &mut impl Write, values: &[f32]) -> io::Result<()> {
+    out.write_all(bytemuck::cast_slice(values))
+}
+
+/// A file of `[layers, rows, width]` tensors whose checksum has been verified.
+pub struct LayerFile {
+    path: PathBuf,
+    metadata: Metadata,
+    data_start: u64,
+}
+
+impl LayerFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut file = File::open(path).at(path)?;
+        let mut length = [0; 8];
+        file.read_exact(&mut length).at(path)?;
+        let length = u64::from_le_bytes(length);
+        let mut header = Vec::new();
+        file.take(length).read_to_end(&mut header).at(path)?;
+        let metadata =
+            serde_json::from_slice(&header).map_err(|error| Error::content(path, error))?;
+        Ok(Self {
+            path: path.to_owned(),
+            metadata,
+            data_start: 8 + header.len() as u64,
+        })
+    }
+
+    /// One layer of a tensor whose shape must be `shape`, as `[rows, width]`.
+    pub fn layer(&self, name: &str, shape: [usize; 3], layer: usize) -> Result<Vec<f32>> {
+        let info = self
+            .metadata
+            .info(name)
+            .filter(|info| info.shape == shape)
+            .ok_or_else(|| {
+                Error::content(
+                    &self.path,
+                    format!("it has no tensor `{name}` of shape {shape:?}"),
+                )
+            })?;
+        let mut values = vec![0.0; shape[1] * shape[2]];
+        let offset = info.data_offsets.0 + layer * values.len() * VALUE_BYTES;
+        let mut file = File::open(&self.path).at(&self.path)?;
+        file.seek(SeekFrom::Start(self.data_start + offset as u64))
+            .at(&self.path)?;
+        file.read_exact(bytemuck::cast_slice_mut(&mut values))
+            .at(&self.path)?;
+        Ok(values)
+    }
+}
