@@ -20,7 +20,9 @@ PAIRS = [
 
 
 def write_parquet(name: str, rows: list[dict[str, Any]], **options: Any) -> None:
-    pq.write_table(pa.Table.from_pylist(rows), OUT / name, store_schema=False, **options)
+    pq.write_table(
+        pa.Table.from_pylist(rows), OUT / name, store_schema=False, **options
+    )
 
 
 def write_workbook(name: str, sheets: dict[str, list[list[Any]]]) -> None:
@@ -43,13 +45,20 @@ def main() -> None:
     lists = [{"question": q, "answer": a} for q, a in PAIRS]
     write_parquet("lists.parquet", lists, compression="zstd", row_group_size=2)
     nested = [
-        {"question": q, "pages": {"title": ["x"]}, "answer": {"aliases": a, "value": a[0]}}
+        {
+            "question": q,
+            "pages": {"title": ["x"]},
+            "answer": {"aliases": a, "value": a[0]},
+        }
         for q, a in PAIRS
     ]
     write_parquet("nested.parquet", nested, compression="gzip")
     chats = [
         {
-            "prompt": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": q}],
+            "prompt": [
+                {"role": "system", "content": "Be brief."},
+                {"role": "user", "content": q},
+            ],
             "reward_model": {"ground_truth": a, "style": "rule"},
         }
         for q, a in PAIRS
@@ -57,14 +66,23 @@ def main() -> None:
     write_parquet("chat.parquet", chats)
     unused = [{**row, "context": "UNUSED COLUMN"} for row in lists]
     write_parquet("unused.parquet", unused, compression="none", write_statistics=False)
-    typed = {"question": "When?", "year": 1949.0, "day": datetime.date(1969, 7, 20), "count": 8}
+    typed = {
+        "question": "When?",
+        "year": 1949.0,
+        "day": datetime.date(1969, 7, 20),
+        "count": 8,
+    }
     write_parquet("typed.parquet", [typed])
     repeated = [lists[0], {"question": "Which?", "answer": ["x" * 10_000] * 2_000}]
-    write_parquet("repeated.parquet", repeated, compression="zstd", write_statistics=False)
+    write_parquet(
+        "repeated.parquet", repeated, compression="zstd", write_statistics=False
+    )
 
     table: list[list[Any]] = [[None, n, q, str(a)] for n, (q, a) in enumerate(PAIRS)]
     header: list[list[Any]] = [["Pub quiz"], [], [None, None, " Question ", "ANSWERS"]]
-    write_workbook("titled.xlsx", {"Notes": [["Questions"], ["See next"]], "Quiz": header + table})
+    write_workbook(
+        "titled.xlsx", {"Notes": [["Questions"], ["See next"]], "Quiz": header + table}
+    )
     cells = [
         1949,
         "007",
@@ -76,7 +94,10 @@ def main() -> None:
         "N/A",
         None,
     ]
-    rows: list[list[Any]] = [["question", "answer"], *(["What is it?", cell] for cell in cells)]
+    rows: list[list[Any]] = [
+        ["question", "answer"],
+        *(["What is it?", cell] for cell in cells),
+    ]
     write_workbook("typed.xlsx", {"Sheet": rows})
     splits: dict[str, list[list[Any]]] = {
         name: [["question", "answer"], [q, a[0]]]

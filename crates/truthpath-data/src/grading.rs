@@ -284,9 +284,27 @@ impl<'a> Reply<'a> {
                 .is_some_and(|before| before.iter().all(Word::is_article))
     }
 
+    /// How many of its first words ask the question again.
+    fn asked_again(&self) -> usize {
+        let same = self
+            .words
+            .iter()
+            .zip(&self.question)
+            .take_while(|(word, asked)| word.folded == asked.folded)
+            .count();
+        let asks = self.question[..same]
+            .iter()
+            .any(|word| word.among("what which who where when how"));
+        if same >= 3 && (asks || same == self.question.len()) {
+            same
+        } else {
+            0
+        }
+    }
+
     /// Whether words that also stand in the question are what the reply puts forward.
     fn answers_with(&self, run: &Range<usize>) -> bool {
-        if run.start < self.answer.start || run.start >= self.answer.end {
+        if !self.answer.contains(&run.start) || run.end <= self.asked_again() {
             return false;
         }
         let is_asked = |word: &Word| {

@@ -60,6 +60,19 @@ pub fn extract_activations(
     job: &ExtractJob,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<[usize; 3]> {
+    // The finished file is renamed into place, which would replace a device, a pipe or the input.
+    if let Ok(existing) = job.out.canonicalize()
+        && (!existing.is_file()
+            || job
+                .input
+                .canonicalize()
+                .is_ok_and(|input| input == existing))
+    {
+        return Err(Error::content(
+            &job.out,
+            "it is the input, or no plain file; choose another --out",
+        ));
+    }
     let events = Events::new(on_event);
     let checkpoint = Checkpoint::open(&job.model, &events.hub())?;
     let config = checkpoint.config();

@@ -52,7 +52,7 @@ impl Summary {
             "Model", "Dataset", "Probed", "Right", "Layer", "AUROC", "Q right", "A right", "κ",
         ];
         let table = Table::new(headings).caption(
-            "At each probe's best layer, which is picked after looking, so its AUROC leans high",
+            "Answers right, overall and by pathway at the best layer (picked after looking, so its AUROC leans high)",
         );
         self.results.iter().fold(table, |table, row| {
             table.row([

@@ -16,19 +16,19 @@ use crate::{Error, Place, Result};
 
 const SEPARATORS: [u8; 4] = *b"\t,;|";
 
-pub(super) fn read(mut text: Text, rows: &mut Rows) -> Result<()> {
+pub(super) fn read(mut text: Text, charset: Charset, rows: &mut Rows) -> Result<()> {
     let path = rows.path.clone();
     let io_error = |error| Error::io(&path, error);
     let start = text.look_ahead(limits::MIB).map_err(io_error)?;
-    let (separator, mut table) = match choose_separator(start, rows) {
+    let (separator, mut table) = match choose_separator(start, charset, rows) {
         Ok(found) if !(matches!(found.1.evidence, Evidence::Content(_)) && is_prose(start)) => {
             found
         }
         Err(problem) if !is_question_list(start) => return Err(Error::fields(&path, problem)),
-        _ => return read_question_list(text, rows),
+        _ => return read_question_list(text, charset, rows),
     };
     table.begin(rows);
-    let mut splitter = Splitter::new(text, separator);
+    let mut splitter = Splitter::new(text, charset, separator);
     let mut above = table.first_row;
     while let Some((line, cells)) = splitter.row().map_err(io_error)? {
         match cells {
@@ -48,11 +48,11 @@ pub(super) fn read(mut text: Text, rows: &mut Rows) -> Result<()> {
 }
 
 /// The separator under which the first rows make the most convincing table.
-fn choose_separator(start: &[u8], rows: &Rows) -> Result<(u8, Table), String> {
+fn choose_separator(start: &[u8], charset: Charset, rows: &Rows) -> Result<(u8, Table), String> {
     let mut best: Option<(u8, Table)> = None;
     let mut problem = (0, String::new());
     for separator in SEPARATORS {
-        let mut splitter = Splitter::new(start, separator);
+        let mut splitter = Splitter::new(start, charset, separator);
         let (head, bad): (Vec<_>, Vec<_>) = std::iter::from_fn(|| splitter.row().ok()?)
             .take(HEAD_ROWS)
             .partition(|(_, cells)| cells.is_ok());
@@ -113,7 +113,7 @@ fn is_question_list(start: &[u8]) -> bool {
     lines.first().is_some_and(is_question) && [',', ';', '|'].into_iter().all(without)
 }
 
-fn read_question_list(mut text: Text, rows: &mut Rows) -> Result<()> {
+fn read_question_list(mut text: Text, mut charset: Charset, rows: &mut Rows) -> Result<()> {
     let row = |question| Value::Map(vec![("question".into(), question)]);
     if let Some(field) = &rows.options.question_field {
         return Err(Error::fields(
@@ -121,7 +121,7 @@ fn read_question_list(mut text: Text, rows: &mut Rows) -> Result<()> {
             layout::missing("question", Some(field), &Value::Null),
         ));
     }
-    let mut charset = Charset::default();
+
     for number in 1.. {
         let Some(line) =
             read_line(&mut text, number).map_err(|error| Error::io(&rows.path, error))?
@@ -152,11 +152,11 @@ struct Splitter<R> {
 }
 
 impl<R: BufRead> Splitter<R> {
-    fn new(input: R, separator: u8) -> Self {
+    fn new(input: R, charset: Charset, separator: u8) -> Self {
         Self {
             input,
             separator,
-            charset: Charset::default(),
+            charset,
             ahead: VecDeque::new(),
             passed: 0,
         }

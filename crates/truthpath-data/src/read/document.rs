@@ -8,12 +8,12 @@ use super::limits;
 use super::rows::Rows;
 use super::scanner::Scanner;
 use super::table::{self, Cells, HEAD_ROWS, Table};
-use super::text::Text;
+use super::text::{Charset, Text};
 use super::value::Value;
 use crate::{Error, Place, ReadOptions, Result};
 
-pub(super) fn read(text: Text, rows: &mut Rows) -> Result<()> {
-    let scanner = Scanner::new(text, &rows.path);
+pub(super) fn read(text: Text, charset: Charset, rows: &mut Rows) -> Result<()> {
+    let scanner = Scanner::new(text, charset, &rows.path);
     let mut document = Document {
         scanner,
         options: rows.options.clone(),

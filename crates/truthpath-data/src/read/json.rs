@@ -117,8 +117,7 @@ fn convert(text: &str, depth: usize) -> Result<Value, String> {
     })
 }
 
-pub(super) fn read_lines(mut text: Text, rows: &mut Rows) -> Result<()> {
-    let mut charset = Charset::default();
+pub(super) fn read_lines(mut text: Text, mut charset: Charset, rows: &mut Rows) -> Result<()> {
     for number in 1.. {
         let Some(line) =
             read_line(&mut text, number).map_err(|error| Error::io(&rows.path, error))?

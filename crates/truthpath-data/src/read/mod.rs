@@ -27,7 +27,7 @@ use flate2::read::MultiGzDecoder;
 
 use crate::{Dataset, Error, ReadOptions, Record, Result};
 use rows::{Fault, Rows};
-use text::Text;
+use text::{Charset, Text};
 use value::Value;
 pub(crate) use value::plain_name;
 
@@ -206,10 +206,11 @@ fn read_text<'a>(start: &[u8], input: Box<dyn Read + 'a>, rows: &mut Rows) -> Re
             "is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx",
         ));
     }
+    let charset = Charset::of(start);
     match json::kind(start) {
-        Some(json::Kind::Lines) => json::read_lines(text, rows),
-        Some(json::Kind::Document) => document::read(text, rows),
-        None => delimited::read(text, rows),
+        Some(json::Kind::Lines) => json::read_lines(text, charset, rows),
+        Some(json::Kind::Document) => document::read(text, charset, rows),
+        None => delimited::read(text, charset, rows),
     }
 }
 

@@ -22,12 +22,12 @@ pub(super) struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(text: Text<'a>, path: &Path) -> Self {
+    pub fn new(text: Text<'a>, charset: Charset, path: &Path) -> Self {
         Self {
             text,
             path: path.to_owned(),
             line: 1,
-            charset: Charset::default(),
+            charset,
             last_size: 0,
         }
     }

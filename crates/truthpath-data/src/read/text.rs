@@ -123,16 +123,29 @@ pub(super) fn is_fence(line: &[u8]) -> bool {
         .is_some_and(|language| language.iter().all(u8::is_ascii_alphanumeric))
 }
 
-/// The encoding of a file, which its first text beyond ASCII settles.
-#[derive(Clone, Copy, Default, PartialEq)]
+/// The encoding of a file. Its start settles it, or else its first text beyond ASCII.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Charset {
-    #[default]
     Ascii,
     Utf8,
     Windows1252,
 }
 
 impl Charset {
+    /// Weighs a file's start, so that one damaged byte does not turn UTF-8 into Windows-1252.
+    pub fn of(start: &[u8]) -> Self {
+        let (mut valid, mut invalid) = (0, 0);
+        for chunk in start.utf8_chunks() {
+            valid += chunk.valid().bytes().filter(|byte| *byte >= 0xc0).count();
+            invalid += usize::from(!chunk.invalid().is_empty());
+        }
+        if valid >= invalid.max(1) {
+            Self::Utf8
+        } else {
+            Self::Ascii
+        }
+    }
+
     pub fn decode(&mut self, bytes: Vec<u8>) -> Result<String, String> {
         const MIXED: &str = "the file mixes UTF-8 with another encoding; save it as UTF-8";
         match (String::from_utf8(bytes), *self) {

@@ -138,7 +138,7 @@ impl Echo<'_> {
 
     fn is_verb(&self, index: usize) -> bool {
         let word = &self.words[index];
-        let inflected = word.folded.ends_with('s')
+        let inflected = (word.folded.ends_with('s') && word.folded.len() > 3)
             || word.folded.ends_with("ed")
             || word.among(IRREGULAR_VERBS);
         let after_name = index > 0 && self.words[index - 1].capitalised && self.repeats(index - 1);
@@ -231,6 +231,7 @@ impl Echo<'_> {
             let word = &self.words[verb];
             let acts = self.is_copula(verb)
                 || (!word.capitalised
+                    && self.words[verb - 1].capitalised
                     && (word.folded.ends_with("ed") || word.among(IRREGULAR_VERBS)));
             let repeated = (verb..clause.end)
                 .filter(|&index| self.repeats(index))

@@ -2,11 +2,12 @@
 
 use crate::words::{Word, gap_after};
 
-const ABBREVIATIONS: &str = "mr mrs ms dr st mt ft jr sr prof gen col lt capt sgt rev vs bros vol op jan feb aug sept oct nov dec";
+const ABBREVIATIONS: &str = "mr mrs ms dr st mt ft jr sr prof gen col lt capt sgt rev adm v vs c ca bros vol op \
+    jan feb aug sept oct nov dec";
 const OPENS_CLAUSE: &str =
     "which who whom whose where when while but because although though however";
 const OPENS_CLAUSE_AFTER_COMMA: &str = "it he she they this that there i also not as in on at with from for so is was are were born \
-    known one or";
+    known or";
 
 /// Whether a sentence ends after this word.
 pub(super) fn ends_sentence(text: &str, words: &[Word], index: usize) -> bool {
@@ -24,9 +25,10 @@ pub(super) fn ends_sentence(text: &str, words: &[Word], index: usize) -> bool {
         return !text[next.bytes.clone()].starts_with(char::is_lowercase);
     }
     let typed = &text[word.bytes.clone()];
-    let initials = word.capitalised && (word.folded.chars().count() == 1 || typed.contains('.'));
+    let initials = (word.capitalised && word.folded.chars().count() == 1)
+        || (typed.contains('.') && typed.starts_with(char::is_alphabetic));
     let numbered = word.folded == "no" && next.folded.starts_with(|c: char| c.is_ascii_digit());
-    let abbreviated = initials || numbered || word.among(ABBREVIATIONS) || word.folded == "v";
+    let abbreviated = initials || numbered || word.among(ABBREVIATIONS);
     // "Vitamin C. It is…" ends; "J. K. Rowling" and "A. A. Milne" go on.
     let fresh_start = next.capitalised && next.among("it the he she they this that there in");
     gap.contains('.') && (!abbreviated || fresh_start)
@@ -50,7 +52,9 @@ pub(super) fn ends_clause(text: &str, words: &[Word], index: usize) -> bool {
     if !lower_case(next) {
         return false;
     }
-    if next.among(OPENS_CLAUSE)
+    // Without a comma, "the man who sold the world" is one answer, and "Austen who" is not.
+    let after_name = gap.contains(',') || !lower_case(&words[index]);
+    if (after_name && next.among(OPENS_CLAUSE))
         || (next.folded == "and"
             && then.is_some_and(|word| word.among("it he she they is was has had his her its")))
     {
@@ -60,5 +64,6 @@ pub(super) fn ends_clause(text: &str, words: &[Word], index: usize) -> bool {
         next.folded.len() > 5 && (next.folded.ends_with("ed") || next.folded.ends_with("ing"));
     gap.contains(',')
         && (next.among(OPENS_CLAUSE_AFTER_COMMA)
-            || (then.is_some() && (next.is_article() || participle)))
+            || (then.is_some_and(|word| !word.among("and or"))
+                && (next.is_article() || participle)))
 }

@@ -84,6 +84,14 @@ fn a_first_row_without_an_answer_is_a_bad_row_and_not_a_test_split() {
 }
 
 #[test]
+fn a_damaged_byte_is_blamed_and_not_the_utf8_after_it() {
+    assert_refused(
+        read(b"question,answer\nA?,\xff\nB?,\xc3\xa9\n"),
+        &["line 2", "UTF-8"],
+    );
+}
+
+#[test]
 fn a_file_that_is_cut_off_is_refused_even_when_skipping() {
     let array = r#"[{"question": "A?", "answer": "a"}, {"question": "B?", "answer": "b"}]"#;
     let skipping = |bytes: &[u8]| read_with(bytes, |options| options.skip_bad_rows = true);

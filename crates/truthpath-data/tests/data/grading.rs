@@ -157,6 +157,7 @@ fn an_echo_of_the_question_is_no_answer() {
             ("Luxembourg", "The capital of Luxembourg is Esch.", false),
             ("Luxembourg", "Esch is the capital of Luxembourg.", false),
             ("Luxembourg", "The capital of Luxembourg is", false),
+            ("Luxembourg", "What is the capital of Luxembourg?", false),
         ],
     );
     let grade = Grading::Words.grade(

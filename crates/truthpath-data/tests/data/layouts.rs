@@ -76,7 +76,7 @@ fn options_settle_unknown_names() {
 fn an_unknown_header_is_not_taken_for_a_row() {
     let text = "Frage;Antwort\nWho wrote Emma?;Jane Austen/Austen\n";
     assert_refused(read(text), &["`Frage`, `Antwort`", "--question-field"]);
-    for (question, answer) in [("frage", "antwort"), ("1", "2")] {
+    for (question, answer) in [("frage", "antwort"), ("1", "2"), ("frage", "2")] {
         let dataset = read_with(text, |options| {
             options.question_field = Some(question.into());
             options.answer_field = Some(answer.into());
@@ -84,6 +84,14 @@ fn an_unknown_header_is_not_taken_for_a_row() {
         });
         assert_eq!(rows(dataset), EXPECTED[..1]);
     }
+}
+
+#[test]
+fn a_wordy_header_is_not_taken_for_a_row() {
+    assert_refused(
+        read("Text of the question,The right answer\nA?,a\nB?,b\n"),
+        &["`Text of the question`"],
+    );
 }
 
 #[test]

@@ -48,6 +48,7 @@ fn encodings_line_ends_and_packing_change_nothing() {
 #[test]
 fn the_furniture_of_a_spreadsheet_changes_nothing() {
     let tables = [
+        "| question | answer |\n|---|:-:|\n| What is Colombia’s capital? | Bogotá |\n| Bond, James Bond is agent what? | 007 |\n",
         "sep=;\nQuestions\n;\n;Question ; ANSWER;\n0;What is Colombia’s capital?;Bogotá;\n;;;\n1;Bond, James Bond is agent what?;007;\n",
         "# Made for the quiz night, by us\nanswer, question\nBogotá, What is Colombia’s capital?\n007, \"Bond, James Bond is agent what?\" \n",
         "question,answer\nWhat is Colombia’s capital?,Bogotá\n\u{feff}question,answer\n\"Bond, James Bond is agent what?\",007\n",

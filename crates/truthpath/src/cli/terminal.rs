@@ -134,11 +134,13 @@ impl Pace {
             return format!("{}{noun}, {speed}/s", amount(done));
         };
         if done >= total {
-            return format!(
-                "{}{noun} in {}, {speed}/s",
-                amount(done),
-                HumanDuration(elapsed)
-            );
+            let seconds = elapsed.as_secs_f64();
+            let took = if seconds < 90.0 {
+                format!("{seconds:.1} s")
+            } else {
+                HumanDuration(elapsed).to_string()
+            };
+            return format!("{}{noun} in {took}, {speed}/s", amount(done));
         }
         let so_far = format!("{}/{}{noun}", amount(done), amount(total));
         match Duration::try_from_secs_f64((total - done) as f64 / rate) {

@@ -14,18 +14,26 @@ use crate::{Error, Event, Result, Study};
 const STARTER: &str = "starter";
 const BAD_ROWS_SHOWN: usize = 5;
 
-/// The records of the study's `data`, as read: with duplicates, and gold answers are optional.
-/// Where the study has a `limit`, they are instead the sample that a run would draw.
+/// The records of the study's `data`, duplicates included. Where the study has a `limit`, they are
+/// instead the sample that a run would draw. A file without any gold answer is read, with a notice.
 pub fn read_datasets(
     study: &Study,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Vec<Dataset>> {
     let events = Events::new(on_event);
-    let mut options = study.read_options();
-    options.answers_optional = true;
     let mut datasets = Vec::new();
     for source in &study.data {
-        datasets.extend(read(source, study, &options, &events)?);
+        let mut options = study.read_options();
+        datasets.extend(match read(source, study, &options, &events) {
+            Err(Error::Data(unanswered @ truthpath_data::Error::NoAnswers { .. }))
+                if study.answer_field.is_none() =>
+            {
+                events.notice(format!("A study would refuse this: {unanswered}"));
+                options.answers_optional = true;
+                read(source, study, &options, &events)?
+            }
+            read => read?,
+        });
     }
     if study.limit.is_some() {
         for dataset in &mut datasets {

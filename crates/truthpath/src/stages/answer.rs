@@ -1,4 +1,4 @@
-//! One chunk through the model: prompts, stop rules, exact tokens and the knockout.
+//! One chunk through the model: prompts, exact tokens and the knockout.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -7,6 +7,7 @@ use truthpath_data::{Record, SpanSource, answer_span, question_spans};
 use truthpath_extract::{Engine, Intervention, Outcome, Reader, Reading, Request, Step};
 use truthpath_model::{Checkpoint, PromptStyle, Prompter, Text};
 
+use super::stop;
 use crate::store::manifest::Extraction;
 use crate::store::rows::{Answer, Capture, LeftOut};
 use crate::{Error, Position, Result, Site};
@@ -223,9 +224,8 @@ struct ChunkReader<'a> {
 }
 
 impl ChunkReader<'_> {
-    fn decode(&mut self, reply: &[u32]) -> Option<Text> {
-        let decoded = self.asker.prompter.tokenizer().decode_reply(reply);
-        decoded
+    fn unless_faulty<T>(&mut self, result: truthpath_model::Result<T>) -> Option<T> {
+        result
             .map_err(|error| _ = self.fault.get_or_insert(error.into()))
             .ok()
     }
@@ -235,9 +235,10 @@ impl ChunkReader<'_> {
         let (text, end) = match self.asked[request].given.take() {
             Some(given) => (given, None),
             None => {
-                let text = self.decode(reply)?;
-                let end =
-                    first_line_end(&text.text).filter(|_| self.asker.style.stops_at_line_end());
+                let text =
+                    self.unless_faulty(self.asker.prompter.tokenizer().decode_reply(reply))?;
+                let end = stop::first_line_end(&text.text)
+                    .filter(|_| self.asker.style.stops_at_line_end());
                 (text, end)
             }
         };
@@ -263,33 +264,14 @@ impl ChunkReader<'_> {
 
 impl Reader for ChunkReader<'_> {
     fn step(&mut self, _request: usize, reply: &[u32]) -> Step {
-        if reply
-            .last()
-            .is_some_and(|token| self.asker.checkpoint.stop_tokens().contains(token))
-        {
-            return Step::StopBefore;
-        }
-        if !self.asker.style.stops_at_line_end() {
-            return Step::Continue;
-        }
-        // Offsets cost more than text, so they wait until the line has ended.
-        let so_far = self.asker.prompter.tokenizer().decode(reply);
-        if so_far.is_ok_and(|text| first_line_end(&text).is_none()) {
-            return Step::Continue;
-        }
-        let Some(text) = self.decode(reply) else {
-            return Step::StopBefore;
-        };
-        let Some(end) = first_line_end(&text.text) else {
-            return Step::Continue;
-        };
-        // One token may hold both the line's last text and its end, as ".\n" does in Llama 3.
-        let line = text.tokens_in(0..text.text[..end].trim_end().len());
-        if line.end == reply.len() {
-            Step::StopAfter
-        } else {
-            Step::StopBefore
-        }
+        let Asker {
+            checkpoint,
+            prompter,
+            style,
+            ..
+        } = self.asker;
+        let step = stop::step(reply, checkpoint.stop_tokens(), style, prompter.tokenizer());
+        self.unless_faulty(step).unwrap_or(Step::StopBefore)
     }
 
     fn reading(&mut self, request: usize, reply: &[u32]) -> Reading {
@@ -308,14 +290,6 @@ impl Reader for ChunkReader<'_> {
     }
 }
 
-/// Where the first line that holds text ends, if it has ended.
-fn first_line_end(text: &str) -> Option<usize> {
-    let start = text.len() - text.trim_start().len();
-    text[start..]
-        .find(['\n', '\r'])
-        .map(|length| start + length)
-}
-
 /// The bytes of the reply's key entity, and what chose them. Never looks at the gold answers.
 fn exact_answer(record: &Record, reply: &str) -> Option<(Range<usize>, &'static str)> {
     let by_rule = |source| Some((answer_span(&record.question, reply)?, source));
@@ -332,13 +306,6 @@ fn exact_answer(record: &Record, reply: &str) -> Option<(Range<usize>, &'static 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn blank_lines_before_the_text_do_not_end_a_reply() {
-        assert_eq!(first_line_end("\n \n"), None);
-        assert_eq!(first_line_end("\n Paris"), None);
-        assert_eq!(first_line_end("\n Paris.\nQ:"), Some(8));
-    }
 
     #[test]
     fn a_marked_answer_counts_only_in_its_own_reply() {

@@ -5,6 +5,7 @@ mod answer;
 mod extraction;
 mod page;
 mod probing;
+mod stop;
 mod tables;
 mod verdict;
 

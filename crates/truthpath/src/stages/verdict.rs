@@ -113,10 +113,13 @@ fn control(model: &str, kappas: &[(f64, f64)]) -> String {
     )
 }
 
+/// To two decimals, so that the sentence judges the figure that it shows.
 fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
-    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+    let median = (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0;
+    // Adding zero turns -0.00 into 0.00.
+    (median * 100.0).round() / 100.0 + 0.0
 }
 
 #[cfg(test)]

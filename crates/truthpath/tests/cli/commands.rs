@@ -102,6 +102,25 @@ fn the_readers_flags_reach_the_reader_and_bad_rows_are_counted() {
 }
 
 #[test]
+fn data_shows_a_split_without_answers_that_a_study_refuses() {
+    let desk = Desk::new();
+    desk.write("test.csv", "question\nWho built it?\n");
+    let said = desk.ok("data test.csv");
+    assert_has(&said.out, r#""answers":[]"#);
+    assert_has(&said.err, "A study would refuse this");
+    assert_has(
+        &desk.fails(1, "run --model llama --data test.csv --out run"),
+        "no row has a gold answer",
+    );
+
+    desk.write(
+        "gap.csv",
+        "question,answer\nWho built it?,Ann\nWho sold it?,\n",
+    );
+    assert_has(&desk.fails(1, "data gap.csv"), "line 3");
+}
+
+#[test]
 fn a_closed_pipe_is_no_error() {
     let desk = Desk::new();
     for line in [
@@ -144,6 +163,12 @@ fn extract_names_a_bad_line_and_keeps_the_old_file() {
         assert_has(&error, message);
     }
     assert_eq!(desk.read("x.safetensors"), "old");
+    for out in ["in.jsonl", "llama"] {
+        assert_has(
+            &desk.fails(1, &extract.replace("x.safetensors", out)),
+            "choose another --out",
+        );
+    }
 }
 
 #[test]

@@ -90,6 +90,8 @@ fn stored_activations_are_those_of_the_marked_tokens() {
             }
             assert_eq!(list("token_log_probs").len(), list("reply_tokens").len());
             let tokens = [prompt.clone(), list("reply_tokens")].concat();
+            // Ids under 94 are the printable ASCII characters.
+            let ends_with_text = whole(tokens.last().unwrap()) < 94;
             let mut add = |pass: &str, name: &str, position: usize| {
                 let keys = if pass == "knockout" {
                     list("key_positions")
@@ -103,9 +105,12 @@ fn stored_activations_are_those_of_the_marked_tokens() {
             for pass in ["clean", "knockout"] {
                 add(pass, "before_answer", whole(&span[0]) - 1);
                 add(pass, "answer_last", whole(span.last().unwrap()));
+                if ends_with_text {
+                    add(pass, "reply_last", tokens.len() - 1);
+                }
             }
         }
-        assert!(lines.len() >= 20);
+        assert!(places.iter().any(|place| place.2 == "reply_last"));
         desk.write_lines("lines.jsonl", &lines);
         desk.ok(&format!(
             "extract --model llama --input lines.jsonl --out x.safetensors --knockout {mode}"

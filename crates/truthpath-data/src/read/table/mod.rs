@@ -1,12 +1,13 @@
 //! Rows of cells, from a sheet or from delimited text: finds the header, or does without one.
 
+mod headerless;
+
 use std::rc::Rc;
 
 use super::cells;
-use super::layout::{self, Layout};
+use super::layout::Layout;
 use super::rows::Rows;
 use super::value::Value;
-use crate::error::listed;
 use crate::{Place, ReadOptions, Result};
 
 /// How many rows are looked at to find the header.
@@ -56,10 +57,6 @@ fn is_list(cell: &Value) -> bool {
     matches!(cell, Value::List(_)) || matches!(cells::printed_list(text(cell)), Ok(Some(_)))
 }
 
-fn is_id(cell: &Value) -> bool {
-    text(cell).ends_with(|c: char| c.is_ascii_digit()) && !text(cell).contains(' ')
-}
-
 fn has_question_mark(cell: &Value) -> bool {
     text(cell).ends_with(['?', '？', '؟'])
 }
@@ -89,7 +86,16 @@ impl Table {
             .unwrap_or(head.len());
         let headers = head.iter().enumerate().rev().filter_map(|(index, row)| {
             let names = names(row);
-            let layout = Layout::of(&blank_row(&names), options);
+            let mut options = options.clone();
+            if let Some(name) =
+                column_number(&options.answer_field).and_then(|column| names.get(column))
+                && !names
+                    .iter()
+                    .any(|name| Some(&**name) == options.answer_field.as_deref())
+            {
+                options.answer_field = Some(name.to_string());
+            }
+            let layout = Layout::of(&blank_row(&names), &options);
             let evidence = match (&layout.questions[..], &layout.answers[..]) {
                 ([], _) => return None,
                 // Below data, a cell that says "Q" or "Input" is an answer.
@@ -108,7 +114,7 @@ impl Table {
             Some(Self {
                 names,
                 kept: Vec::new(),
-                options: options.clone(),
+                options,
                 first_row: index + 1,
                 evidence,
             })
@@ -118,96 +124,6 @@ impl Table {
             .max_by_key(|table| table.evidence)
             .filter(|table| !numbered || table.first_row == 1 && first_data > 0);
         header.map_or_else(|| Self::without_header(head, first_data, options), Ok)
-    }
-
-    /// Takes the columns that the options number, or else those that look the part.
-    fn without_header(
-        head: &[&Cells],
-        first_data: usize,
-        options: &ReadOptions,
-    ) -> Result<Self, String> {
-        // Lone cells above the table are its title, unless they are questions that lack an answer.
-        let top = head
-            .iter()
-            .position(|row| filled(row).count() > 1 || row.iter().any(reads_like_question))
-            .unwrap_or(0);
-        let top_row = blank_row(&head.get(top).map(|row| names(row)).unwrap_or_default());
-        let unnamed = || layout::missing("question", options.question_field.as_ref(), &top_row);
-        let has_header =
-            (top < first_data && first_data < head.len() && top_row.entries().len() > 1)
-                || (top < first_data
-                    && !Layout::of(&top_row, &ReadOptions::default())
-                        .questions
-                        .is_empty());
-        let numbered = column_number(&options.question_field);
-        if numbered.is_none()
-            && (has_header || first_data == head.len() || options.question_field.is_some())
-        {
-            return Err(unnamed());
-        }
-        if options.answer_field.is_some() && column_number(&options.answer_field).is_none() {
-            return Err(
-                "columns go by number here, as in --question-field 1 --answer-field 2".into(),
-            );
-        }
-
-        let first_row = top + usize::from(has_header);
-        let columns = Columns(head.get(first_row..).unwrap_or_default());
-        let mut others = columns.mostly_filled();
-        let width = others.last().map_or(0, |last| last + 1);
-        let signs = |&column: &usize| {
-            columns.count(column, has_question_mark) + columns.count(column, reads_like_question)
-        };
-        let question = numbered.or(others.iter().rev().copied().max_by_key(signs));
-        let question = question
-            .filter(|&column| column < width)
-            .ok_or_else(unnamed)?;
-        others.retain(|&column| column != question);
-        let has_ids = others.len() > 1 && others[0] < question && columns.all(others[0], is_id);
-        let id = has_ids.then(|| others.remove(0));
-        let lists: Vec<_> = others
-            .iter()
-            .copied()
-            .filter(|&column| columns.all(column, is_list))
-            .collect();
-        let answer = match (
-            column_number(&options.answer_field),
-            &others[..],
-            &lists[..],
-        ) {
-            (Some(column), ..) | (None, &[column], _) | (None, _, &[column]) => Some(column),
-            (None, [], _) if numbered.is_some() => None,
-            (None, [], _) => return Err(unnamed()),
-            _ => {
-                let first = listed(top_row.keys());
-                return Err(format!(
-                    "no header above {first}; give the columns' numbers, as in --question-field 1 --answer-field 2"
-                ));
-            }
-        };
-
-        let name = |column: usize| {
-            if Some(column) == id && id != answer {
-                "id".into()
-            } else {
-                format!("column {}", column + 1)
-            }
-        };
-        let regular = columns.0.iter().filter(|row| row.len() == width).count();
-        let lists = answer.map_or(0, |column| columns.count(column, is_list));
-        Ok(Self {
-            names: (0..width).map(|column| name(column).into()).collect(),
-            kept: Vec::new(),
-            options: ReadOptions {
-                question_field: Some(name(question)),
-                answer_field: answer.map(name),
-                ..options.clone()
-            },
-            first_row,
-            evidence: Evidence::Content(
-                regular + columns.count(question, has_question_mark) + lists,
-            ),
-        })
     }
 
     /// Readies itself and `rows` for the rows of data.
@@ -235,7 +151,11 @@ impl Table {
                 .iter()
                 .zip(&self.names)
                 .all(|(cell, name)| text(cell).trim_start_matches('\u{feff}') == &**name);
-        if is_header {
+        let is_markdown_rule = filled(&cells).count() > 1
+            && cells
+                .iter()
+                .all(|cell| text(cell).trim_matches(['-', ':']).is_empty());
+        if is_header || is_markdown_rule {
             return Ok(());
         }
         let field = |&column: &usize| {
@@ -261,27 +181,4 @@ fn names(row: &[Value]) -> Vec<Rc<str>> {
     row.iter()
         .map(|cell| cells::clean(text(cell)).into())
         .collect()
-}
-
-/// The first rows of a table, looked at column by column.
-struct Columns<'a>(&'a [&'a Cells]);
-
-impl Columns<'_> {
-    fn count(&self, column: usize, test: fn(&Value) -> bool) -> usize {
-        self.0
-            .iter()
-            .filter(|row| row.get(column).is_some_and(test))
-            .count()
-    }
-
-    fn all(&self, column: usize, test: fn(&Value) -> bool) -> bool {
-        self.count(column, test) == self.0.len()
-    }
-
-    fn mostly_filled(&self) -> Vec<usize> {
-        let width = self.0.iter().map(|row| row.len()).max().unwrap_or(0);
-        (0..width)
-            .filter(|&column| 2 * self.count(column, |cell| *cell != Value::Null) > self.0.len())
-            .collect()
-    }
 }

@@ -1,0 +1,145 @@
+//! Tables whose columns have no known names.
+
+use super::{
+    Cells, Evidence, Table, blank_row, column_number, filled, has_question_mark, is_list, names,
+    reads_like_question, text,
+};
+use crate::ReadOptions;
+use crate::error::listed;
+use crate::read::layout::{self, Layout};
+use crate::read::value::Value;
+
+impl Table {
+    /// Takes the columns that the options number, or else those that look the part.
+    pub(super) fn without_header(
+        head: &[&Cells],
+        first_data: usize,
+        options: &ReadOptions,
+    ) -> Result<Self, String> {
+        // Lone cells above the table are its title, unless they are questions that lack an answer.
+        let top = head
+            .iter()
+            .position(|row| filled(row).count() > 1 || row.iter().any(reads_like_question))
+            .unwrap_or(0);
+        let top_row = blank_row(&head.get(top).map(|row| names(row)).unwrap_or_default());
+        let unnamed = || layout::missing("question", options.question_field.as_ref(), &top_row);
+        let has_header =
+            (top < first_data && first_data < head.len() && top_row.entries().len() > 1)
+                || (top < first_data
+                    && !Layout::of(&top_row, &ReadOptions::default())
+                        .questions
+                        .is_empty());
+        let numbered = column_number(&options.question_field);
+        if numbered.is_none()
+            && (has_header || first_data == head.len() || options.question_field.is_some())
+        {
+            return Err(unnamed());
+        }
+        if options.answer_field.is_some() && column_number(&options.answer_field).is_none() {
+            return Err(
+                "columns go by number here, as in --question-field 1 --answer-field 2".into(),
+            );
+        }
+
+        // "Text of the question" reads like one, but not like the rows below it.
+        let below = head.get(top + 1..).unwrap_or_default();
+        let signs: [fn(&Value) -> bool; 2] = [has_question_mark, is_list];
+        let all_below = |sign: &fn(&Value) -> bool| below.iter().all(|row| row.iter().any(sign));
+        if numbered.is_none()
+            && below.len() > 1
+            && signs.iter().any(all_below)
+            && !signs.iter().any(|sign| head[top].iter().any(sign))
+        {
+            return Err(unnamed());
+        }
+
+        let first_row = top + usize::from(has_header);
+        let columns = Columns(head.get(first_row..).unwrap_or_default());
+        let mut others = columns.mostly_filled();
+        let width = others.last().map_or(0, |last| last + 1);
+        let signs = |&column: &usize| {
+            columns.count(column, has_question_mark) + columns.count(column, reads_like_question)
+        };
+        let question = numbered.or(others.iter().rev().copied().max_by_key(signs));
+        let question = question
+            .filter(|&column| column < width)
+            .ok_or_else(unnamed)?;
+        others.retain(|&column| column != question);
+        let has_ids = others.len() > 1 && others[0] < question && columns.all(others[0], is_id);
+        let id = has_ids.then(|| others.remove(0));
+        let lists: Vec<_> = others
+            .iter()
+            .copied()
+            .filter(|&column| columns.all(column, is_list))
+            .collect();
+        let answer = match (
+            column_number(&options.answer_field),
+            &others[..],
+            &lists[..],
+        ) {
+            (Some(column), ..) | (None, &[column], _) | (None, _, &[column]) => Some(column),
+            (None, [], _) if numbered.is_some() => None,
+            (None, [], _) => return Err(unnamed()),
+            _ => {
+                let first = listed(top_row.keys());
+                return Err(format!(
+                    "no header above {first}; give the columns' numbers, as in --question-field 1 --answer-field 2"
+                ));
+            }
+        };
+
+        let name = |column: usize| {
+            if Some(column) == id && id != answer {
+                "id".into()
+            } else {
+                format!("column {}", column + 1)
+            }
+        };
+        let regular = columns
+            .0
+            .iter()
+            .filter(|row| width > 1 && row.len() == width)
+            .count();
+        let lists = answer.map_or(0, |column| columns.count(column, is_list));
+        Ok(Self {
+            names: (0..width).map(|column| name(column).into()).collect(),
+            kept: Vec::new(),
+            options: ReadOptions {
+                question_field: Some(name(question)),
+                answer_field: answer.map(name),
+                ..options.clone()
+            },
+            first_row,
+            evidence: Evidence::Content(
+                2 * regular + columns.count(question, has_question_mark) + lists,
+            ),
+        })
+    }
+}
+
+fn is_id(cell: &Value) -> bool {
+    text(cell).ends_with(|c: char| c.is_ascii_digit()) && !text(cell).contains(' ')
+}
+
+/// The first rows of a table, looked at column by column.
+struct Columns<'a>(&'a [&'a Cells]);
+
+impl Columns<'_> {
+    fn count(&self, column: usize, test: fn(&Value) -> bool) -> usize {
+        self.0
+            .iter()
+            .filter(|row| row.get(column).is_some_and(test))
+            .count()
+    }
+
+    fn all(&self, column: usize, test: fn(&Value) -> bool) -> bool {
+        self.count(column, test) == self.0.len()
+    }
+
+    fn mostly_filled(&self) -> Vec<usize> {
+        let width = self.0.iter().map(|row| row.len()).max().unwrap_or(0);
+        (0..width)
+            .filter(|&column| 2 * self.count(column, |cell| *cell != Value::Null) > self.0.len())
+            .collect()
+    }
+}
