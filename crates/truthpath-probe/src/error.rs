@@ -60,6 +60,9 @@ pub enum Error {
         /// How many groups hold the rarer class.
         groups: usize,
     },
+    /// A statistic is undefined in more than a tenth of the resamples.
+    #[error("too few groups of rows for an interval")]
+    TooFewToResample,
     /// No feature varies over the training rows.
     #[error("every feature is constant over the training rows")]
     ConstantFeatures,

@@ -20,7 +20,10 @@
 //! Where a number cannot be had, an [`Error`] states the reason. On one kind of processor,
 //! results are the same bit for bit whatever the number of threads. The crate does no I/O.
 
+mod bootstrap;
+mod comparison;
 mod cross_fit;
+mod density;
 mod error;
 mod folds;
 mod layers;
@@ -28,9 +31,13 @@ mod matrix;
 mod metrics;
 mod params;
 mod probe;
+mod ranking;
 mod solver;
 
+pub use bootstrap::{Bootstrap, Estimate};
+pub use comparison::{Comparison, Observation};
 pub use cross_fit::CrossFit;
+pub use density::Density;
 pub use error::{Error, Result};
 pub use folds::Folds;
 pub use layers::for_each_layer;
@@ -38,3 +45,4 @@ pub use matrix::Matrix;
 pub use metrics::{Interval, auroc, cohen_kappa, fold_auroc, wilson};
 pub use params::Params;
 pub use probe::Probe;
+pub use ranking::Ranking;

@@ -39,7 +39,7 @@ pub fn fold_auroc(scores: &[f64], labels: &[bool], folds: &Folds) -> Result<f64>
     Ok(sum / folds.count() as f64)
 }
 
-fn check_scores(scores: &[f64], labels: &[bool]) -> Result<()> {
+pub(crate) fn check_scores(scores: &[f64], labels: &[bool]) -> Result<()> {
     check_length("scores", labels.len(), scores.len())?;
     match scores.iter().position(|score| !score.is_finite()) {
         Some(row) => Err(Error::NonFinite { row, column: 0 }),

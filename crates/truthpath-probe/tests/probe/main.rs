@@ -4,6 +4,7 @@ mod data;
 mod leaks;
 mod properties;
 mod reasons;
+mod resampling;
 mod scikit_learn;
 mod signal;
 mod threads;
