@@ -1,4 +1,4 @@
-//! Draws the study's three figures and a report from made-up curves.
+//! Draws the study's two main figures, a heat map and a report from made-up curves.
 //!
 //! `cargo run -p truthpath-report --example synthetic -- FOLDER [MODELS [DATASETS]]`
 
@@ -7,8 +7,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use truthpath_report::{
-    AurocRow, Cell, Estimate, Group, PathwayRow, Report, Section, Table, VerdictRow,
-    answer_accuracy, probe_auroc, verdict_split,
+    Axis, Cell, Estimate, Figure, Group, HeatMap, Panel, PathwayRow, Report, Section, Table,
+    VerdictRow, answer_accuracy, verdict_split,
 };
 
 const NOTE: &str = "Synthetic data: these curves come from a formula, not from any model.";
@@ -31,28 +31,38 @@ fn main() -> Result<(), Box<dyn Error>> {
     let models = arguments.next().map_or(Ok(2), |count| count.parse())?;
     let datasets = arguments.next().map_or(Ok(4), |count| count.parse())?;
 
-    let (mut pathways, mut verdicts, mut aurocs) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut pathways, mut verdicts) = (Vec::new(), Vec::new());
+    let mut auroc = Figure::new("Probe AUROC by Layer").note(NOTE);
     let mut table =
         Table::new(["Model", "Dataset", "Questions", "AUROC"]).caption("At the last layer");
     for (model, layers) in MODELS.into_iter().take(models) {
+        let mut map = HeatMap::new(Axis::new("AUROC").covering(0.5, 1.0));
+        let mut names = Vec::new();
         for set in 0..datasets {
+            let mut aurocs = Vec::new();
             let dataset = format!("Toy set {}", set + 1);
             for layer in 0..layers {
                 let (pathway, verdict, auroc) = made_up(model, &dataset, set, layer, layers);
                 if layer + 1 == layers {
-                    let score = Cell::number(auroc.auroc, 3);
-                    table = table.row([model.into(), (&dataset).into(), auroc.n.into(), score]);
+                    let score = Cell::number(auroc, 3);
+                    table = table.row([model.into(), (&dataset).into(), QUESTIONS.into(), score]);
                 }
                 pathways.push(pathway);
                 verdicts.push(verdict);
                 aurocs.push(auroc);
             }
+            map = map.row(aurocs);
+            names.push(dataset);
         }
+        let (x, y) = (
+            Axis::new("Layer").whole_numbers(),
+            Axis::new("").categories(names),
+        );
+        auroc = auroc.panel(Panel::new(model, x, y).heat_map(map));
     }
 
     let accuracy = answer_accuracy(&pathways, NOTE)?;
     let control = verdict_split(&verdicts, NOTE)?;
-    let auroc = probe_auroc(&aurocs, NOTE)?;
     fs::create_dir_all(&folder)?;
     for (name, figure) in [
         ("answer_accuracy", &accuracy),
@@ -93,7 +103,7 @@ fn made_up(
     set: usize,
     layer: usize,
     layers: usize,
-) -> (PathwayRow, VerdictRow, AurocRow) {
+) -> (PathwayRow, VerdictRow, Option<f64>) {
     let rise = 1.0 - (-5.0 * layer as f64 / layers as f64).exp();
     let wobble = |phase: f64| (layer as f64 * 1.3 + set as f64 * 2.1 + phase).sin();
     let level = (set as f64 * 0.38) % 1.0;
@@ -112,7 +122,6 @@ fn made_up(
     let (model, dataset) = (model.to_owned(), dataset.to_owned());
     let kappa = Some(0.2 + (0.75 - 0.3 * level) * rise + 0.04 * wobble(1.0));
     let auroc = Some(0.6 + (0.33 - 0.2 * level) * rise + 0.006 * wobble(3.0));
-    let shuffled = Some(0.5 + 0.02 * wobble(4.0));
     (
         PathwayRow {
             model: model.clone(),
@@ -122,21 +131,14 @@ fn made_up(
             a_anchored,
         },
         VerdictRow {
-            model: model.clone(),
-            dataset: dataset.clone(),
+            model,
+            dataset,
             layer,
             said_correct,
             said_wrong,
             kappa,
         },
-        AurocRow {
-            model,
-            dataset,
-            layer,
-            n: QUESTIONS,
-            auroc,
-            shuffled,
-        },
+        auroc,
     )
 }
 

@@ -1,5 +1,7 @@
 //! What a figure shows. How it looks is decided in `draw`.
 
+use crate::HeatMap;
+
 /// What a figure without panels says, and by default a panel without values.
 pub(crate) const NOTHING_TO_DRAW: &str = "Nothing to draw";
 
@@ -66,6 +68,7 @@ pub struct Panel {
     pub(crate) references: Vec<f64>,
     pub(crate) empty_message: String,
     pub(crate) strips: Vec<Panel>,
+    pub(crate) heat_map: Option<HeatMap>,
 }
 
 impl Panel {
@@ -79,12 +82,24 @@ impl Panel {
             references: Vec::new(),
             empty_message: NOTHING_TO_DRAW.into(),
             strips: Vec::new(),
+            heat_map: None,
         }
     }
 
     /// Adds a series.
     pub fn series(mut self, series: Series) -> Self {
+        if series.shape == Shape::Bars {
+            self.y = self.y.covering(0.0, 0.0);
+        }
         self.series.push(series);
+        self
+    }
+
+    /// Fills the panel with a heat map, and puts the key to its colours below.
+    pub fn heat_map(mut self, map: HeatMap) -> Self {
+        self.x = self.x.covering(-0.5, map.columns() as f64 - 0.5);
+        self.y = self.y.covering(-0.5, map.rows.len() as f64 - 0.5);
+        self.heat_map = Some(map);
         self
     }
 
@@ -125,6 +140,7 @@ pub struct Axis {
     pub(crate) label: String,
     pub(crate) covers: Vec<f64>,
     pub(crate) whole_numbers: bool,
+    pub(crate) categories: Vec<String>,
 }
 
 impl Axis {
@@ -134,6 +150,7 @@ impl Axis {
             label: label.into(),
             covers: Vec::new(),
             whole_numbers: false,
+            categories: Vec::new(),
         }
     }
 
@@ -141,6 +158,13 @@ impl Axis {
     pub fn covering(mut self, low: f64, high: f64) -> Self {
         self.covers.extend([low, high]);
         self
+    }
+
+    /// Names the values 0, 1, 2 and so on. On a y axis they run from the top down.
+    pub fn categories(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.categories = names.into_iter().map(Into::into).collect();
+        let count = self.categories.len() as f64;
+        self.covering(-0.5, count - 0.5)
     }
 
     /// Puts ticks on whole numbers only.
@@ -163,6 +187,14 @@ pub enum LineStyle {
     Dotted,
 }
 
+/// What a series' points are drawn as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Marked,
+    Smooth,
+    Bars,
+}
+
 /// Points joined in the order given.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
@@ -171,6 +203,7 @@ pub struct Series {
     pub(crate) points: Vec<Point>,
     pub(crate) colour: usize,
     pub(crate) style: LineStyle,
+    pub(crate) shape: Shape,
     pub(crate) in_legend: bool,
 }
 
@@ -182,6 +215,7 @@ impl Series {
             points: points.into_iter().collect(),
             colour: 0,
             style: LineStyle::Solid,
+            shape: Shape::Marked,
             in_legend: true,
         }
     }
@@ -196,6 +230,20 @@ impl Series {
     /// Sets the stroke.
     pub fn style(mut self, style: LineStyle) -> Self {
         self.style = style;
+        self
+    }
+
+    /// Draws the line without markers, as for a density or a ROC curve.
+    pub fn smooth(mut self) -> Self {
+        self.shape = Shape::Smooth;
+        self
+    }
+
+    /// Draws a bar from 0 to each point, beside the panel's other bars at that x, for an axis with
+    /// [`Axis::categories`]. A band becomes an error bar and a gap a dash. The three styles fill a
+    /// bar strongly, lightly and hardly at all.
+    pub fn bars(mut self) -> Self {
+        self.shape = Shape::Bars;
         self
     }
 

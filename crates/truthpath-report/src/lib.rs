@@ -19,7 +19,7 @@
 //! # Ok::<(), truthpath_report::Error>(())
 //! ```
 //!
-//! [`answer_accuracy`], [`verdict_split`] and [`probe_auroc`] build the study's figures from plain
+//! [`answer_accuracy`] and [`verdict_split`] build the study's two main figures from plain
 //! rows. The crate reads no files and no system fonts, and the same input gives the same bytes.
 
 mod draw;
@@ -27,6 +27,7 @@ mod error;
 mod export;
 mod figure;
 mod font;
+mod heat_map;
 mod page;
 mod study;
 mod table;
@@ -34,10 +35,10 @@ mod text;
 
 pub use error::{Error, Result};
 pub use figure::{Axis, Figure, LineStyle, Panel, Point, Series};
+pub use heat_map::HeatMap;
 pub use page::{Report, Section};
 pub use study::{
-    AurocRow, Estimate, Group, MIN_GROUP, PathwayRow, VerdictRow, answer_accuracy, probe_auroc,
-    verdict_split,
+    Estimate, Group, MIN_GROUP, PathwayRow, VerdictRow, answer_accuracy, verdict_split,
 };
 pub use table::{Cell, Table};
 pub use text::printable;

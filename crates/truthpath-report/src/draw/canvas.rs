@@ -21,6 +21,18 @@ impl Canvas {
         put!(self.body, "<path d=\"{outline}\" {paint}/>\n");
     }
 
+    /// A rectangle between two x and two y, each pair in any order.
+    pub fn rectangle(&mut self, across: (f64, f64), down: (f64, f64), paint: &str) {
+        put!(
+            self.body,
+            "<rect x=\"{:.1}\" y=\"{:.1}\" width=\"{:.1}\" height=\"{:.1}\" {paint}/>\n",
+            across.0.min(across.1),
+            down.0.min(down.1),
+            (across.1 - across.0).abs(),
+            (down.1 - down.0).abs()
+        );
+    }
+
     /// A thin straight line.
     pub fn rule(&mut self, from: (f64, f64), to: (f64, f64), colour: &str) {
         self.path(

@@ -3,6 +3,7 @@
 use super::canvas::{Anchor, Canvas};
 use super::series::{SWATCH_WIDTH, swatch};
 use super::theme::LEGEND;
+use crate::figure::Shape;
 use crate::{Figure, LineStyle, Panel};
 
 const LABEL_INDENT: f64 = SWATCH_WIDTH + 6.0;
@@ -15,6 +16,7 @@ pub(crate) struct Entry<'a> {
     pub label: &'a str,
     pub colour: usize,
     pub style: LineStyle,
+    pub shape: Shape,
 }
 
 /// The figure's distinct entries, in one block for each colour.
@@ -29,6 +31,7 @@ pub(crate) fn entries(figure: &Figure) -> Vec<Vec<Entry<'_>>> {
             label: &series.label,
             colour: series.colour,
             style: series.style,
+            shape: series.shape,
         };
         let block = blocks.entry(series.colour).or_default();
         if !block.contains(&entry) {
@@ -61,13 +64,7 @@ pub(super) fn draw(canvas: &mut Canvas, figure: &Figure, left: f64, top: f64, wi
         for (block, column) in row.iter().zip(&columns) {
             let mut y = row_top;
             for entry in block {
-                swatch(
-                    canvas,
-                    entry.colour,
-                    entry.style,
-                    x,
-                    y + LEGEND.line_height() / 2.0,
-                );
+                swatch(canvas, entry, x, y + LEGEND.line_height() / 2.0);
                 let end = canvas.lines(&wrapped(entry), LEGEND, Anchor::Start, x + LABEL_INDENT, y);
                 y = end.max(y + LEGEND.line_height()) + ENTRY_GAP;
             }

@@ -1,6 +1,8 @@
 //! Figures as SVG. Lengths are CSS pixels, with y running down.
 
+mod bars;
 mod canvas;
+mod heat;
 mod legend;
 mod panel;
 mod scale;
@@ -81,10 +83,10 @@ pub(crate) fn inline_panel(panel: &Panel, figure_title: &str) -> String {
 /// A legend entry's sample of line as an element of a page.
 pub(crate) fn inline_swatch(entry: &Entry) -> String {
     let mut canvas = Canvas::default();
-    series::swatch(&mut canvas, entry.colour, entry.style, 1.0, 6.0);
+    series::swatch(&mut canvas, entry, 1.0, 6.0);
     canvas.into_element(
         series::SWATCH_WIDTH + 2.0,
         12.0,
-        &format!("{:?} line", entry.style),
+        &format!("{:?} sample", entry.style),
     )
 }

@@ -2,9 +2,10 @@
 
 use super::canvas::{Anchor, Canvas};
 use super::scale::{Span, Tick};
-use super::{series, theme};
-use crate::Panel;
+use super::{bars, heat, series, theme};
+use crate::figure::Shape;
 use crate::text::put;
+use crate::{Axis, Panel};
 
 const STRIP_HEIGHT: f64 = 84.0;
 const STRIP_GAP: f64 = 12.0;
@@ -21,6 +22,8 @@ pub(super) struct Frame {
     bottom: f64,
     x: Span,
     y: Span,
+    /// Whether y grows down the page.
+    downward: bool,
 }
 
 impl Frame {
@@ -28,12 +31,19 @@ impl Frame {
         (self.across(x), self.down(y))
     }
 
+    /// The length of 1 along the x axis.
+    pub fn unit(&self) -> f64 {
+        (self.right - self.left - 2.0 * INSET) / self.x.length()
+    }
+
     fn across(&self, x: f64) -> f64 {
         self.left + INSET + self.x.fraction(x) * (self.right - self.left - 2.0 * INSET)
     }
 
     fn down(&self, y: f64) -> f64 {
-        self.bottom - INSET - self.y.fraction(y) * (self.bottom - self.top - 2.0 * INSET)
+        let share = self.y.fraction(y);
+        let share = if self.downward { 1.0 - share } else { share };
+        self.bottom - INSET - share * (self.bottom - self.top - 2.0 * INSET)
     }
 }
 
@@ -63,7 +73,7 @@ impl<'a> Plot<'a> {
             panel,
             height,
             span,
-            ticks: span.ticks((height / 32.0).clamp(4.0, 8.0)),
+            ticks: span.ticks_of(&panel.y, (height / 32.0).clamp(4.0, 8.0)),
             label: theme::LABEL.wrap(&panel.y.label, height),
         }
     }
@@ -141,7 +151,10 @@ impl<'a> Layout<'a> {
             title_top,
         );
 
-        let x_ticks = self.x.ticks(((right - left) / 40.0).min(10.0));
+        let x_ticks = self
+            .x
+            .ticks_of(&self.panel.x, ((right - left) / 40.0).min(10.0));
+        let mut labels_end = plot_top;
         let mut bottom = plot_top - STRIP_GAP;
         for (index, plot) in self.plots.iter().enumerate() {
             let top = bottom + STRIP_GAP;
@@ -153,23 +166,33 @@ impl<'a> Layout<'a> {
                 bottom,
                 x: self.x,
                 y: plot.span,
+                downward: !plot.panel.y.categories.is_empty(),
             };
             y_axis(canvas, plot, &frame, panel_left);
-            x_axis(canvas, &x_ticks, &frame, index + 1 == self.plots.len());
-            contents(canvas, plot.panel, &frame);
+            x_axis(canvas, &x_ticks, &frame);
+            if index + 1 == self.plots.len() {
+                labels_end = x_labels(canvas, &self.panel.x, &x_ticks, &frame);
+            }
+            contents(canvas, plot.panel, &frame, self.hover);
             if self.hover {
-                hover_columns(canvas, plot.panel, &frame, &self.panel.x.label);
+                hover_columns(canvas, plot.panel, &frame, &self.panel.x);
             }
         }
         let label = theme::LABEL.wrap(&self.panel.x.label, right - left);
-        canvas.lines(&label, theme::LABEL, Anchor::Middle, centre, bottom + 22.0)
+        let end = canvas.lines(&label, theme::LABEL, Anchor::Middle, centre, labels_end);
+        match &self.panel.heat_map {
+            Some(map) => heat::key(canvas, map, (left, right), end + 6.0),
+            None => end,
+        }
     }
 }
 
 fn y_axis(canvas: &mut Canvas, plot: &Plot, frame: &Frame, panel_left: f64) {
     for tick in &plot.ticks {
         let y = frame.down(tick.value);
-        canvas.rule((frame.left, y), (frame.right, y), theme::GRID);
+        if plot.panel.heat_map.is_none() {
+            canvas.rule((frame.left, y), (frame.right, y), theme::GRID);
+        }
         canvas.rule((frame.left - TICK_LENGTH, y), (frame.left, y), theme::AXIS);
         canvas.text(
             &tick.label,
@@ -190,7 +213,7 @@ fn y_axis(canvas: &mut Canvas, plot: &Plot, frame: &Frame, panel_left: f64) {
     }
 }
 
-fn x_axis(canvas: &mut Canvas, ticks: &[Tick], frame: &Frame, labelled: bool) {
+fn x_axis(canvas: &mut Canvas, ticks: &[Tick], frame: &Frame) {
     canvas.rule(
         (frame.left, frame.bottom),
         (frame.right, frame.bottom),
@@ -203,20 +226,30 @@ fn x_axis(canvas: &mut Canvas, ticks: &[Tick], frame: &Frame, labelled: bool) {
             (x, frame.bottom + TICK_LENGTH),
             theme::AXIS,
         );
-        if labelled {
-            canvas.text(
-                &tick.label,
-                theme::TICK,
-                Anchor::Middle,
-                x,
-                frame.bottom + 13.0,
-            );
-        }
     }
 }
 
-fn contents(canvas: &mut Canvas, plot: &Panel, frame: &Frame) {
-    if plot.points().all(|point| point.y.is_none()) {
+/// Returns where the labels end. A category's name wraps within its own stretch of the axis.
+fn x_labels(canvas: &mut Canvas, axis: &Axis, ticks: &[Tick], frame: &Frame) -> f64 {
+    let top = frame.bottom + 13.0 - theme::TICK.line_height() / 2.0;
+    let mut end = frame.bottom + 22.0;
+    for tick in ticks {
+        let lines = if axis.categories.is_empty() {
+            vec![tick.label.clone()]
+        } else {
+            theme::TICK.wrap(&tick.label, frame.unit() - 4.0)
+        };
+        let x = frame.across(tick.value);
+        end = end.max(canvas.lines(&lines, theme::TICK, Anchor::Middle, x, top));
+    }
+    end
+}
+
+fn contents(canvas: &mut Canvas, plot: &Panel, frame: &Frame, hover: bool) {
+    let heat_map = (plot.heat_map.as_ref()).filter(|map| map.cells().next().is_some());
+    if let Some(map) = heat_map {
+        heat::cells(canvas, map, frame, hover);
+    } else if plot.points().all(|point| point.y.is_none()) {
         let lines = theme::MESSAGE.wrap(&plot.empty_message, frame.right - frame.left - 40.0);
         let height = lines.len() as f64 * theme::MESSAGE.line_height();
         let (x, top) = (
@@ -239,18 +272,21 @@ fn contents(canvas: &mut Canvas, plot: &Panel, frame: &Frame) {
         let y = frame.down(level);
         canvas.rule((frame.left, y), (frame.right, y), theme::REFERENCE);
     }
+    let (bars, lines): (Vec<_>, Vec<_>) =
+        plot.series.iter().partition(|one| one.shape == Shape::Bars);
+    bars::draw(canvas, &bars, frame);
     // All bands first, so that none tints another series' line.
-    plot.series
+    lines
         .iter()
         .for_each(|one| series::band(canvas, one, frame));
-    plot.series
+    lines
         .iter()
         .for_each(|one| series::line(canvas, one, frame));
 }
 
 /// One hover area for each x, listing every series there. Areas round single points would hide
 /// each other where curves meet, and could not give the size of a group that is a gap.
-fn hover_columns(canvas: &mut Canvas, plot: &Panel, frame: &Frame, x_label: &str) {
+fn hover_columns(canvas: &mut Canvas, plot: &Panel, frame: &Frame, axis: &Axis) {
     let mut readings: Vec<(f64, String)> = Vec::new();
     for series in &plot.series {
         for point in &series.points {
@@ -271,7 +307,8 @@ fn hover_columns(canvas: &mut Canvas, plot: &Panel, frame: &Frame, x_label: &str
         let x = column[0].0;
         let halfway = |next: &&[(f64, String)]| (frame.across(x) + frame.across(next[0].0)) / 2.0;
         let right = columns.get(index + 1).map_or(frame.right, halfway);
-        let mut title = format!("{x_label} {}", x as f32);
+        let category = axis.categories.get(x as usize).cloned();
+        let mut title = category.unwrap_or_else(|| format!("{} {}", axis.label, x as f32));
         for (_, reading) in *column {
             put!(title, "\n{reading}");
         }

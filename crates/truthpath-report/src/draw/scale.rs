@@ -50,6 +50,22 @@ impl Span {
         ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0)
     }
 
+    /// The axis' categories, or else [`Span::ticks`].
+    pub fn ticks_of(self, axis: &Axis, parts: f64) -> Vec<Tick> {
+        if axis.categories.is_empty() {
+            return self.ticks(parts);
+        }
+        let named = |(index, name): (usize, &String)| Tick {
+            value: index as f64,
+            label: name.clone(),
+        };
+        axis.categories.iter().enumerate().map(named).collect()
+    }
+
+    pub fn length(self) -> f64 {
+        self.high - self.low
+    }
+
     /// Multiples of the least 1, 2 or 5 times a power of ten that cuts the span into at most `parts`.
     pub fn ticks(self, parts: f64) -> Vec<Tick> {
         const SLACK: f64 = 1e-6;

@@ -2,7 +2,8 @@
 
 use super::canvas::{Canvas, polyline};
 use super::panel::Frame;
-use super::theme;
+use super::{Entry, bars, theme};
+use crate::figure::Shape;
 use crate::{LineStyle, Point, Series};
 
 pub(super) const SWATCH_WIDTH: f64 = 30.0;
@@ -19,11 +20,8 @@ pub(super) fn band(canvas: &mut Canvas, series: &Series, frame: &Frame) {
     };
     for run in runs(series, edges) {
         if let [((x, low), (_, high))] = run[..] {
-            let bar = format!("M{x:.1} {low:.1}m-2.5 0h5m-2.5 0V{high:.1}m-2.5 0h5");
-            canvas.path(
-                &bar,
-                &format!("fill=\"none\" stroke=\"{colour}\" stroke-opacity=\"0.55\""),
-            );
+            let paint = format!("stroke=\"{colour}\" stroke-opacity=\"0.55\"");
+            error_bar(canvas, x, (low, high), &paint);
         } else {
             let lower = run.iter().map(|edges| edges.0);
             let upper = run.iter().rev().map(|edges| edges.1);
@@ -43,6 +41,9 @@ pub(super) fn line(canvas: &mut Canvas, series: &Series, frame: &Frame) {
         if run.len() > 1 {
             stroke(canvas, series.colour, series.style, &run);
         }
+        if series.shape == Shape::Smooth && run.len() > 1 {
+            continue;
+        }
         // A run's ends are always marked: a lone point stays visible, and a gap looks meant.
         let is_marked =
             |index: usize| index == 0 || index + 1 == run.len() || index % stride == turn;
@@ -54,15 +55,22 @@ pub(super) fn line(canvas: &mut Canvas, series: &Series, frame: &Frame) {
     }
 }
 
-/// A sample of a line for the legend, from `left` at the height `y`.
-pub(super) fn swatch(canvas: &mut Canvas, colour: usize, style: LineStyle, left: f64, y: f64) {
-    stroke(
-        canvas,
-        colour,
-        style,
-        &[(left, y), (left + SWATCH_WIDTH, y)],
-    );
-    markers(canvas, colour, style, &[(left + SWATCH_WIDTH / 2.0, y)]);
+pub(super) fn error_bar(canvas: &mut Canvas, x: f64, (low, high): (f64, f64), paint: &str) {
+    let bar = format!("M{x:.1} {low:.1}m-2.5 0h5m-2.5 0V{high:.1}m-2.5 0h5");
+    canvas.path(&bar, &format!("fill=\"none\" {paint}"));
+}
+
+/// A sample of a series for the legend, from `left` at the height `y`.
+pub(super) fn swatch(canvas: &mut Canvas, entry: &Entry, left: f64, y: f64) {
+    let (colour, style, right) = (entry.colour, entry.style, left + SWATCH_WIDTH);
+    if entry.shape == Shape::Bars {
+        let paint = bars::paint(colour, style);
+        return canvas.rectangle((left + 6.0, right - 2.0), (y - 4.5, y + 4.5), &paint);
+    }
+    stroke(canvas, colour, style, &[(left, y), (right, y)]);
+    if entry.shape == Shape::Marked {
+        markers(canvas, colour, style, &[(left + SWATCH_WIDTH / 2.0, y)]);
+    }
 }
 
 /// The non-empty stretches of points for which `place` gives something.

@@ -2,7 +2,7 @@
 
 use crate::font::Font;
 
-const INK: &str = "#1b1f24";
+pub(super) const INK: &str = "#1b1f24";
 const FAINT_INK: &str = "#4d5560";
 pub(super) const AXIS: &str = "#4d5560";
 pub(super) const GRID: &str = "#e4e7eb";
@@ -35,6 +35,24 @@ const MARKERS: [&str; 5] = [
     "m0-3.4l3.4 3.4l-3.4 3.4l-3.4-3.4z",
     "m0 3.5l3.2-5.6h-6.4z",
 ];
+
+/// Five even stops of the viridis scale, whose lightness rises steadily.
+const HEAT: [[f64; 3]; 5] = [
+    [68.0, 1.0, 84.0],
+    [59.0, 82.0, 139.0],
+    [33.0, 145.0, 140.0],
+    [94.0, 201.0, 98.0],
+    [253.0, 231.0, 37.0],
+];
+
+/// The colour of a share from 0 to 1.
+pub(super) fn heat(share: f64) -> String {
+    let place = share * (HEAT.len() - 1) as f64;
+    let (from, to) = (HEAT[place as usize], HEAT[place.ceil() as usize]);
+    let [red, green, blue] =
+        [0, 1, 2].map(|part| (from[part] + place.fract() * (to[part] - from[part])).round() as u8);
+    format!("#{red:02x}{green:02x}{blue:02x}")
+}
 
 pub(super) fn colour(index: usize) -> &'static str {
     COLOURS[index % COLOURS.len()]

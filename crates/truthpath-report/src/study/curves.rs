@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::{AurocRow, Group, MIN_GROUP, PathwayRow, VerdictRow};
+use super::{Group, MIN_GROUP, PathwayRow, VerdictRow};
 use crate::{Error, Point, Result, Series};
 
 const SHARE: RangeInclusive<f64> = 0.0..=1.0;
 
-/// What the three kinds of row have in common.
+/// What both kinds of row have in common.
 pub(super) trait Row {
     /// Model, dataset and layer.
     fn place(&self) -> (&str, &str, usize);
@@ -35,18 +35,6 @@ impl Row for VerdictRow {
         group_problem(self.said_correct)
             .or_else(|| group_problem(self.said_wrong))
             .or_else(|| outside("a κ", self.kappa?, -1.0..=1.0))
-    }
-}
-
-impl Row for AurocRow {
-    fn place(&self) -> (&str, &str, usize) {
-        (&self.model, &self.dataset, self.layer)
-    }
-
-    fn problem(&self) -> Option<String> {
-        [self.auroc, self.shuffled]
-            .into_iter()
-            .find_map(|value| outside("an AUROC", value?, SHARE))
     }
 }
 

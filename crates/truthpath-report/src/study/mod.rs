@@ -3,7 +3,7 @@
 mod curves;
 mod rows;
 
-pub use rows::{AurocRow, Estimate, Group, MIN_GROUP, PathwayRow, VerdictRow};
+pub use rows::{Estimate, Group, MIN_GROUP, PathwayRow, VerdictRow};
 
 use crate::text::fixed;
 use crate::{Axis, Figure, LineStyle, Panel, Point, Result};
@@ -81,50 +81,6 @@ pub fn verdict_split(rows: &[VerdictRow], data_note: &str) -> Result<Figure> {
              curves look like the pathway curves and κ is near 1, then \"Q-Anchored\" is only \
              another name for \"the probe said correct\", and is no evidence of a second pathway.",
         ))
-}
-
-/// Held-out AUROC of each layer's probe, with the shuffled-label control dotted where it is given.
-/// Arguments and errors are those of [`answer_accuracy`].
-pub fn probe_auroc(rows: &[AurocRow], data_note: &str) -> Result<Figure> {
-    let models = by_model(rows)?;
-    let least = rows
-        .iter()
-        .flat_map(|row| [row.auroc, row.shuffled])
-        .flatten()
-        .fold(0.4, f64::min);
-    let mut figure = Figure::new("Probe AUROC by Layer");
-    for model in models {
-        let mut panel = Panel::new(
-            model.name,
-            layer_axis(),
-            Axis::new("AUROC").covering(least, 1.0),
-        )
-        .reference(0.5)
-        .when_empty("Nothing to draw: no layer has an AUROC");
-        for curve in &model.curves {
-            panel =
-                panel.series(curve.series("Probe", |row| score(row.layer, row.auroc, 3, row.n)));
-            if curve.rows.values().any(|row| row.shuffled.is_some()) {
-                let control = curve.series("Shuffled labels", |row| {
-                    score(row.layer, row.shuffled, 3, row.n)
-                });
-                panel = panel.series(control.style(LineStyle::Dotted));
-            }
-        }
-        figure = figure.panel(panel);
-    }
-    let second_sentence = if rows.iter().any(|row| row.shuffled.is_some()) {
-        "The dotted lines are probes trained on shuffled labels, which stay near 0.5 unless something leaks."
-    } else {
-        "A split by pathway means little at layers where the probe is near chance."
-    };
-    Ok(figure
-        .note(data_note)
-        .note("Every question is scored by a probe that never saw it. The grey line at 0.5 is chance.")
-        .guide(format!(
-            "Each solid line shows how well a layer's probe tells the model's correct answers from \
-             its wrong ones, from 0.5 for chance to 1 for perfect. {second_sentence}"
-        )))
 }
 
 fn bands_and_gaps() -> String {

@@ -54,20 +54,3 @@ pub struct VerdictRow {
     /// Cohen's κ between "said correct" and "Q-Anchored"; `None` where it is undefined.
     pub kappa: Option<f64>,
 }
-
-/// One layer's probe, for [`probe_auroc`](crate::probe_auroc).
-#[derive(Clone, Debug, PartialEq)]
-pub struct AurocRow {
-    /// Names the panel.
-    pub model: String,
-    /// Names the colour.
-    pub dataset: String,
-    /// Counted from 0.
-    pub layer: usize,
-    /// How many questions were scored.
-    pub n: usize,
-    /// Held-out AUROC; `None` where no probe could be fitted.
-    pub auroc: Option<f64>,
-    /// The same with shuffled labels, where that control was run.
-    pub shuffled: Option<f64>,
-}

@@ -2,6 +2,7 @@
 
 mod drawing;
 mod exports;
+mod kinds;
 mod page;
 mod study;
 mod support;

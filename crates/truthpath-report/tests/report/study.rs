@@ -1,4 +1,4 @@
-use truthpath_report::{AurocRow, Group, VerdictRow, answer_accuracy, probe_auroc, verdict_split};
+use truthpath_report::{Group, VerdictRow, answer_accuracy, verdict_split};
 
 use crate::support::{bands, group, lines, middle_of, row, words};
 
@@ -124,26 +124,4 @@ fn kappa_runs_under_the_verdict_curves_and_may_be_negative() {
     let undefined = verdict_split(&[verdict(0, None)], "").unwrap();
     assert!(words(&undefined).contains("κ is undefined at every layer"));
     assert!(verdict_split(&[verdict(0, Some(1.5))], "").is_err());
-}
-
-#[test]
-fn the_shuffled_control_is_drawn_only_where_given() {
-    let figure = |shuffled| {
-        let rows = [0, 1].map(|layer| AurocRow {
-            model: "m".into(),
-            dataset: "d".into(),
-            layer,
-            n: 50,
-            auroc: Some(0.9),
-            shuffled,
-        });
-        probe_auroc(&rows, "").unwrap()
-    };
-    assert!(!words(&figure(None)).contains("Shuffled"));
-    let controlled = figure(Some(0.3));
-    assert!(words(&controlled).contains("Shuffled labels (d)"));
-    let drawn = lines(&controlled);
-    assert_near(drawn[0].points[0].1, middle_of(&controlled, "0.9").1);
-    assert_near(drawn[1].points[0].1, middle_of(&controlled, "0.3").1);
-    assert!(drawn[1].dashes.is_some());
 }
