@@ -27,6 +27,15 @@ impl Cell {
         Self::scaled(share.into(), 100.0, 1, "%")
     }
 
+    /// A value and the two ends of its interval, as "0.52 (0.48 to 0.55)".
+    pub fn interval(numbers: [f64; 3], decimals: u8) -> Self {
+        let [value, low, high] = numbers.map(|number| fixed(number, decimals));
+        Self {
+            text: format!("{value} ({low} to {high})"),
+            is_number: true,
+        }
+    }
+
     fn scaled(value: Option<f64>, factor: f64, decimals: u8, unit: &str) -> Self {
         let value = value
             .map(|value| value * factor)

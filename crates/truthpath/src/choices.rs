@@ -3,16 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
-use crate::text::list;
 use crate::{Error, Result};
 
 /// Declares an enum whose variants have one name on the command line and in every file.
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)*
@@ -23,24 +20,28 @@ macro_rules! named {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(match self { $(Self::$variant => $text,)* })
             }
         }
 
-        impl FromStr for $name {
-            type Err = Error;
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
 
-            fn from_str(text: &str) -> Result<Self> {
+            fn from_str(text: &str) -> $crate::Result<Self> {
                 match text {
                     $($text => Ok(Self::$variant),)*
-                    _ => Err(Error::Setting(format!("`{text}` is not one of {}", list(Self::ALL)))),
+                    _ => Err($crate::Error::Setting(format!(
+                        "`{text}` is not one of {}",
+                        $crate::text::list(Self::ALL)
+                    ))),
                 }
             }
         }
     };
 }
+pub(crate) use named;
 
 named! {
     /// The token whose activations are probed.
@@ -51,34 +52,6 @@ named! {
         BeforeAnswer = "before_answer",
         /// The reply's last token.
         ReplyLast = "reply_last",
-    }
-}
-
-named! {
-    /// An experiment, named like its table, or a set of them.
-    Experiment {
-        /// The experiments of the core procedure.
-        Core = "core",
-        /// Every experiment.
-        All = "all",
-        /// The model's accuracy within each pathway, by layer. Brings its control, `verdict_split`.
-        AnswerAccuracy = "answer_accuracy",
-        /// The model's accuracy by the probe's verdict, and that split's agreement with the pathways.
-        VerdictSplit = "verdict_split",
-        /// Each probe's held-out AUROC.
-        ProbeAuroc = "probe_auroc",
-    }
-}
-
-impl Experiment {
-    /// The single experiments that choosing this one runs.
-    pub(crate) fn members(self) -> &'static [Self] {
-        match self {
-            Self::Core | Self::All => &[Self::AnswerAccuracy, Self::VerdictSplit, Self::ProbeAuroc],
-            Self::AnswerAccuracy => &[Self::AnswerAccuracy, Self::VerdictSplit],
-            Self::VerdictSplit => &[Self::VerdictSplit],
-            Self::ProbeAuroc => &[Self::ProbeAuroc],
-        }
     }
 }
 

@@ -106,6 +106,13 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn placement(model: &str, cause: truthpath_extract::Error) -> Self {
+        Self::Placement {
+            model: model.to_owned(),
+            cause: Box::new(cause),
+        }
+    }
+
     pub(crate) fn content(path: &Path, reason: impl ToString) -> Self {
         Self::Content {
             path: path.to_owned(),

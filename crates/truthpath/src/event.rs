@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use truthpath_model::Hub;
 
@@ -53,6 +53,18 @@ impl Events {
             done: done as u64,
             total: Some(total as u64),
         });
+    }
+
+    /// Starts a task of `total` layers, and returns what to call, from any thread, after each.
+    pub fn counting_layers(&self, task: String, total: usize) -> impl Fn() + Sync + use<'_> {
+        self.progress(&task, Unit::Layers, 0, total);
+        let done = Mutex::new(0);
+        move || {
+            if let Ok(mut done) = done.lock() {
+                *done += 1;
+                self.progress(&task, Unit::Layers, *done, total);
+            }
+        }
     }
 
     /// The hub that the environment describes, with its downloads reported here.

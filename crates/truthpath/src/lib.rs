@@ -24,9 +24,12 @@
 
 mod activations;
 mod choices;
+mod dice;
 mod error;
 mod event;
+mod experiments;
 mod inputs;
+mod inspect;
 mod needs;
 mod resume;
 mod run;
@@ -38,10 +41,12 @@ mod summary;
 mod text;
 
 pub use activations::{ExtractJob, extract_activations};
-pub use choices::{Experiment, Position, Shard};
+pub use choices::{Position, Shard};
 pub use error::{Error, Result};
 pub use event::{Event, Unit};
+pub use experiments::Experiment;
 pub use inputs::read_datasets;
+pub use inspect::{Inspection, inspect};
 pub use needs::{ModelNeeds, Needs};
 pub use run::{RunOptions, download_weights, dry_run, register, report, run, run_shard};
 pub use study::Study;

@@ -1,11 +1,14 @@
 //! What a study will take, from configs alone, and whether this machine has it.
 
+mod cost;
+mod further;
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use sysinfo::System;
-use truthpath_extract::Device;
-use truthpath_model::{Config, Hub};
+use truthpath_extract::{Device, Plan};
+use truthpath_model::{Config, Hub, PromptStyle};
 use truthpath_report::printable;
 
 use crate::schedule::{Job, Schedule};
@@ -16,6 +19,8 @@ use crate::store::rows::Capture;
 use crate::store::tensors::VALUE_BYTES;
 use crate::text::{bytes, duration};
 use crate::{Error, Result};
+use cost::Cost;
+use further::GradientNeeds;
 
 /// A question's rows in the Parquet files and tables, without its probe scores.
 const TEXT_BYTES_PER_QUESTION: usize = 1000;
@@ -30,12 +35,13 @@ const ASSUMED_EFFICIENCY: f64 = 0.5;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Needs {
-    /// Each model that has questions left to answer.
+    /// Each model that has questions or further passes left.
     pub models: Vec<ModelNeeds>,
     /// Main memory for probing, which starts after the last model is unloaded.
     pub probing_memory: u64,
     /// What the run folder will grow by.
     pub disk: u64,
+    gradients: Vec<GradientNeeds>,
     free_memory: Option<u64>,
     run_disk: Disk,
     cache_disk: Disk,
@@ -49,6 +55,8 @@ pub struct ModelNeeds {
     pub name: String,
     /// The questions that it has yet to answer.
     pub questions: usize,
+    /// Its questions in further passes, each counted once for each experiment.
+    pub revisited: usize,
     /// Weights that are not in the cache yet.
     pub download: u64,
     /// Main memory while it runs: its layers on the CPU, and the chunks on their way to disk.
@@ -73,12 +81,12 @@ impl Needs {
             .map(|job| ModelNeeds::new(job, manifest));
         let stored = |job: &Job| {
             (job.questions()
-                * stored_per_question(job.checkpoint.config(), &manifest.settings.extraction))
-                as u64
+                * stored_per_question(job.checkpoint.config(), &manifest.settings.extraction)
+                + further::stored(job)) as u64
         };
         let unprobed = manifest
             .pairs()
-            .filter(|&pair| analyses && !folder.scores(pair).exists());
+            .filter(|&pair| analyses && further::has_probing_left(pair, folder));
         Ok(Self {
             models: models.collect::<Result<_>>()?,
             probing_memory: unprobed
@@ -91,6 +99,7 @@ impl Needs {
                 } else {
                     0
                 },
+            gradients: GradientNeeds::all(schedule)?,
             free_memory: free_memory(),
             run_disk: Disk::holding(folder.root()),
             cache_disk: Disk::holding(hub.cache_dir()),
@@ -98,17 +107,34 @@ impl Needs {
     }
 
     /// Measures the devices, which takes about a second a model.
-    pub(crate) fn add_times(&mut self, schedule: &Schedule) -> Result<()> {
+    pub(crate) fn add_times(&mut self, schedule: &Schedule, style: &PromptStyle) -> Result<()> {
         for (model, job) in self.models.iter_mut().zip(&schedule.jobs) {
-            let flops = flops(job, &schedule.manifest.settings.extraction);
+            let first = job
+                .chunks
+                .iter()
+                .chain(job.revisits.iter().map(|one| &one.0));
+            let records = first.take(1).flat_map(|chunk| chunk.records());
+            let settings = &schedule.manifest.settings.extraction;
+            let cost = Cost::new(job.checkpoint, &job.prompter, records, settings);
+            // A question and its reply go through the layers twice: clean, and knocked out.
+            let flops = job.questions() as f64 * (2.0 * cost.sequence + cost.logits)
+                + further::sequences(job) * cost.sequence;
             model.seconds = Some(flops / (job.plan.matmul_rate()? * ASSUMED_EFFICIENCY));
+        }
+        for (needs, job) in self.gradients.iter_mut().zip(&schedule.gradients) {
+            needs.add_time(job, &schedule.manifest, style)?;
         }
         Ok(())
     }
 
     /// The weights of all models that are not in the cache yet.
     pub fn download(&self) -> u64 {
-        self.models.iter().map(|model| model.download).sum()
+        let further = self.gradients.iter().map(|needs| needs.download);
+        self.models
+            .iter()
+            .map(|model| model.download)
+            .chain(further)
+            .sum()
     }
 
     /// Refuses what this machine cannot hold, with the figures and what to change.
@@ -165,32 +191,26 @@ impl ModelNeeds {
     fn new(job: &Job, manifest: &Manifest) -> Result<Self> {
         let (config, settings) = (job.checkpoint.config(), &manifest.settings.extraction);
         let shares = job.plan.shares();
-        let placement = shares.iter().map(|share| {
-            format!(
-                "on {}: {}{} for layers {} to {} in {}",
-                share.device,
-                bytes(share.bytes),
-                of_free(share.free_bytes),
-                share.layers.start,
-                share.layers.end.saturating_sub(1),
-                job.plan.precision()
-            )
-        });
         let on_cpu: u64 = shares
             .iter()
             .filter(|share| share.device == Device::Cpu)
             .map(|share| share.bytes)
             .sum();
         // Two chunks are in memory at once, each with both passes at every position that is read.
-        let held = job.questions().min(2 * settings.chunk_size);
-        let vectors = 2 * (settings.positions.len() + 1) * settings.sites.len() * config.layers;
+        let held = job
+            .questions()
+            .max(job.revisited())
+            .min(2 * settings.chunk_size);
+        let readings = (2 * (settings.positions.len() + 1)).max(further::held(job));
+        let vectors = readings * settings.sites.len() * config.layers;
         Ok(Self {
             name: manifest.models[job.model].name.clone(),
             questions: job.questions(),
+            revisited: job.revisited(),
             download: job.checkpoint.pending_download()?,
             main_memory: on_cpu + (held * vectors * config.width * VALUE_BYTES) as u64,
             seconds: None,
-            placement: placement.collect(),
+            placement: placement(&job.plan),
         })
     }
 }
@@ -207,23 +227,19 @@ fn probing_memory(questions: usize, width: usize) -> u64 {
     (layer * (PROBING_BUDGET / layer.max(1)).clamp(1, rayon::current_num_threads())) as u64
 }
 
-/// Judged from the first chunk's prompts, and replies of a third of the token limit.
-fn flops(job: &Job, settings: &Extraction) -> f64 {
-    let config = job.checkpoint.config();
-    let records = job.chunks.iter().take(1).flat_map(|chunk| chunk.records);
-    let own_tokens: Vec<_> = records
-        .filter_map(|record| {
-            let prompt = job.prompter.prompt(&record.question).ok()?;
-            Some(prompt.tokens().len() - prompt.question_tokens(0..record.question.len()).start)
-        })
-        .collect();
-    let question = own_tokens.iter().sum::<usize>() as f64 / own_tokens.len().max(1) as f64;
-    let reply = settings.max_new_tokens as f64 / 3.0;
-
-    let head = (config.vocab_size * config.width) as f64;
-    let body = config.parameters() as f64 - head * if config.tied_embeddings { 1.0 } else { 2.0 };
-    // The question and the reply go through the layers twice: clean, and knocked out.
-    job.questions() as f64 * 2.0 * (body * 2.0 * (question + reply) + head * reply)
+fn placement(plan: &Plan) -> Vec<String> {
+    let shares = plan.shares().iter().map(|share| {
+        format!(
+            "on {}: {}{} for layers {} to {} in {}",
+            share.device,
+            bytes(share.bytes),
+            of_free(share.free_bytes),
+            share.layers.start,
+            share.layers.end.saturating_sub(1),
+            plan.precision()
+        )
+    });
+    shares.collect()
 }
 
 /// Within a container's limit, where there is one.
@@ -287,6 +303,9 @@ impl fmt::Display for Needs {
                 printable(&model.name),
                 model.questions
             )?;
+            if model.revisited > 0 {
+                writeln!(f, "  further passes: {} questions", model.revisited)?;
+            }
             writeln!(f, "  download: {}", bytes(model.download))?;
             for share in &model.placement {
                 writeln!(f, "  memory {share}")?;
@@ -303,6 +322,9 @@ impl fmt::Display for Needs {
         }
         if self.models.is_empty() {
             writeln!(f, "No question is left to answer.")?;
+        }
+        for gradients in &self.gradients {
+            write!(f, "{gradients}")?;
         }
         let place = |disk: &Disk| {
             format!(

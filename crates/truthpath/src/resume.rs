@@ -10,7 +10,7 @@ use crate::store::manifest::{
     DatasetEntry, Extraction, FORMAT_VERSION, Manifest, ModelEntry, Probing, Reporting, Settings,
 };
 use crate::store::{Folder, folder_name};
-use crate::{Error, Position, Result, Study};
+use crate::{Error, Experiment, Position, Result, Study};
 
 /// A manifest that covers both the folder's work and the study.
 pub struct Merged {
@@ -116,14 +116,12 @@ fn settings(study: &Study, style: &PromptStyle) -> Settings {
             folds: study.folds,
         },
         reporting: Reporting {
-            experiments: study
-                .experiments
-                .iter()
-                .flat_map(|chosen| chosen.members())
-                .copied()
-                .collect(),
+            experiments: Experiment::members_of(&study.experiments),
             site: study.sites[0],
             position: study.positions[0],
+            seeds: study.seeds,
+            control_layers: study.control_layers,
+            gradient_sample: study.gradient_sample,
         },
     }
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use crate::event::Events;
 use crate::inputs::Inputs;
 use crate::resume::{merge, without_idle_entries};
-use crate::schedule::Schedule;
+use crate::schedule::{GradientJob, Schedule};
 use crate::store::manifest::Manifest;
 use crate::store::{Access, Folder, Lock};
-use crate::{Error, Event, Needs, Result, Shard, Study, Summary, stages};
+use crate::{Event, Needs, Result, Shard, Study, Summary, stages};
 
 /// How a process behaves, as opposed to what it computes.
 #[derive(Clone, Debug, Default)]
@@ -27,19 +27,24 @@ pub fn run(
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Summary> {
     let events = Events::new(on_event);
-    let (folder, _lock, manifest) = extract(study, None, options, &events)?;
-    stages::analyse(&folder, manifest, &events)
+    let (folder, inputs) = open(study, &events)?;
+    let (_lock, manifest, jobs) = extract(study, &folder, &inputs, None, options, &events)?;
+    stages::analyse(&folder, manifest, &jobs, &events)
 }
 
-/// Makes one shard's chunks and analyses nothing. Any number of shards may work in a folder at once;
-/// a last [`run`] finishes the study.
+/// Makes one shard's chunks and further passes, and its share of the gradients where the probes are
+/// already fitted. Any number of shards may work in a folder at once; a last [`run`] finishes the study.
 pub fn run_shard(
     study: &Study,
     shard: Shard,
     options: &RunOptions,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<()> {
-    extract(study, Some(shard), options, &Events::new(on_event)).map(drop)
+    let events = Events::new(on_event);
+    let (folder, inputs) = open(study, &events)?;
+    let (_lock, manifest, jobs) = extract(study, &folder, &inputs, Some(shard), options, &events)?;
+    jobs.iter()
+        .try_for_each(|job| stages::differentiate(&folder, &manifest, job, &events))
 }
 
 /// Writes a run folder's tables, figures and page again, without its models or question files.
@@ -49,16 +54,9 @@ pub fn report(
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Summary> {
     let events = Events::new(on_event);
-    let no_run = || Error::NotARun {
-        path: folder.to_owned(),
-        reason: "it has no manifest.json",
-    };
-    if !Folder::holds_run(folder) {
-        return Err(no_run());
-    }
-    let folder = Folder::at(folder)?;
+    let folder = Folder::of_run(folder)?;
     let _lock = folder.lock(Access::Exclusive, options.wait, &events)?;
-    stages::analyse(&folder, folder.manifest()?.ok_or_else(no_run)?, &events)
+    stages::analyse(&folder, folder.run_manifest()?, &[], &events)
 }
 
 /// Works out what [`run`], or a shard, would download, hold and write, and roughly how long it would
@@ -80,7 +78,7 @@ pub fn dry_run(
         &events,
     )?;
     let mut needs = Needs::new(&schedule, &inputs.hub, &folder, shard.is_none())?;
-    needs.add_times(&schedule)?;
+    needs.add_times(&schedule, &inputs.style)?;
     Ok(needs)
 }
 
@@ -121,13 +119,15 @@ fn binding_manifest(folder: &Folder) -> Result<Option<Manifest>> {
         .and_then(|manifest| without_idle_entries(manifest, folder)))
 }
 
-fn extract(
+/// Returns the gradient work too, which has to wait for the probes.
+fn extract<'a>(
     study: &Study,
+    folder: &Folder,
+    inputs: &'a Inputs,
     shard: Option<Shard>,
     options: &RunOptions,
     events: &Events,
-) -> Result<(Folder, Lock, Manifest)> {
-    let (folder, inputs) = open(study, events)?;
+) -> Result<(Lock, Manifest, Vec<GradientJob<'a>>)> {
     let access = if shard.is_some() {
         Access::Shared
     } else {
@@ -139,23 +139,23 @@ fn extract(
     let stored = match access {
         // Another shard may be in the middle of a model's first chunk.
         Access::Shared => folder.manifest()?,
-        Access::Exclusive => binding_manifest(&folder)?,
+        Access::Exclusive => binding_manifest(folder)?,
     };
-    let merged = merge(stored, study, &inputs)?;
+    let merged = merge(stored, study, inputs)?;
     let schedule = Schedule::new(
         merged,
         study,
-        &inputs,
-        &folder,
+        inputs,
+        folder,
         shard.unwrap_or(Shard::WHOLE),
         events,
     )?;
-    Needs::new(&schedule, &inputs.hub, &folder, shard.is_none())?.check()?;
+    Needs::new(&schedule, &inputs.hub, folder, shard.is_none())?.check()?;
     folder.save_manifest(&schedule.manifest)?;
     drop(turn);
 
     for job in schedule.jobs {
-        stages::extract(job, &schedule.manifest, &inputs.style, &folder, events)?;
+        stages::extract(job, &schedule.manifest, &inputs.style, folder, events)?;
     }
-    Ok((folder, lock, schedule.manifest))
+    Ok((lock, schedule.manifest, schedule.gradients))
 }

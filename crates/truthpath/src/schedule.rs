@@ -1,5 +1,7 @@
 //! What is left to compute, and where each model will run.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 use truthpath_data::Record;
 use truthpath_extract::{Options, Plan};
@@ -8,18 +10,25 @@ use truthpath_model::{Checkpoint, Prompter};
 use crate::event::Events;
 use crate::inputs::Inputs;
 use crate::resume::Merged;
+use crate::stages::passes::Pass;
+use crate::stages::steps::Step;
 use crate::store::Folder;
-use crate::store::manifest::Manifest;
-use crate::store::sealed::State;
-use crate::{Error, Result, Shard, Study};
+use crate::store::manifest::{Manifest, Pair};
+use crate::store::sealed::{Sealed, State};
+use crate::{Error, Experiment, Result, Shard, Study};
+
+/// Fixed, so that gradients do not depend on how much memory happens to be free.
+const GRADIENT_TOKEN_BUDGET: usize = 2048;
 
 pub struct Schedule<'a> {
     pub manifest: Manifest,
-    /// Only the models that have chunks to make.
+    /// Only the models that have chunks or passes to make.
     pub jobs: Vec<Job<'a>>,
+    /// Only the models that have gradient steps to make.
+    pub gradients: Vec<GradientJob<'a>>,
 }
 
-/// One model's remaining chunks.
+/// One model's remaining chunks and passes.
 pub struct Job<'a> {
     /// Its index in the manifest.
     pub model: usize,
@@ -27,23 +36,64 @@ pub struct Job<'a> {
     pub prompter: Prompter,
     pub plan: Plan,
     pub chunks: Vec<Chunk<'a>>,
+    /// A chunk with one experiment's missing passes, which go through the model together.
+    pub revisits: Vec<(Chunk<'a>, Vec<Pass>)>,
 }
 
+#[derive(Clone)]
 pub struct Chunk<'a> {
     /// Its dataset's index in the manifest.
     pub dataset: usize,
     pub index: usize,
-    pub records: &'a [Record],
+    pub rows: Range<usize>,
+    /// The whole dataset.
+    pub all: &'a [Record],
+}
+
+impl<'a> Chunk<'a> {
+    pub fn records(&self) -> &'a [Record] {
+        &self.all[self.rows.clone()]
+    }
 }
 
 impl Job<'_> {
     pub fn questions(&self) -> usize {
-        self.chunks.iter().map(|chunk| chunk.records.len()).sum()
+        self.chunks.iter().map(|chunk| chunk.rows.len()).sum()
+    }
+
+    pub fn revisited(&self) -> usize {
+        self.revisits
+            .iter()
+            .map(|(chunk, _)| chunk.rows.len())
+            .sum()
+    }
+}
+
+/// One model's remaining steps that need gradients.
+pub struct GradientJob<'a> {
+    pub model: usize,
+    pub checkpoint: &'a Checkpoint,
+    pub options: Options,
+    /// For all layers, since the probes' layer is not known yet; or why that does not fit.
+    pub plan: Result<Plan, String>,
+    /// The experiments that do not fit and were not asked for by name.
+    pub left_out: Vec<Experiment>,
+    pub questions: usize,
+    /// Some of the questions, to judge their length by.
+    pub examples: &'a [Record],
+    /// By the names of dataset and step.
+    steps: Vec<(String, String)>,
+}
+
+impl GradientJob<'_> {
+    pub fn holds(&self, pair: Pair, step: &Step) -> bool {
+        let is_it = |(data, name): &(_, _)| *data == pair.dataset.name && *name == step.name;
+        self.steps.iter().any(is_it)
     }
 }
 
 impl<'a> Schedule<'a> {
-    /// Writes nothing, and touches no device unless a chunk is missing.
+    /// Writes nothing, and touches no device unless a model has work left.
     pub fn new(
         merged: Merged,
         study: &Study,
@@ -57,84 +107,187 @@ impl<'a> Schedule<'a> {
             models,
             datasets,
         } = merged;
-        let mut jobs = Vec::new();
-        let mut counted = 0..;
+        let datasets: Vec<_> = datasets
+            .into_iter()
+            .map(|(input, dataset)| (dataset, &inputs.datasets[input].records[..]))
+            .collect();
+        let mut planner = Planner {
+            study,
+            experiments: Experiment::members_of(&study.experiments),
+            datasets,
+            folder,
+            shard,
+            events,
+            chunks_counted: 0,
+            steps_counted: 0,
+        };
+        let (mut jobs, mut gradients) = (Vec::new(), Vec::new());
         for (input, model) in models {
-            let mut chunks = Vec::new();
-            for &(input, dataset) in &datasets {
-                let pair = manifest.pair(model, dataset);
-                let records = &inputs.datasets[input].records;
-                let all = (0..pair.chunks()).map(|index| Chunk {
-                    dataset,
-                    index,
-                    records: &records[pair.rows(index)],
-                });
-                chunks.extend(
-                    all.zip(&mut counted)
-                        .filter(|(_, nth)| shard.owns(*nth))
-                        .map(|(chunk, _)| chunk),
-                );
-            }
-            let chunks = unfinished(chunks, &manifest, model, folder, events);
-            if chunks.is_empty() {
-                continue;
-            }
             let checkpoint = &inputs.models[input].checkpoint;
-            let entry = &mut manifest.models[model];
-            let mut options = Options::default();
-            options.devices = study.device.clone();
-            options.precision = entry.dtype.or(study.dtype);
-            options.token_budget = entry.token_budget.or(study.token_budget);
-            options.sites = manifest.settings.extraction.sites.clone();
-            let plan =
-                Plan::new(checkpoint.config(), &options).map_err(|cause| Error::Placement {
-                    model: entry.name.clone(),
-                    cause: Box::new(cause),
-                })?;
-            entry.dtype = Some(plan.precision());
-            entry.token_budget = Some(plan.token_budget());
-            let prompter = Prompter::new(checkpoint, &inputs.style)?;
-            jobs.push(Job {
-                model,
-                checkpoint,
-                prompter,
-                plan,
-                chunks,
-            });
+            let owned = planner.owned_chunks(&manifest, model);
+            let revisits = planner.revisits(&owned, &manifest, model);
+            let chunks = planner.unanswered(owned, &manifest, model);
+            if !(chunks.is_empty() && revisits.is_empty()) {
+                let options = planner.options(&manifest, model);
+                let entry = &mut manifest.models[model];
+                let plan = Plan::new(checkpoint.config(), &options)
+                    .map_err(|cause| Error::placement(&entry.name, cause))?;
+                entry.dtype = Some(plan.precision());
+                entry.token_budget = Some(plan.token_budget());
+                jobs.push(Job {
+                    model,
+                    checkpoint,
+                    prompter: Prompter::new(checkpoint, &inputs.style)?,
+                    plan,
+                    chunks,
+                    revisits,
+                });
+            }
+            gradients.extend(planner.gradients(&manifest, model, checkpoint));
         }
-        Ok(Self { manifest, jobs })
+        Ok(Self {
+            manifest,
+            jobs,
+            gradients,
+        })
     }
 }
 
-fn unfinished<'a>(
-    chunks: Vec<Chunk<'a>>,
-    manifest: &Manifest,
-    model: usize,
-    folder: &Folder,
-    events: &Events,
-) -> Vec<Chunk<'a>> {
-    let total = chunks.len();
-    let needed = |chunk: &Chunk| {
-        let sealed = folder.chunk(manifest.pair(model, chunk.dataset), chunk.index);
+struct Planner<'p, 'a> {
+    study: &'p Study,
+    /// The command's own. Those that the folder was given earlier do not load a model.
+    experiments: Vec<Experiment>,
+    /// Each one's index in the manifest, and its records.
+    datasets: Vec<(usize, &'a [Record])>,
+    folder: &'p Folder,
+    shard: Shard,
+    events: &'p Events,
+    chunks_counted: usize,
+    steps_counted: usize,
+}
+
+impl<'a> Planner<'_, 'a> {
+    fn options(&self, manifest: &Manifest, model: usize) -> Options {
+        let (entry, mut options) = (&manifest.models[model], Options::default());
+        options.devices = self.study.device.clone();
+        options.precision = entry.dtype.or(self.study.dtype);
+        options.token_budget = entry.token_budget.or(self.study.token_budget);
+        options.sites = manifest.settings.extraction.sites.clone();
+        options
+    }
+
+    fn owned_chunks(&mut self, manifest: &Manifest, model: usize) -> Vec<Chunk<'a>> {
+        let mut chunks = Vec::new();
+        for &(dataset, all) in &self.datasets {
+            let pair = manifest.pair(model, dataset);
+            let owned = (0..pair.chunks()).filter(|i| self.shard.owns(self.chunks_counted + i));
+            chunks.extend(owned.map(|index| Chunk {
+                dataset,
+                index,
+                rows: pair.rows(index),
+                all,
+            }));
+            self.chunks_counted += pair.chunks();
+        }
+        chunks
+    }
+
+    fn unanswered(
+        &self,
+        chunks: Vec<Chunk<'a>>,
+        manifest: &Manifest,
+        model: usize,
+    ) -> Vec<Chunk<'a>> {
+        let total = chunks.len();
+        let needed = |chunk: &Chunk| {
+            let pair = manifest.pair(model, chunk.dataset);
+            self.is_needed(&self.folder.chunk(pair, chunk.index), true)
+        };
+        let chunks: Vec<_> = chunks.into_par_iter().filter(needed).collect();
+        if chunks.len() < total {
+            let (name, done) = (&manifest.models[model].name, total - chunks.len());
+            self.events
+                .notice(format!("{name}: {done} of {total} chunks are already done"));
+        }
+        chunks
+    }
+
+    fn revisits(
+        &self,
+        chunks: &[Chunk<'a>],
+        manifest: &Manifest,
+        model: usize,
+    ) -> Vec<(Chunk<'a>, Vec<Pass>)> {
+        let missing = |chunk: &Chunk<'a>, experiment: &Experiment| {
+            let pair = manifest.pair(model, chunk.dataset);
+            let mut passes = experiment.passes(pair);
+            passes
+                .retain(|pass| self.is_needed(&pass.chunk(self.folder, pair, chunk.index), false));
+            (!passes.is_empty()).then(|| (chunk.clone(), passes))
+        };
+        let of_chunk = |chunk| -> Vec<_> {
+            let experiments = self.experiments.iter();
+            experiments.filter_map(|one| missing(chunk, one)).collect()
+        };
+        chunks.par_iter().flat_map_iter(of_chunk).collect()
+    }
+
+    /// What is `fixed` depends on no setting that may change, so it is damaged if it is stale.
+    fn is_needed(&self, sealed: &Sealed, fixed: bool) -> bool {
         let fault = match sealed.state() {
             State::Sound => return false,
-            State::Missing => return true,
-            State::Stale => "it was made from other inputs".into(),
+            State::Stale if fixed => "it was made from other inputs".into(),
+            State::Missing | State::Stale => return true,
             State::Damaged(fault) => fault,
         };
-        events.notice(format!(
+        self.events.notice(format!(
             "{} is damaged ({fault}) and will be made again",
             sealed.path().display()
         ));
         true
-    };
-    let chunks: Vec<_> = chunks.into_par_iter().filter(needed).collect();
-    if chunks.len() < total {
-        let name = &manifest.models[model].name;
-        events.notice(format!(
-            "{name}: {} of {total} chunks are already done",
-            total - chunks.len()
-        ));
     }
-    chunks
+
+    fn gradients(
+        &mut self,
+        manifest: &Manifest,
+        model: usize,
+        checkpoint: &'a Checkpoint,
+    ) -> Option<GradientJob<'a>> {
+        let mut missing = Vec::new();
+        for &(dataset, _) in &self.datasets {
+            let pair = manifest.pair(model, dataset);
+            for &experiment in &self.experiments {
+                let steps = experiment.procedure().steps(pair).into_iter();
+                for step in steps.filter(|step| step.gradients > 0) {
+                    if self.shard.owns(self.steps_counted)
+                        && step.sealed(self.folder, pair).state() != State::Sound
+                    {
+                        missing.push((experiment, pair.dataset.name.clone(), step));
+                    }
+                    self.steps_counted += 1;
+                }
+            }
+        }
+        let &(_, records) = self.datasets.first().filter(|_| !missing.is_empty())?;
+
+        let mut options = self.options(manifest, model);
+        options.gradients = true;
+        options.token_budget = Some(GRADIENT_TOKEN_BUDGET);
+        let plan = Plan::new(checkpoint.config(), &options).map_err(|why| why.to_string());
+        let runs = |experiment: &_| plan.is_ok() || self.study.experiments.contains(experiment);
+        let (steps, others): (Vec<_>, Vec<_>) = missing.into_iter().partition(|one| runs(&one.0));
+        let mut left_out: Vec<_> = others.into_iter().map(|one| one.0).collect();
+        left_out.sort();
+        left_out.dedup();
+        Some(GradientJob {
+            model,
+            checkpoint,
+            options,
+            plan,
+            left_out,
+            questions: steps.iter().map(|(_, _, step)| step.gradients).sum(),
+            examples: &records[..records.len().min(self.study.chunk_size)],
+            steps: (steps.into_iter().map(|(_, data, step)| (data, step.name))).collect(),
+        })
+    }
 }

@@ -6,6 +6,7 @@ use truthpath_data::{Grading, ReadOptions};
 use truthpath_extract::{Devices, Knockout, Precision, Site};
 
 use crate::error::At;
+use crate::store::manifest::{MOST_SEEDS, Reporting};
 use crate::text::list;
 use crate::{Error, Experiment, Position, Result};
 
@@ -38,12 +39,18 @@ pub struct Study {
     pub limit: Option<usize>,
     /// Seeds the sample and the folds.
     pub seed: u64,
+    /// How many times folds, donors and random tokens are drawn, with the seeds from `seed` up.
+    pub seeds: usize,
     /// `short`, `plain`, `chat` or the path of a template file.
     pub prompt: String,
     /// The most tokens in a reply; by default the prompt style's own limit.
     pub max_new_tokens: Option<usize>,
-    /// What to tabulate and draw.
+    /// The experiments to run.
     pub experiments: Vec<Experiment>,
+    /// At how many evenly spaced layers, besides the best, the controls fit their probes.
+    pub control_layers: usize,
+    /// The most questions of each dataset that gradient experiments use.
+    pub gradient_sample: usize,
     /// Where in each layer to probe. The pathways are found at the first.
     pub sites: Vec<Site>,
     /// Which tokens to probe. The pathways are found at the first.
@@ -85,9 +92,12 @@ impl Default for Study {
             data_dir: None,
             limit: None,
             seed: 0,
+            seeds: Reporting::seeds(),
             prompt: "short".into(),
             max_new_tokens: None,
             experiments: vec![Experiment::Core],
+            control_layers: Reporting::control_layers(),
+            gradient_sample: Reporting::gradient_sample(),
             sites: vec![Site::MlpOut],
             positions: vec![Position::AnswerLast],
             knockout: Knockout::Zero,
@@ -175,6 +185,14 @@ impl Study {
             (
                 self.token_budget == Some(0),
                 "`token_budget` must be at least 1",
+            ),
+            (
+                !(1..=MOST_SEEDS).contains(&self.seeds),
+                "`seeds` must be from 1 to 100",
+            ),
+            (
+                self.gradient_sample == 0,
+                "`gradient_sample` must be at least 1",
             ),
             (self.chunk_size == 0, "`chunk_size` must be at least 1"),
             (self.folds < 2, "`folds` must be at least 2"),

@@ -13,6 +13,8 @@ pub struct Summary {
     pub results: Vec<PairSummary>,
     /// For each model, in words, whether its pathways are more than its probes' verdicts.
     pub control: Vec<String>,
+    /// In words, how many of the paper's claims got each verdict, if any was judged.
+    pub claims: Option<String>,
     /// Why the results are on the study's stand-in data, if they are.
     pub fallback: Option<String>,
 }
@@ -31,7 +33,7 @@ pub struct PairSummary {
     pub probed: usize,
     /// The share of those that the model answered correctly.
     pub accuracy: Option<f64>,
-    /// The layer with the highest AUROC, to which the figures below belong. It is picked after
+    /// The layer with the first seed's highest AUROC, to which the figures below belong. It is picked after
     /// looking, so its AUROC leans high.
     pub layer: Option<usize>,
     /// That layer's held-out AUROC.
@@ -96,10 +98,13 @@ impl fmt::Display for Summary {
                 "Questions left out: {left_out}. tables/counts.csv says why."
             )?;
         }
-        for line in self
-            .reasons()
-            .chain(self.control.iter().chain(&self.fallback).cloned())
-        {
+        for line in self.reasons().chain(
+            self.control
+                .iter()
+                .chain(&self.claims)
+                .chain(&self.fallback)
+                .cloned(),
+        ) {
             writeln!(f, "{}", printable(&line))?;
         }
         write!(

@@ -23,8 +23,7 @@ pub struct StudyFlags {
     /// The run folder [default with --preset: runs/NAME]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// core, all, or a list of answer_accuracy, verdict_split, probe_auroc [default: core]
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help = experiments_help())]
     experiments: Vec<Experiment>,
 
     #[command(flatten, next_help_heading = "Questions")]
@@ -39,6 +38,11 @@ pub struct StudyFlags {
     /// Questions in a chunk, the unit of resuming and sharding [default: 256]
     #[arg(long, value_name = "N")]
     chunk_size: Option<usize>,
+}
+
+fn experiments_help() -> String {
+    let names: Vec<_> = Experiment::ALL.iter().map(Experiment::to_string).collect();
+    format!("Any of {} [default: core]", names.join(", "))
 }
 
 impl StudyFlags {
@@ -129,6 +133,15 @@ struct MethodFlags {
     /// Folds of cross-fitting [default: 5]
     #[arg(long, value_name = "N")]
     folds: Option<usize>,
+    /// Repeat folds, donors and random tokens with this many seeds [default: 1]
+    #[arg(long, value_name = "N")]
+    seeds: Option<usize>,
+    /// Fit the controls' probes at this many layers besides the best [default: 4]
+    #[arg(long, value_name = "N")]
+    control_layers: Option<usize>,
+    /// The most questions of each dataset for gradient experiments [default: 128]
+    #[arg(long, value_name = "N")]
+    gradient_sample: Option<usize>,
 }
 
 impl MethodFlags {
@@ -141,6 +154,9 @@ impl MethodFlags {
         set(&mut study.grading, self.grading);
         set(&mut study.balanced, self.balanced);
         set(&mut study.folds, self.folds);
+        set(&mut study.seeds, self.seeds);
+        set(&mut study.control_layers, self.control_layers);
+        set(&mut study.gradient_sample, self.gradient_sample);
     }
 }
 

@@ -4,6 +4,7 @@ mod completions;
 mod data;
 mod extract;
 mod flags;
+mod inspect;
 mod report;
 mod run;
 mod slurm;
@@ -34,6 +35,7 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Report(report::Args),
+    Inspect(inspect::Args),
     Data(data::Args),
     Extract(extract::Args),
     Slurm(slurm::Args),
@@ -44,6 +46,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
+        Command::Inspect(args) => inspect::run(args),
         Command::Data(args) => data::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Slurm(args) => slurm::run(args),

@@ -1,4 +1,4 @@
-//! Questions in, chunks out. The only stage that loads a model.
+//! Questions in, chunks and their further passes out, on one loading of the model.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -9,17 +9,18 @@ use truthpath_extract::Engine;
 use truthpath_model::PromptStyle;
 
 use super::answer::{Answered, Asker};
+use super::passes::{self, Prompters, Stored};
 use crate::error::At;
 use crate::event::Events;
 use crate::schedule::Job;
 use crate::store::manifest::{Manifest, Pair};
-use crate::store::rows::{ACTIVATIONS, ANSWERS, Capture};
+use crate::store::rows::{ACTIVATIONS, ANSWERS, Answer, Capture};
 use crate::store::sealed::State;
 use crate::store::{Folder, atomic, table, tensors};
 use crate::text::list;
 use crate::{Result, Unit};
 
-/// Makes a model's missing chunks. The model is gone from memory when this returns.
+/// Makes a model's missing chunks and passes. The model is gone from memory when this returns.
 pub fn extract(
     job: Job,
     manifest: &Manifest,
@@ -34,44 +35,120 @@ pub fn extract(
         job.plan.precision()
     ));
     let mut engine = Engine::load(&job.checkpoint.weights()?, &job.plan)?;
-    let settings = &manifest.settings.extraction;
-    let asker = Asker {
-        checkpoint: job.checkpoint,
-        prompter: &job.prompter,
-        style,
-        settings,
+    let work = Work {
+        job: &job,
+        asker: Asker {
+            checkpoint: job.checkpoint,
+            prompter: &job.prompter,
+            style,
+            settings: &manifest.settings.extraction,
+        },
+        manifest,
+        folder,
+        events,
     };
+    if !job.chunks.is_empty() {
+        work.answer(&mut engine, &format!("Answering with {name}"))?;
+    }
+    if !job.revisits.is_empty() {
+        work.revisit(&mut engine, &format!("Further passes with {name}"))?;
+    }
+    Ok(())
+}
 
-    let (task, total, mut done) = (format!("Answering with {name}"), job.questions(), 0);
-    let mut advance = |questions| {
-        done += questions;
-        events.progress(&task, Unit::Questions, done, total);
-    };
-    advance(0);
+/// One chunk is written while the next is computed, so at most two are in memory.
+struct Work<'a> {
+    job: &'a Job<'a>,
+    asker: Asker<'a>,
+    manifest: &'a Manifest,
+    folder: &'a Folder,
+    events: &'a Events,
+}
 
-    // One chunk is written while the next is computed, so at most two are in memory.
-    thread::scope(|scope| {
-        let mut writing = None;
-        for chunk in &job.chunks {
-            let pair = manifest.pair(job.model, chunk.dataset);
-            let sealed = folder.chunk(pair, chunk.index);
-            let claim = sealed.claim()?;
-            if sealed.state() == State::Sound {
-                // An overlapping shard got there first.
-                advance(chunk.records.len());
-                continue;
+impl Work<'_> {
+    fn answer(&self, engine: &mut Engine, task: &str) -> Result<()> {
+        let (total, mut done) = (self.job.questions(), 0);
+        let mut advance = |questions| {
+            done += questions;
+            self.events.progress(task, Unit::Questions, done, total);
+        };
+        advance(0);
+        thread::scope(|scope| {
+            let mut writing = None;
+            for chunk in &self.job.chunks {
+                let pair = self.manifest.pair(self.job.model, chunk.dataset);
+                let sealed = self.folder.chunk(pair, chunk.index);
+                let claim = sealed.claim()?;
+                if sealed.state() == State::Sound {
+                    // An overlapping shard got there first.
+                    advance(chunk.rows.len());
+                    continue;
+                }
+                let start = Instant::now();
+                let rows = self
+                    .asker
+                    .ask(engine, chunk.records(), &mut || advance(1))?;
+                let seconds = start.elapsed().as_secs_f64();
+                finish(writing.take())?;
+                writing = Some(scope.spawn(move || {
+                    let _claim = claim;
+                    sealed.write(seconds, |folder| write_chunk(folder, &rows, pair))
+                }));
             }
-            let start = Instant::now();
-            let rows = asker.ask(&mut engine, chunk.records, &mut || advance(1))?;
-            let seconds = start.elapsed().as_secs_f64();
-            finish(writing.take())?;
-            writing = Some(scope.spawn(move || {
-                let _claim = claim;
-                sealed.write(seconds, |folder| write_chunk(folder, &rows, pair))
-            }));
-        }
-        finish(writing)
-    })
+            finish(writing)
+        })
+    }
+
+    fn revisit(&self, engine: &mut Engine, task: &str) -> Result<()> {
+        let (total, mut done) = (self.job.revisited(), 0);
+        let progress = |done| self.events.progress(task, Unit::Questions, done, total);
+        let prompters = Prompters::default();
+        progress(0);
+        thread::scope(|scope| {
+            let mut writing = None;
+            for (chunk, passes) in &self.job.revisits {
+                let pair = self.manifest.pair(self.job.model, chunk.dataset);
+                let mut missing = Vec::new();
+                for pass in passes {
+                    let sealed = pass.chunk(self.folder, pair, chunk.index);
+                    let claim = sealed.claim()?;
+                    if sealed.state() != State::Sound {
+                        missing.push((pass, (sealed, claim)));
+                    }
+                }
+                let (passes, claimed): (Vec<_>, Vec<_>) = missing.into_iter().unzip();
+
+                let start = Instant::now();
+                let answers = self.folder.chunk(pair, chunk.index).path().join(ANSWERS);
+                let answers = chunk
+                    .rows
+                    .clone()
+                    .zip(table::read_parquet::<Answer>(&answers)?);
+                let stored = Stored {
+                    pair,
+                    asker: &self.asker,
+                    records: chunk.all,
+                    answers: answers.filter(|(_, one)| one.left_out.is_none()).collect(),
+                    prompters: &prompters,
+                };
+                let size = chunk.rows.len();
+                let mut on_share = |share| progress(done + (share * size as f64) as usize);
+                let made = passes::run(engine, &stored, &passes, &mut on_share)?;
+                let seconds = start.elapsed().as_secs_f64() / made.len().max(1) as f64;
+                done += size;
+                progress(done);
+
+                finish(writing.take())?;
+                writing = Some(scope.spawn(move || {
+                    for (made, (sealed, _claim)) in made.into_iter().zip(claimed) {
+                        sealed.write(seconds, |folder| made.write(folder, pair))?;
+                    }
+                    Ok(())
+                }));
+            }
+            finish(writing)
+        })
+    }
 }
 
 fn finish(writing: Option<ScopedJoinHandle<'_, Result<()>>>) -> Result<()> {
@@ -89,7 +166,6 @@ fn write_chunk(folder: &Path, rows: &[Answered], pair: Pair) -> Result<()> {
     atomic::write_with(&path, |file| write_activations(file, rows, pair).at(&path))
 }
 
-/// Layers come first, so that a probe reads its layer of a chunk in one piece.
 fn write_activations(file: &mut impl Write, rows: &[Answered], pair: Pair) -> io::Result<()> {
     let settings = pair.extraction();
     let (layers, width) = (pair.model.layers, pair.model.width);
@@ -116,11 +192,7 @@ fn write_activations(file: &mut impl Write, rows: &[Answered], pair: Pair) -> io
                 }),
             })
             .collect::<io::Result<_>>()?;
-        for layer in 0..layers {
-            for row in &values {
-                tensors::write_values(file, &row[layer * width..][..width])?;
-            }
-        }
+        tensors::write_by_layer(file, &values, [layers, width])?;
     }
     Ok(())
 }

@@ -1,27 +1,29 @@
 //! Chunks in, grades and probe scores out. Activations are read one layer at a time.
 
-use std::sync::Mutex;
-use std::time::Instant;
+use std::path::Path;
 
 use truthpath_data::fold_groups;
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, fold_auroc, for_each_layer};
 
+use super::sample::Sample;
+use crate::error::At;
 use crate::event::Events;
 use crate::store::manifest::Pair;
 use crate::store::rows::{
-    ACTIVATIONS, ANSWERS, Answer, Capture, LayerProbe, PROBES, QUESTIONS, Question, SCORES, Score,
+    Answer, Capture, LayerProbe, PROBES, QUESTIONS, Question, SCORES, Score, WEIGHTS,
+    weights_tensor,
 };
 use crate::store::sealed::Sealed;
-use crate::store::tensors::{LayerFile, VALUE_BYTES};
-use crate::store::{Folder, table};
-use crate::{Error, Position, Result, Site, Unit};
+use crate::store::tensors::{self, VALUE_BYTES};
+use crate::store::{atomic, table};
+use crate::{Error, Position, Result, Site};
 
 /// The size of one layer's clean and knocked-out activations.
 pub fn bytes_per_layer(questions: usize, width: usize) -> usize {
     2 * questions * width * VALUE_BYTES
 }
 
-/// What probing leaves of one model on one dataset.
+/// What probing leaves of one model on one dataset, under one seed.
 pub struct Scored {
     pub questions: Vec<Question>,
     pub probes: Vec<LayerProbe>,
@@ -37,78 +39,107 @@ impl Scored {
         })
     }
 
-    fn write(&self, sealed: &Sealed, seconds: f64) -> Result<()> {
-        sealed.write(seconds, |folder| {
-            table::write_parquet(&folder.join(QUESTIONS), &self.questions)?;
-            table::write_parquet(&folder.join(PROBES), &self.probes)?;
-            table::write_parquet(&folder.join(SCORES), &self.scores)
-        })
+    /// The probed questions' scores at one site and position.
+    pub fn at(&self, site: Site, position: Position) -> impl Iterator<Item = &Score> {
+        let there = move |score: &&Score| (score.site, score.position) == (site, position);
+        self.scores.iter().filter(there)
     }
 }
 
-/// Grades and probes a pair whose chunks are all sound, and stores the result.
-pub fn probe(pair: Pair, folder: &Folder, events: &Events) -> Result<()> {
-    let start = Instant::now();
-    let (answers, sample) = Sample::open(pair, folder)?;
+/// The run's folds for these labels under one seed, or why there are none.
+pub fn folds(
+    pair: Pair,
+    repeat: usize,
+    labels: &[bool],
+    groups: &[usize],
+) -> Result<Folds, String> {
+    let count = pair.manifest.settings.probing.folds;
+    Folds::stratified(labels, groups, count, pair.seed(repeat)).map_err(|why| why.to_string())
+}
+
+pub fn params(pair: Pair) -> Params {
+    let mut params = Params::default();
+    params.balanced = pair.manifest.settings.probing.balanced;
+    params
+}
+
+/// Grades and probes a pair under one seed, and stores the result.
+pub fn probe(
+    pair: Pair,
+    repeat: usize,
+    sample: &Sample,
+    sealed: &Sealed,
+    events: &Events,
+) -> Result<()> {
+    sealed.make(|folder| probe_into(folder, pair, repeat, sample, events))
+}
+
+fn probe_into(
+    folder: &Path,
+    pair: Pair,
+    repeat: usize,
+    sample: &Sample,
+    events: &Events,
+) -> Result<()> {
+    let answers = sample.answers.iter().enumerate();
     let mut questions: Vec<_> = answers
-        .iter()
-        .enumerate()
         .map(|(row, answer)| grade(pair, row, answer))
         .collect();
     let (rows, labels): (Vec<_>, Vec<_>) = questions
         .iter()
         .filter_map(|q| Some((q.row, q.correct?)))
         .unzip();
-
-    let settings = &pair.manifest.settings.probing;
-    let records: Vec<_> = rows.iter().map(|&row| answers[row].record()).collect();
-    let folds = Folds::stratified(
-        &labels,
-        &fold_groups(&records),
-        settings.folds,
-        pair.manifest.seed,
-    );
-    if let Ok(folds) = &folds {
-        rows.iter()
-            .enumerate()
-            .for_each(|(index, &row)| questions[row].fold = Some(folds.of(index)));
+    let records: Vec<_> = rows
+        .iter()
+        .map(|&row| sample.answers[row].record())
+        .collect();
+    let groups = fold_groups(&records);
+    let (folds, params) = (folds(pair, repeat, &labels, &groups), params(pair));
+    for (index, &row) in rows.iter().enumerate() {
+        questions[row].group = Some(groups[index]);
+        questions[row].fold = folds.as_ref().ok().map(|folds| folds.of(index));
     }
-    let mut params = Params::default();
-    params.balanced = settings.balanced;
 
-    let (layers, extraction) = (pair.model.layers, pair.extraction());
-    let (task, done) = (format!("Probing {}", pair.label()), Mutex::new(0));
-    let total = extraction.sites.len() * extraction.positions.len() * layers;
-    events.progress(&task, Unit::Layers, 0, total);
+    let (layers, width, extraction) = (pair.model.layers, pair.model.width, pair.extraction());
+    let advance = events.counting_layers(
+        format!("Probing {}", pair.label_under(repeat)),
+        extraction.sites.len() * extraction.positions.len() * layers,
+    );
     let mut scored = Scored {
         questions,
         probes: Vec::new(),
         scores: Vec::new(),
     };
+    let shape = [layers, folds.as_ref().map_or(0, Folds::count), width + 1];
+    let (mut names, mut weights) = (Vec::new(), Vec::new());
     for &site in &extraction.sites {
         for &position in &extraction.positions {
-            let fits = for_each_layer(
-                layers,
-                bytes_per_layer(rows.len(), pair.model.width),
-                |layer| {
-                    let read = |capture| sample.layer(site, capture, layer);
-                    let fit = match &folds {
-                        Ok(folds) => {
-                            fit(read, position, pair.model.width, &labels, folds, &params)?
-                        }
-                        Err(reason) => Err(reason.to_string()),
-                    };
-                    if let Ok(mut done) = done.lock() {
-                        *done += 1;
-                        events.progress(&task, Unit::Layers, *done, total);
-                    }
-                    Ok::<_, Error>(fit)
-                },
-            )?;
+            let fits = for_each_layer(layers, bytes_per_layer(rows.len(), width), |layer| {
+                let read = |capture| sample.layer(site, capture, layer);
+                let fit = match &folds {
+                    Ok(folds) => fit(read, position, width, &labels, folds, &params)?,
+                    Err(reason) => Err(reason.clone()),
+                };
+                advance();
+                Ok::<_, Error>(fit)
+            })?;
             scored.add(pair, site, position, &fits);
+            names.push(weights_tensor(site, position));
+            for fit in fits {
+                weights.extend(fit.map_or(vec![0.0; shape[1] * shape[2]], |fit| fit.weights));
+            }
         }
     }
-    scored.write(&folder.scores(pair), start.elapsed().as_secs_f64())
+
+    table::write_parquet(&folder.join(QUESTIONS), &scored.questions)?;
+    table::write_parquet(&folder.join(PROBES), &scored.probes)?;
+    table::write_parquet(&folder.join(SCORES), &scored.scores)?;
+    let path = folder.join(WEIGHTS);
+    atomic::write_with(&path, |file| {
+        tensors::write_header(file, &names, shape)
+            .and_then(|()| tensors::write_values(file, &weights))
+            .at(&path)
+    })
 }
 
 fn grade(pair: Pair, row: usize, answer: &Answer) -> Question {
@@ -134,10 +165,13 @@ fn grade(pair: Pair, row: usize, answer: &Answer) -> Question {
         reply: answer.reply,
         exact_question: answer.exact_question,
         exact_answer: answer.exact_answer,
+        exact_question_source: answer.exact_question_source,
+        exact_answer_source: answer.exact_answer_source,
         correct,
         grade_reason,
         truncated: answer.truncated,
         left_out: answer.left_out,
+        group: None,
         fold: None,
     }
 }
@@ -147,6 +181,8 @@ struct Fit {
     clean: Vec<f64>,
     knockout: Vec<f64>,
     auroc: f64,
+    /// For each fold, its probe's weights and then its bias.
+    weights: Vec<f32>,
 }
 
 /// The inner error is the reason why this layer has no probe.
@@ -166,7 +202,12 @@ fn fit(
         let (clean, knockout) = (Matrix::new(&clean, width)?, Matrix::new(&knockout, width)?);
         let probes = CrossFit::new(clean, labels, folds, params)?;
         let (clean, knockout) = (probes.predict(clean)?, probes.predict(knockout)?);
+        let weights = probes.probes().iter().flat_map(|probe| {
+            let all = probe.weights().iter().copied().chain([probe.bias()]);
+            all.map(|value| value as f32)
+        });
         Ok(Fit {
+            weights: weights.collect(),
             auroc: fold_auroc(&clean, labels, folds)?,
             clean,
             knockout,
@@ -213,41 +254,5 @@ impl Scored {
                         .collect(),
                 }),
         );
-    }
-}
-
-/// The activations of the questions that are not left out, across a pair's chunks.
-struct Sample<'a> {
-    pair: Pair<'a>,
-    /// Each chunk's file, and which of its rows count.
-    chunks: Vec<(LayerFile, Vec<bool>)>,
-}
-
-impl<'a> Sample<'a> {
-    fn open(pair: Pair<'a>, folder: &Folder) -> Result<(Vec<Answer>, Self)> {
-        let (mut answers, mut chunks) = (Vec::new(), Vec::new());
-        for chunk in folder.chunks(pair) {
-            let rows: Vec<Answer> = table::read_parquet(&chunk.path().join(ANSWERS))?;
-            let kept = rows.iter().map(|row| row.left_out.is_none()).collect();
-            chunks.push((LayerFile::open(&chunk.path().join(ACTIVATIONS))?, kept));
-            answers.extend(rows);
-        }
-        Ok((answers, Self { pair, chunks }))
-    }
-
-    fn layer(&self, site: Site, capture: Capture, layer: usize) -> Result<Vec<f32>> {
-        let (layers, width) = (self.pair.model.layers, self.pair.model.width);
-        let mut matrix = Vec::with_capacity(self.pair.dataset.questions * width);
-        for (file, kept) in &self.chunks {
-            let values = file.layer(&capture.tensor(site), [layers, kept.len(), width], layer)?;
-            for (row, _) in values
-                .chunks_exact(width)
-                .zip(kept)
-                .filter(|(_, kept)| **kept)
-            {
-                matrix.extend_from_slice(row);
-            }
-        }
-        Ok(matrix)
     }
 }

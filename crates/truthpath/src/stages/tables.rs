@@ -1,17 +1,12 @@
-//! Probe scores in, the tables under `tables/` out.
+//! Probe scores in, the core procedure's tables out.
 
 use truthpath_probe::{cohen_kappa, wilson};
 use truthpath_report::MIN_GROUP;
 
-use super::probing::Scored;
-use crate::store::Folder;
+use super::probed::{Case, Probed};
 use crate::store::manifest::Pair;
-use crate::store::rows::{LayerProbe, LeftOut, Question, Score};
-use crate::store::table::{self, Row, row};
-use crate::{Experiment, Result};
-
-/// A probe says "correct" from this probability up.
-const THRESHOLD: f64 = 0.5;
+use crate::store::rows::{LeftOut, Question};
+use crate::store::table::row;
 
 row! {
     /// The model's accuracy within one pathway at one layer.
@@ -65,10 +60,14 @@ row! {
         truncated: usize,
         correct: usize,
         accuracy: Option<f64>,
+        /// The probed questions whose marked subject or property is not in the question.
+        question_fallback: usize,
+        /// Those whose marked exact answer is not in the reply.
+        answer_fallback: usize,
     }
 }
 
-/// Every table of a run. The two splits hold two adjacent rows for each layer: Q then A, and
+/// What the summary and the main figures are made from. The two splits hold two adjacent rows for each layer: Q then A, and
 /// correct then wrong.
 #[derive(Default)]
 pub struct Tables {
@@ -76,49 +75,32 @@ pub struct Tables {
     pub questions: Vec<Question>,
     pub answer_accuracy: Vec<AnswerAccuracy>,
     pub verdict_split: Vec<VerdictSplit>,
-    pub probe_auroc: Vec<LayerProbe>,
 }
 
 impl Tables {
-    pub fn add(&mut self, pair: Pair, scored: Scored) {
-        let reporting = &pair.manifest.settings.reporting;
-        let chosen = (reporting.site, reporting.position);
-        let scores: Vec<_> = scored
-            .scores
-            .iter()
-            .filter(|score| (score.site, score.position) == chosen)
-            .collect();
-        for probe in scored
-            .probes
-            .iter()
-            .filter(|probe| (probe.site, probe.position) == chosen)
-        {
-            self.add_layer(probe, &scores);
+    pub fn new(pairs: &[Probed]) -> Self {
+        let mut tables = Self::default();
+        for probed in pairs {
+            let (pair, questions) = (probed.pair, &probed.repeats[0].questions);
+            let names = [&pair.model.name, &pair.dataset.name];
+            for layer in 0..pair.model.layers {
+                tables.add_layer(names, layer, &probed.cases(layer), probed.reason(layer));
+            }
+            tables.counts.push(count(pair, questions));
+            tables.questions.extend_from_slice(questions);
         }
-        self.counts.push(count(pair, &scored.questions));
-        self.questions.extend(scored.questions);
-        self.probe_auroc.extend(scored.probes);
+        tables
     }
 
-    fn add_layer(&mut self, probe: &LayerProbe, scores: &[&Score]) {
-        let LayerProbe {
-            model,
-            dataset,
-            layer,
-            ..
-        } = probe;
-        let says_correct = |by_layer: &[Option<f64>]| Some((*by_layer.get(*layer)?)? >= THRESHOLD);
-        let (mut correct, mut said_correct, mut flipped) = (Vec::new(), Vec::new(), Vec::new());
-        for score in scores {
-            if let (Some(clean), Some(knockout)) = (
-                says_correct(&score.p_clean),
-                says_correct(&score.p_knockout),
-            ) {
-                correct.push(score.correct);
-                said_correct.push(clean);
-                flipped.push(clean != knockout);
-            }
-        }
+    fn add_layer(
+        &mut self,
+        [model, dataset]: [&String; 2],
+        layer: usize,
+        cases: &[Case],
+        reason: Option<String>,
+    ) {
+        let said_correct: Vec<_> = cases.iter().map(Case::said_correct).collect();
+        let flipped: Vec<_> = cases.iter().map(Case::q_anchored).collect();
 
         for (pathway, side) in [("Q", true), ("A", false)] {
             let Group {
@@ -126,12 +108,12 @@ impl Tables {
                 accuracy,
                 ci_low,
                 ci_high,
-            } = Group::of(&correct, &flipped, side);
+            } = Group::of(cases, &flipped, side);
             let (model, dataset, pathway) = (model.clone(), dataset.clone(), pathway.into());
             self.answer_accuracy.push(AnswerAccuracy {
                 model,
                 dataset,
-                layer: *layer,
+                layer,
                 pathway,
                 n,
                 accuracy,
@@ -142,7 +124,7 @@ impl Tables {
 
         let said_wrong: Vec<_> = said_correct.iter().map(|said| !said).collect();
         let kappa = cohen_kappa(&said_correct, &flipped).ok();
-        let reason = probe.reason.clone().or_else(|| {
+        let reason = reason.or_else(|| {
             kappa
                 .is_none()
                 .then(|| "every question has the same verdict and the same pathway".into())
@@ -153,11 +135,11 @@ impl Tables {
                 accuracy,
                 ci_low,
                 ci_high,
-            } = Group::of(&correct, &said_correct, side);
+            } = Group::of(cases, &said_correct, side);
             self.verdict_split.push(VerdictSplit {
                 model: model.clone(),
                 dataset: dataset.clone(),
-                layer: *layer,
+                layer,
                 verdict: verdict.into(),
                 n,
                 accuracy,
@@ -169,27 +151,6 @@ impl Tables {
             });
         }
     }
-
-    pub fn write(&self, folder: &Folder, experiments: &[Experiment]) -> Result<()> {
-        write(folder, "counts", &self.counts)?;
-        write(folder, "questions", &self.questions)?;
-        for experiment in experiments {
-            let name = experiment.to_string();
-            match experiment {
-                Experiment::AnswerAccuracy => write(folder, &name, &self.answer_accuracy)?,
-                Experiment::VerdictSplit => write(folder, &name, &self.verdict_split)?,
-                Experiment::ProbeAuroc => write(folder, &name, &self.probe_auroc)?,
-                Experiment::Core | Experiment::All => {}
-            }
-        }
-        Ok(())
-    }
-}
-
-fn write<R: Row>(folder: &Folder, name: &str, rows: &[R]) -> Result<()> {
-    let path = folder.root().join("tables").join(name);
-    table::write_parquet(&path.with_extension("parquet"), rows)?;
-    table::write_csv(&path.with_extension("csv"), rows)
 }
 
 /// The questions on one side of a split.
@@ -201,21 +162,24 @@ struct Group {
 }
 
 impl Group {
-    fn of(correct: &[bool], split: &[bool], side: bool) -> Self {
+    /// With several seeds the accuracy is that of all their cases, and `n` the mean size: more
+    /// seeds bring no more questions, so they do not narrow the interval.
+    fn of(cases: &[Case], split: &[bool], side: bool) -> Self {
         let members = || {
-            correct
+            cases
                 .iter()
                 .zip(split)
                 .filter(|(_, member)| **member == side)
         };
-        let (n, hits) = (
-            members().count(),
-            members().filter(|(correct, _)| **correct).count(),
-        );
+        let seeds = cases.last().map_or(1, |case| case.repeat + 1);
+        let all = members().count();
+        let accuracy = members().filter(|(case, _)| case.correct).count() as f64 / all as f64;
+        let n = (all as f64 / seeds as f64).round_ties_even() as usize;
+        let hits = (accuracy * n as f64).round() as usize;
         let interval = wilson(hits, n).ok().filter(|_| n >= MIN_GROUP);
         Self {
             n,
-            accuracy: interval.map(|_| hits as f64 / n as f64),
+            accuracy: interval.map(|_| accuracy),
             ci_low: interval.map(|interval| interval.low),
             ci_high: interval.map(|interval| interval.high),
         }
@@ -232,6 +196,11 @@ fn count(pair: Pair, questions: &[Question]) -> Counts {
     let correct = with(None)
         .filter(|question| question.correct == Some(true))
         .count();
+    let fell_back = |source: fn(&Question) -> Option<&str>| {
+        with(None)
+            .filter(|&q| source(q) == Some("fallback"))
+            .count()
+    };
     Counts {
         model: pair.model.name.clone(),
         dataset: pair.dataset.name.clone(),
@@ -247,48 +216,35 @@ fn count(pair: Pair, questions: &[Question]) -> Counts {
         truncated: with(None).filter(|question| question.truncated).count(),
         correct,
         accuracy: (probed > 0).then(|| correct as f64 / probed as f64),
+        question_fallback: fell_back(|q| Some(&q.exact_question_source)),
+        answer_fallback: fell_back(|q| q.exact_answer_source.as_deref()),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Position, Site};
 
     /// The tables of one layer, from `(how many, correct, p_clean, p_knockout)`.
     fn tables(kinds: &[(usize, bool, f64, f64)]) -> Tables {
-        let (site, position) = (Site::MlpOut, Position::AnswerLast);
-        let scores: Vec<_> = kinds
-            .iter()
-            .flat_map(|&(count, correct, clean, knockout)| {
-                let (p_clean, p_knockout) = (vec![Some(clean)], vec![Some(knockout)]);
-                vec![
-                    Score {
-                        row: 0,
-                        id: String::new(),
-                        site,
-                        position,
-                        correct,
-                        p_clean,
-                        p_knockout
-                    };
-                    count
-                ]
-            })
-            .collect();
-        let (model, dataset) = ("m".into(), "d".into());
-        let probe = LayerProbe {
-            model,
-            dataset,
-            site,
-            position,
-            layer: 0,
-            n: scores.len(),
-            auroc: None,
-            reason: None,
-        };
+        let cases = kinds.iter().flat_map(|&(count, correct, clean, knockout)| {
+            let case = Case {
+                repeat: 0,
+                index: 0,
+                layer: 0,
+                correct,
+                clean,
+                knockout,
+            };
+            vec![case; count]
+        });
         let mut tables = Tables::default();
-        tables.add_layer(&probe, &scores.iter().collect::<Vec<_>>());
+        tables.add_layer(
+            [&"m".into(), &"d".into()],
+            0,
+            &cases.collect::<Vec<_>>(),
+            None,
+        );
         tables
     }
 

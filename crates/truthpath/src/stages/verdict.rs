@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::probed::Probed;
 use super::tables::{Counts, Tables};
-use crate::store::manifest::Manifest;
 use crate::{PairSummary, Summary};
 
 /// From this κ up, two splits count as the same split.
@@ -11,37 +11,31 @@ const SAME: f64 = 0.8;
 /// From this κ up, they overlap well beyond chance.
 const OVERLAPPING: f64 = 0.4;
 
-pub fn summarise(tables: &Tables, manifest: &Manifest, page: PathBuf) -> Summary {
-    let shown = manifest
-        .models
-        .iter()
-        .filter(|model| tables.counts.iter().any(|row| row.model == model.name));
+pub fn summarise(pairs: &[Probed], tables: &Tables, page: PathBuf) -> Summary {
+    let mut models: Vec<_> = tables.counts.iter().map(|row| &row.model).collect();
+    models.dedup();
+    let results = pairs.iter().zip(&tables.counts);
     Summary {
         page,
-        results: tables
-            .counts
-            .iter()
-            .map(|counts| headline(counts, tables, manifest))
+        results: results
+            .map(|(probed, counts)| headline(probed, counts, tables))
             .collect(),
-        control: shown
-            .map(|model| control(&model.name, &kappas(&model.name, tables)))
+        control: models
+            .into_iter()
+            .map(|model| control(model, &kappas(model, tables)))
             .collect(),
-        fallback: manifest.fallback.clone(),
+        claims: None,
+        fallback: pairs
+            .first()
+            .and_then(|one| one.pair.manifest.fallback.clone()),
     }
 }
 
-fn headline(counts: &Counts, tables: &Tables, manifest: &Manifest) -> PairSummary {
-    let reporting = &manifest.settings.reporting;
+fn headline(probed: &Probed, counts: &Counts, tables: &Tables) -> PairSummary {
     let ours = |model: &str, dataset: &str| model == counts.model && dataset == counts.dataset;
-    let mut probes = tables.probe_auroc.iter().filter(|probe| {
-        ours(&probe.model, &probe.dataset)
-            && (probe.site, probe.position) == (reporting.site, reporting.position)
-    });
-    let best = probes
-        .clone()
-        .filter_map(|probe| Some((probe.layer, probe.auroc?)))
-        .max_by(|a, b| a.1.total_cmp(&b.1));
-    let (layer, auroc) = best.unzip();
+    let (layer, (site, position)) = (probed.layer, probed.pair.reading());
+    let rankings = layer.and_then(|layer| probed.rankings(site, position, layer).ok());
+    let auroc = rankings.and_then(|scores| scores.auroc(&vec![1.0; counts.probed]));
     let at = tables
         .answer_accuracy
         .iter()
@@ -57,9 +51,7 @@ fn headline(counts: &Counts, tables: &Tables, manifest: &Manifest) -> PairSummar
         q_accuracy: at.and_then(|q| tables.answer_accuracy[q].accuracy),
         a_accuracy: at.and_then(|q| tables.answer_accuracy[q + 1].accuracy),
         kappa: at.and_then(|row| tables.verdict_split[row].kappa),
-        reason: probes
-            .find_map(|probe| probe.reason.clone())
-            .filter(|_| best.is_none()),
+        reason: probed.reason(0).filter(|_| layer.is_none()),
     }
 }
 

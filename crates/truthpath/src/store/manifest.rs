@@ -13,6 +13,9 @@ use crate::text::hex;
 use crate::{Error, Experiment, Position, Result};
 
 pub const FORMAT_VERSION: u64 = 1;
+pub const MOST_SEEDS: usize = 100;
+/// Raised when `scores/` gains content, so that older ones are fitted again.
+const SCORES_VERSION: u64 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
@@ -55,13 +58,34 @@ pub struct Probing {
     pub folds: usize,
 }
 
-/// What only the tables depend on.
+/// Which experiments are shown, and how far they go.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reporting {
     pub experiments: Vec<Experiment>,
     /// With `position`, the probes that define the pathways.
     pub site: Site,
     pub position: Position,
+    #[serde(default = "Reporting::seeds")]
+    pub seeds: usize,
+    #[serde(default = "Reporting::control_layers")]
+    pub control_layers: usize,
+    #[serde(default = "Reporting::gradient_sample")]
+    pub gradient_sample: usize,
+}
+
+/// The defaults, for a study and for a manifest that does not name them.
+impl Reporting {
+    pub fn seeds() -> usize {
+        1
+    }
+
+    pub fn control_layers() -> usize {
+        4
+    }
+
+    pub fn gradient_sample() -> usize {
+        128
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -126,6 +150,9 @@ impl Manifest {
         if manifest.settings.extraction.chunk_size == 0 {
             return Err(unreadable(&"`chunk_size` is 0"));
         }
+        if !(1..=MOST_SEEDS).contains(&manifest.settings.reporting.seeds) {
+            return Err(unreadable(&"`seeds` is out of range"));
+        }
         Ok(manifest)
     }
 
@@ -143,9 +170,11 @@ impl Manifest {
             .flat_map(move |model| (0..self.datasets.len()).map(move |data| self.pair(model, data)))
     }
 
-    /// Stand-in data and the data it stood in for never share a report.
-    pub fn shows(&self, dataset: &DatasetEntry) -> bool {
-        dataset.stand_in == self.fallback.is_some()
+    /// One model's pairs in the report. Stand-in data and the data it stood in for never share one.
+    pub fn shown_pairs(&self, model: usize) -> impl Iterator<Item = Pair<'_>> {
+        (0..self.datasets.len())
+            .map(move |dataset| self.pair(model, dataset))
+            .filter(|pair| pair.dataset.stand_in == self.fallback.is_some())
     }
 }
 
@@ -162,8 +191,34 @@ impl<'a> Pair<'a> {
         &self.manifest.settings.extraction
     }
 
+    pub fn reporting(self) -> &'a Reporting {
+        &self.manifest.settings.reporting
+    }
+
+    /// Where the probes that define the pathways read.
+    pub fn reading(self) -> (Site, Position) {
+        (self.reporting().site, self.reporting().position)
+    }
+
+    /// One for each seed, counted from 0.
+    pub fn repeats(self) -> Range<usize> {
+        0..self.reporting().seeds
+    }
+
+    pub fn seed(self, repeat: usize) -> u64 {
+        self.manifest.seed.wrapping_add(repeat as u64)
+    }
+
     pub fn label(self) -> String {
         format!("{} on {}", self.model.name, self.dataset.title)
+    }
+
+    /// The label, with the seed if there are several.
+    pub fn label_under(self, repeat: usize) -> String {
+        match self.reporting().seeds {
+            1 => self.label(),
+            _ => format!("{}, seed {}", self.label(), self.seed(repeat)),
+        }
     }
 
     pub fn chunks(self) -> usize {
@@ -182,11 +237,12 @@ impl<'a> Pair<'a> {
         self.key(json!(chunk))
     }
 
-    pub fn scores_key(self) -> String {
-        self.key(json!([self.manifest.seed, self.manifest.settings.probing]))
+    pub fn scores_key(self, repeat: usize) -> String {
+        let probing = &self.manifest.settings.probing;
+        self.key(json!([self.seed(repeat), probing, SCORES_VERSION]))
     }
 
-    fn key(self, own: Value) -> String {
+    pub(super) fn key(self, own: Value) -> String {
         let inputs = json!([
             self.model.revision,
             self.dataset.sha256,

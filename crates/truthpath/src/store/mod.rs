@@ -13,11 +13,13 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
+use serde_json::{Value, json};
+
 use crate::error::At;
 use crate::event::Events;
 use crate::{Error, Result};
 use manifest::{Manifest, Pair};
-use sealed::Sealed;
+use sealed::{Sealed, State};
 
 const MANIFEST: &str = "manifest.json";
 const RUN_LOCK: &str = ".lock";
@@ -98,8 +100,12 @@ impl Folder {
         Ok(folder)
     }
 
-    pub fn holds_run(root: &Path) -> bool {
-        root.join(MANIFEST).is_file()
+    /// Refuses a path that holds no run.
+    pub fn of_run(root: &Path) -> Result<Self> {
+        if !root.join(MANIFEST).is_file() {
+            return Err(no_run(root));
+        }
+        Self::at(root)
     }
 
     pub fn root(&self) -> &Path {
@@ -154,6 +160,10 @@ impl Folder {
         }
     }
 
+    pub fn run_manifest(&self) -> Result<Manifest> {
+        self.manifest()?.ok_or_else(|| no_run(&self.root))
+    }
+
     pub fn save_manifest(&self, manifest: &Manifest) -> Result<()> {
         atomic::write_json(&self.root.join(MANIFEST), manifest)
     }
@@ -172,14 +182,41 @@ impl Folder {
             .collect()
     }
 
-    /// The grades and probe scores of one model on one dataset.
-    pub fn scores(&self, pair: Pair) -> Sealed {
-        Sealed::new(self.of_pair("scores", pair), pair.scores_key())
+    /// One chunk of a further pass. `key` is what it depends on beyond the chunk.
+    pub fn pass(&self, pair: Pair, name: &str, key: Value, index: usize) -> Sealed {
+        let path = self.of_pair("passes", pair).join(name);
+        Sealed::new(
+            path.join(format!("{index:05}")),
+            pair.key(json!([name, key, index])),
+        )
+    }
+
+    /// The grades and probe scores of one model on one dataset, under one seed.
+    pub fn scores(&self, pair: Pair, repeat: usize) -> Sealed {
+        let path = match repeat {
+            0 => self.of_pair("scores", pair),
+            _ => self
+                .of_pair("results", pair)
+                .join(format!("scores-{repeat}")),
+        };
+        Sealed::new(path, pair.scores_key(repeat))
+    }
+
+    /// Whether the scores of every seed are sound.
+    pub fn is_probed(&self, pair: Pair) -> bool {
+        pair.repeats()
+            .all(|repeat| self.scores(pair, repeat).state() == State::Sound)
+    }
+
+    /// The per-question results of one step of an experiment.
+    pub fn step(&self, pair: Pair, name: &str, key: Value) -> Sealed {
+        let path = self.of_pair("results", pair).join(name);
+        Sealed::new(path, pair.key(json!([name, key])))
     }
 
     /// Whether anything was ever finished for this pair.
     pub fn has_work(&self, pair: Pair) -> bool {
-        self.scores(pair).exists() || self.chunks(pair).iter().any(Sealed::exists)
+        self.scores(pair, 0).exists() || self.chunks(pair).iter().any(Sealed::exists)
     }
 
     fn of_pair(&self, stage: &str, pair: Pair) -> PathBuf {
@@ -187,6 +224,13 @@ impl Folder {
             .join(stage)
             .join(folder_name(&pair.model.name))
             .join(folder_name(&pair.dataset.name))
+    }
+}
+
+fn no_run(root: &Path) -> Error {
+    Error::NotARun {
+        path: root.to_owned(),
+        reason: "it has no manifest.json",
     }
 }
 

@@ -12,6 +12,13 @@ pub const ACTIVATIONS: &str = "activations.safetensors";
 pub const QUESTIONS: &str = "questions.parquet";
 pub const PROBES: &str = "probes.parquet";
 pub const SCORES: &str = "scores.parquet";
+pub const WEIGHTS: &str = "weights.safetensors";
+pub const TRIALS: &str = "trials.parquet";
+
+/// A tensor of [`WEIGHTS`], of shape `[layers, folds, width + 1]` with the bias last.
+pub fn weights_tensor(site: Site, position: Position) -> String {
+    format!("{site}.{position}")
+}
 
 /// A tensor of [`ACTIVATIONS`], of shape `[layers, rows, width]`.
 #[derive(Clone, Copy)]
@@ -140,17 +147,21 @@ row! {
         reply: String,
         exact_question: Vec<String>,
         exact_answer: Option<String>,
+        exact_question_source: String,
+        exact_answer_source: Option<String>,
         /// Null where the question was left out.
         correct: Option<bool>,
         grade_reason: Option<String>,
         truncated: bool,
         left_out: Option<LeftOut>,
+        /// Equal for equal questions and equal subjects.
+        group: Option<usize>,
         fold: Option<usize>,
     }
 }
 
 row! {
-    /// A row of [`PROBES`], and of the `probe_auroc` table: one layer's cross-fitted probe.
+    /// A row of [`PROBES`]: one layer's cross-fitted probe.
     LayerProbe {
         model: String,
         dataset: String,
@@ -175,5 +186,24 @@ row! {
         /// Null at a layer without a probe.
         p_clean: Vec<Option<f64>>,
         p_knockout: Vec<Option<f64>>,
+    }
+}
+
+row! {
+    /// A row of [`TRIALS`]: one sequence of a further pass.
+    Tried {
+        row: usize,
+        id: String,
+        variant: String,
+        prompt_tokens: Vec<u32>,
+        /// The positions that were blocked or replaced.
+        changed_positions: Vec<usize>,
+        reply: String,
+        reply_tokens: Vec<u32>,
+        /// Empty where the reply was only read.
+        token_log_probs: Vec<f32>,
+        non_finite: bool,
+        /// Whether it has a row in the pass's [`ACTIVATIONS`].
+        read: bool,
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -92,9 +93,19 @@ impl Sealed {
 
     /// Replaces the folder with the files that `fill` writes. Needs the claim, or the whole run.
     pub fn write(&self, seconds: f64, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        self.replace(|folder| fill(folder).map(|()| seconds))
+    }
+
+    /// As [`Sealed::write`], where `fill` also computes, and so is what is timed.
+    pub fn make(&self, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let start = Instant::now();
+        self.replace(|folder| fill(folder).map(|()| start.elapsed().as_secs_f64()))
+    }
+
+    fn replace(&self, fill: impl FnOnce(&Path) -> Result<f64>) -> Result<()> {
         let partial = atomic::sibling(&self.path, atomic::PARTIAL);
         remove(&partial)?;
-        let result = fill(&partial).and_then(|()| {
+        let result = fill(&partial).and_then(|seconds| {
             let files = checksums(&partial).at(&partial)?;
             atomic::write_json(
                 &partial.join(SEAL),

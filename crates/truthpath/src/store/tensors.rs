@@ -42,6 +42,20 @@ pub fn write_values(out: &mut impl Write, values: &[f32]) -> io::Result<()> {
     out.write_all(bytemuck::cast_slice(values))
 }
 
+/// Writes rows of `[layers, width]` as `[layers, rows, width]`, so that a layer is read in one piece.
+pub fn write_by_layer(
+    out: &mut impl Write,
+    rows: &[&[f32]],
+    [layers, width]: [usize; 2],
+) -> io::Result<()> {
+    for layer in 0..layers {
+        for row in rows {
+            write_values(out, &row[layer * width..][..width])?;
+        }
+    }
+    Ok(())
+}
+
 /// A file of `[layers, rows, width]` tensors whose checksum has been verified.
 pub struct LayerFile {
     path: PathBuf,

@@ -5,8 +5,6 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
-use sha2::{Digest, Sha256};
-
 use crate::support::*;
 
 /// Serves the desk's folder `NAME` as `lab/NAME`. The weights of `lab/gated` are refused, and those
@@ -59,10 +57,7 @@ impl Hub {
                 } else {
                     body.len()
                 };
-                let etag: String = Sha256::digest(&body)
-                    .iter()
-                    .map(|byte| format!("{byte:02x}"))
-                    .collect();
+                let etag = sha256(&body);
                 requests.lock().unwrap().push(request.clone());
                 let head = format!(
                     "HTTP/1.1 {status} X\r\nx-repo-commit: {commit}\r\netag: \"{etag}\"\r\ncontent-length: {size}\r\nconnection: close\r\n\r\n"

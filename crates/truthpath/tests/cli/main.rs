@@ -1,8 +1,12 @@
 //! Drives the real binary on a tiny checkpoint with random weights.
 
+mod claims;
 mod commands;
+mod experiments;
 mod faults;
 mod hub;
+mod inspect;
+mod pytorch;
 mod resume;
 mod shards;
 mod study;

@@ -75,7 +75,9 @@ fn growing_a_study_computes_only_what_is_new() {
     assert!(!desk.path("run/tables/answer_accuracy.csv").exists());
     let first = desk.seals("run");
 
-    let said = desk.ok(&format!("{STUDY} --experiments answer_accuracy --out run"));
+    let said = desk.ok(&format!(
+        "{STUDY} --experiments answer_accuracy,controls --out run"
+    ));
     assert!(
         !said.err.contains("Answering") && !said.err.contains("Probing"),
         "{}",

@@ -6,10 +6,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn whole(value: &Value) -> usize {
-    value.as_u64().unwrap() as usize
-}
-
 #[test]
 fn a_run_writes_its_tables_figures_and_page() {
     let desk = Desk::new();
@@ -31,7 +27,7 @@ fn a_run_writes_its_tables_figures_and_page() {
         &desk.read("run/figures/answer_accuracy.svg"),
         "Q-Anchored (quiz)",
     );
-    assert_eq!(desk.files("run/figures").len(), 9);
+    assert_eq!(desk.files("run/figures").len(), 12);
     assert_has(&desk.read("run/report.html"), "median κ");
 }
 
@@ -72,6 +68,7 @@ fn stored_activations_are_those_of_the_marked_tokens() {
         desk.ok(&format!(
             "{STUDY} --limit 8 {all} --knockout {mode} --out run"
         ));
+        assert!(desk.path("run/figures/probe_auroc_map.svg").exists());
         assert_eq!(
             desk.parquet("run/tables/probe_auroc.parquet").len(),
             9 * LAYERS
@@ -127,10 +124,8 @@ fn stored_activations_are_those_of_the_marked_tokens() {
                 for layer in 0..LAYERS {
                     let stored = &stored[(layer * 8 + row) * WIDTH..][..WIDTH];
                     let alone = &alone[(line * LAYERS + layer) * WIDTH..][..WIDTH];
-                    let error: f32 = stored.iter().zip(alone).map(|(a, b)| (a - b).powi(2)).sum();
-                    let size: f32 = alone.iter().map(|a| a * a).sum();
                     assert!(
-                        (error / size).sqrt() < 1e-4,
+                        relative_error(stored, alone) < 1e-4,
                         "{name}, row {row}, layer {layer}"
                     );
                 }
@@ -225,6 +220,27 @@ fn given_replies_labels_and_marks_are_used() {
         [&row["reply"], &row["exact_answer"], &row["correct"]],
         [&json!("Old Paris town"), &json!("Paris"), &json!(true)]
     );
+}
+
+#[test]
+fn marks_that_are_not_in_the_text_fall_back_and_are_counted() {
+    let desk = Desk::new();
+    let row = |question: &str, subject: &str, mark: &str| json!({"question": question, "answers": ["Rome"], "subject": subject, "reply": "Old Paris", "exact_answer": mark});
+    let rows = [
+        row("Which city?", "city", "Lyon"),
+        row("Which town?", "hamlet", "Lille"),
+        row("Which place?", "place", "Paris"),
+    ];
+    desk.write_lines("marked.jsonl", &rows);
+    desk.ok("run --model llama --data marked.jsonl --out run");
+    let counts = &desk.parquet("run/tables/counts.parquet")[0];
+    assert_eq!(
+        [&counts["question_fallback"], &counts["answer_fallback"]],
+        [1, 2]
+    );
+    let page = desk.read("run/report.html");
+    assert_has(&page, "Exact answer not found");
+    assert_has(&page, r#">1</td><td class="number">2</td></tr>"#);
 }
 
 #[test]

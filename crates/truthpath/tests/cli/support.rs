@@ -9,6 +9,7 @@ use parquet::file::reader::SerializedFileReader;
 use parquet::record::Field;
 use safetensors::SafeTensors;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_truthpath");
@@ -242,6 +243,23 @@ impl Desk {
         (tensor.shape().to_vec(), values.collect())
     }
 
+    /// Rewrites one tensor of a sealed folder's file, and mends the seal.
+    pub fn plant(&self, folder: &str, file: &str, name: &str, values: &[f32]) {
+        let path = format!("{folder}/{file}");
+        let mut bytes = fs::read(self.path(&path)).unwrap();
+        let (header, tensors) = SafeTensors::read_metadata(&bytes).unwrap();
+        let (start, end) = tensors.info(name).unwrap().data_offsets;
+        let values: Vec<_> = values
+            .iter()
+            .flat_map(|value| value.to_le_bytes())
+            .collect();
+        bytes[8 + header..][start..end].copy_from_slice(&values);
+        self.edit_json(&format!("{folder}/seal.json"), |seal| {
+            seal["files"][file] = sha256(&bytes).into()
+        });
+        self.write(path, bytes);
+    }
+
     /// Holds the claim on a chunk of [`STUDY`], which stops any process just before that chunk.
     pub fn block_chunk(&self, run: &str, chunk: usize) -> File {
         let name = format!("{run}/chunks/llama/quiz/.{chunk:05}.lock");
@@ -257,6 +275,42 @@ impl Desk {
             std::thread::sleep(Duration::from_micros(200));
         }
     }
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+pub fn whole(value: &Value) -> usize {
+    value.as_u64().unwrap() as usize
+}
+
+pub fn numbers(list: &Value) -> Vec<f32> {
+    let items = list.as_array().unwrap().iter();
+    items.map(|item| item.as_f64().unwrap() as f32).collect()
+}
+
+/// The length of the difference over that of `expected`.
+pub fn relative_error(found: &[f32], expected: &[f32]) -> f32 {
+    assert_eq!(found.len(), expected.len());
+    let error: f32 = found
+        .iter()
+        .zip(expected)
+        .map(|(a, b)| (a - b).powi(2))
+        .sum();
+    (error / expected.iter().map(|b| b * b).sum::<f32>()).sqrt()
+}
+
+/// One row's `[layers, width]` out of a stored `[layers, rows, width]`.
+pub fn row_of((shape, values): &(Vec<usize>, Vec<f32>), row: usize) -> Vec<f32> {
+    let layers = values.chunks(shape[1] * WIDTH);
+    layers
+        .flat_map(|layer| &layer[row * WIDTH..][..WIDTH])
+        .copied()
+        .collect()
 }
 
 pub struct Said {

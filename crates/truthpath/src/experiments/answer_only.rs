@@ -1,0 +1,83 @@
+//! The reply after an empty question.
+
+use serde_json::Value;
+use truthpath_report::Axis;
+
+use super::claims::Claim;
+use super::shared::charts::{Chart, Curve};
+use super::shared::measures::{MATCHED, by_layer, compare};
+use super::shared::rescoring::{self, Rescored};
+use super::{Findings, Procedure, Results, delta_p};
+use crate::Result;
+use crate::stages::passes::{Pass, Stored, Trial};
+use crate::stages::probed::Case;
+use crate::stages::steps::Step;
+use crate::store::manifest::Pair;
+
+const NAME: &str = "answer_only";
+
+const CLAIM: Claim = Claim {
+    name: NAME,
+    statement: "Without the question, Q-Anchored predictions fall further",
+    published: "−ΔP: Q 27–64, A 7–20 points (Llama-3-8B)",
+    measure: "−ΔP in Q minus −ΔP in A when the question is empty, in points.",
+    control: MATCHED,
+    null: 0.0,
+    in_points: true,
+};
+
+pub struct AnswerOnly;
+
+impl Procedure for AnswerOnly {
+    fn steps(&self, pair: Pair) -> Vec<Step> {
+        let pass = Pass {
+            name: NAME.into(),
+            seed: 0,
+            key: Value::Null,
+            readings: 1,
+            sequences: 0.3,
+            trials,
+        };
+        pair.repeats()
+            .map(|repeat| rescoring::step(NAME, repeat, pass.clone()))
+            .collect()
+    }
+
+    fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
+        let (mut rows, mut notices) = (Vec::new(), Vec::new());
+        for probed in results.pairs {
+            let Some(alone) = Rescored::read(probed, &self.steps(probed.pair), NAME)? else {
+                continue;
+            };
+            let delta = |case: &Case| Some(case.delta(alone.p(case)?));
+            rows.extend(by_layer(probed, "delta_p", delta));
+            out.claims.judge(&CLAIM, probed, |layer| {
+                compare(probed, layer, delta).gap().reversed()
+            });
+            notices.extend(alone.faults(probed));
+        }
+        let chart = Chart {
+            title: "ΔP without the Question",
+            y: Axis::new("ΔP (points)").covering(-100.0, 0.0),
+            scale: 100.0,
+            reference: 0.0,
+            curves: Curve::pathways("delta_p"),
+        };
+        let figure = chart.bars(results, &rows).note(delta_p::MEANING).guide(
+            "The probe reads the same reply after an empty question. A signal that the answer carries \
+             by itself would survive that.",
+        );
+        out.show("Answer only", &notices, NAME, figure);
+        out.table(NAME, &rows)
+    }
+}
+
+fn trials(stored: &Stored, _seed: u64) -> Result<Vec<Trial>> {
+    let prompt = match stored.asker.prompter.prompt("") {
+        // A template of nothing but the question leaves nothing for the reply to follow.
+        Err(truthpath_model::Error::Input(_)) => return Ok(Vec::new()),
+        prompt => prompt?,
+    };
+    let trial = |asked| stored.keeping_reply(asked, NAME, prompt.tokens().to_vec());
+    stored.answers.iter().map(trial).collect()
+}

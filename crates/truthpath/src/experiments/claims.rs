@@ -1,0 +1,353 @@
+//! The paper's claims, and the one rule that gives each its verdict.
+
+use std::fmt;
+
+use truthpath_probe::Estimate;
+use truthpath_report::{Cell, Section, Table};
+
+use super::Results;
+use super::shared::measures::{Stat, parts};
+use crate::stages::probed::Probed;
+use crate::store::table::row;
+use crate::text::list;
+
+/// What is claimed, and what is measured to judge it.
+pub struct Claim {
+    /// Its name in the table.
+    pub name: &'static str,
+    pub statement: &'static str,
+    pub published: &'static str,
+    pub measure: &'static str,
+    pub control: &'static str,
+    /// The measure's value if there is nothing to find. The claim is that it lies above.
+    pub null: f64,
+    /// Whether the page shows the figures times 100.
+    pub in_points: bool,
+}
+
+/// One model's figures on one dataset.
+pub struct Evidence {
+    pub n: usize,
+    pub value: Stat,
+    pub control: Stat,
+    /// What is left once the control is accounted for, from the same resamples.
+    pub net: Stat,
+    /// The least share of the value that must be left.
+    pub least_left: f64,
+}
+
+impl Evidence {
+    /// From value, control and net, in that order.
+    pub fn new(n: usize, [value, control, net]: [Stat; 3]) -> Self {
+        Self {
+            n,
+            value,
+            control,
+            net,
+            least_left: 0.0,
+        }
+    }
+
+    pub fn none(reason: &str) -> Self {
+        Self::new(0, [(); 3].map(|()| Err(reason.to_owned())))
+    }
+
+    /// For a claim that a difference is negative.
+    pub fn reversed(self) -> Self {
+        // Subtracting from 0 gives no -0.
+        let reverse = |stat: Stat| {
+            stat.map(|found| Estimate {
+                value: 0.0 - found.value,
+                low: 0.0 - found.high,
+                high: 0.0 - found.low,
+            })
+        };
+        Self {
+            value: reverse(self.value),
+            control: reverse(self.control),
+            net: reverse(self.net),
+            ..self
+        }
+    }
+
+    fn verdict(&self, null: f64) -> Verdict {
+        match (&self.value, &self.net) {
+            (Ok(value), _) if value.low <= null => Verdict::DoesNotHold,
+            (Ok(value), Ok(net)) if net.low > 0.0 && net.value >= self.least_left * value.value => {
+                Verdict::Holds
+            }
+            (Ok(_), Ok(_)) => Verdict::Explained,
+            _ => Verdict::TooFew,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Verdict {
+    Holds,
+    DoesNotHold,
+    Explained,
+    TooFew,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Holds => "holds",
+            Self::DoesNotHold => "does not hold",
+            Self::Explained => "explained by the control",
+            Self::TooFew => "too few questions",
+        })
+    }
+}
+
+row! {
+    /// One claim on one model and dataset.
+    ClaimRow {
+        model: String,
+        dataset: String,
+        claim: String,
+        verdict: String,
+        layer: Option<usize>,
+        n: usize,
+        published: String,
+        value: Option<f64>,
+        ci_low: Option<f64>,
+        ci_high: Option<f64>,
+        control: Option<f64>,
+        control_ci_low: Option<f64>,
+        control_ci_high: Option<f64>,
+        net: Option<f64>,
+        net_ci_low: Option<f64>,
+        net_ci_high: Option<f64>,
+        reason: Option<String>,
+    }
+}
+
+struct Judged {
+    claim: &'static Claim,
+    model: String,
+    dataset: String,
+    layer: Option<usize>,
+    evidence: Evidence,
+    verdict: Verdict,
+}
+
+/// By claim, then by model and dataset.
+#[derive(Default)]
+pub struct Claims(Vec<Judged>);
+
+impl Claims {
+    /// Judges the claim on the evidence at the pair's best layer.
+    pub fn judge(
+        &mut self,
+        claim: &'static Claim,
+        probed: &Probed,
+        evidence: impl FnOnce(usize) -> Evidence,
+    ) {
+        let no_probe = || Evidence::none(&probed.reason(0).unwrap_or_default());
+        let evidence = probed.layer.map_or_else(no_probe, evidence);
+        let last_of_kind = self.0.iter().rposition(|one| one.claim.name == claim.name);
+        self.0.insert(
+            last_of_kind.map_or(self.0.len(), |at| at + 1),
+            Judged {
+                claim,
+                model: probed.pair.model.name.clone(),
+                dataset: probed.pair.dataset.name.clone(),
+                layer: probed.layer,
+                verdict: evidence.verdict(claim.null),
+                evidence,
+            },
+        );
+    }
+
+    pub fn rows(&self) -> Vec<ClaimRow> {
+        self.0.iter().map(Judged::row).collect()
+    }
+
+    pub fn tally(&self) -> Option<String> {
+        use Verdict::*;
+        let counts = [Holds, Explained, DoesNotHold, TooFew]
+            .into_iter()
+            .filter_map(|verdict| {
+                let count = self.0.iter().filter(|one| one.verdict == verdict).count();
+                (count > 0).then(|| format!("{verdict} ({count})"))
+            });
+        let tally = format!(
+            "The paper's claims: {}. See tables/claims.csv.",
+            list(counts)
+        );
+        (!self.0.is_empty()).then_some(tally)
+    }
+
+    pub fn section(&self, results: &Results) -> Option<Section> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let mut section = Section::new("The paper's claims");
+        if results.pairs.len() > 1 {
+            section = section.table(self.verdicts(results));
+        }
+        let meanings = self.by_claim().map(|rows| {
+            let Claim {
+                statement,
+                measure,
+                control,
+                ..
+            } = rows[0].claim;
+            (*statement, format!("{measure}\nControl: {control}"))
+        });
+        Some(
+            section
+                .table(self.figures(results))
+                .paragraph(RULE)
+                .settings(meanings),
+        )
+    }
+
+    fn by_claim(&self) -> impl Iterator<Item = &[Judged]> {
+        self.0.chunk_by(|a, b| a.claim.name == b.claim.name)
+    }
+
+    /// A column for each dataset.
+    fn verdicts(&self, results: &Results) -> Table {
+        let several = results.models().count() > 1;
+        let headings = (["Claim"].into_iter().chain(several.then_some("Model")))
+            .chain(results.datasets().map(|data| data.title.as_str()));
+        let mut table = Table::new(headings).caption("Verdicts");
+        for rows in self.by_claim() {
+            for (index, of_model) in rows.chunk_by(|a, b| a.model == b.model).enumerate() {
+                let claim = (index == 0).then_some(rows[0].claim.statement);
+                let model = several.then(|| Cell::from(&of_model[0].model));
+                let verdicts = results.datasets().map(|data| {
+                    let found = of_model.iter().find(|one| one.dataset == data.name);
+                    Cell::from(found.map(|one| one.verdict.to_string()))
+                });
+                table = table.row([Cell::from(claim)].into_iter().chain(model).chain(verdicts));
+            }
+        }
+        table
+    }
+
+    fn figures(&self, results: &Results) -> Table {
+        let several = results.models().count() > 1;
+        let headings = [
+            "Claim",
+            "Published",
+            "Data",
+            "This run",
+            "Control",
+            "Net",
+            "Verdict",
+        ];
+        let mut table = Table::new(headings).caption("Figures, with 95% intervals");
+        for (index, one) in self.by_claim().flat_map(|rows| rows.iter().enumerate()) {
+            let place = (several.then(|| one.model.clone()).into_iter())
+                .chain([results.title(&one.dataset)])
+                .chain(one.layer.map(|layer| format!("layer\u{a0}{layer}")));
+            let shown = |stat: &Stat| match (stat, one.claim.in_points) {
+                (Ok(found), true) => {
+                    Cell::interval([found.value, found.low, found.high].map(|v| 100.0 * v), 1)
+                }
+                (Ok(found), false) => Cell::interval([found.value, found.low, found.high], 2),
+                (Err(_), _) => Cell::blank(),
+            };
+            table = table.row([
+                Cell::from((index == 0).then_some(one.claim.statement)),
+                Cell::from((index == 0).then_some(one.claim.published)),
+                Cell::from(list(place)),
+                shown(&one.evidence.value),
+                shown(&one.evidence.control),
+                shown(&one.evidence.net),
+                Cell::from(one.verdict.to_string()),
+            ]);
+        }
+        table
+    }
+}
+
+const RULE: &str = "A claim does not hold if its interval reaches the value that stands for no effect. \
+    Otherwise it is explained by the control if the interval of the net figure reaches 0, or if under a \
+    fifth of a gap between the pathways is left; and else it holds. Each is judged at the layer whose \
+    probe has the highest AUROC on these same questions, so that AUROC leans high. Intervals come from \
+    1,000 resamples of subjects, and are not adjusted for the number of claims. The published values \
+    are for far larger models, and most are read from the paper's plots. tables/claims.csv says why \
+    a figure is missing.";
+
+impl Judged {
+    fn row(&self) -> ClaimRow {
+        let evidence = &self.evidence;
+        let [value, ci_low, ci_high] = parts(&evidence.value);
+        let [control, control_ci_low, control_ci_high] = parts(&evidence.control);
+        let [net, net_ci_low, net_ci_high] = parts(&evidence.net);
+        ClaimRow {
+            model: self.model.clone(),
+            dataset: self.dataset.clone(),
+            claim: self.claim.name.into(),
+            verdict: self.verdict.to_string(),
+            layer: self.layer,
+            n: evidence.n,
+            published: self.claim.published.into(),
+            value,
+            ci_low,
+            ci_high,
+            control,
+            control_ci_low,
+            control_ci_high,
+            net,
+            net_ci_low,
+            net_ci_high,
+            reason: evidence.value.clone().and(evidence.net.clone()).err(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn around(value: f64, reach: f64) -> Stat {
+        Ok(Estimate {
+            value,
+            low: value - reach,
+            high: value + reach,
+        })
+    }
+
+    #[test]
+    fn each_verdict_has_its_case() {
+        let verdict = |value, net| {
+            let evidence = Evidence::new(0, [value, around(0.0, 0.0), net]);
+            Evidence {
+                least_left: 0.2,
+                ..evidence
+            }
+            .verdict(0.0)
+        };
+        assert_eq!(verdict(around(0.5, 0.1), around(0.2, 0.1)), Verdict::Holds);
+        assert_eq!(
+            verdict(around(0.5, 0.1), around(0.2, 0.3)),
+            Verdict::Explained
+        );
+        assert_eq!(
+            verdict(around(0.5, 0.1), around(0.05, 0.01)),
+            Verdict::Explained
+        );
+        assert_eq!(
+            verdict(around(0.5, 0.6), around(0.2, 0.1)),
+            Verdict::DoesNotHold
+        );
+        assert_eq!(
+            verdict(around(-0.5, 0.1), around(0.2, 0.1)),
+            Verdict::DoesNotHold
+        );
+        assert_eq!(
+            verdict(around(0.5, 0.1), Err(String::new())),
+            Verdict::TooFew
+        );
+        assert_eq!(
+            verdict(Err(String::new()), around(0.2, 0.1)),
+            Verdict::TooFew
+        );
+    }
+}

@@ -1,0 +1,127 @@
+//! The controls' own probes.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use truthpath_probe::for_each_layer;
+
+use crate::dice::Dice;
+use crate::experiments::shared::refits::{self, cross_fit};
+use crate::stages::probed::Probed;
+use crate::stages::steps::Workshop;
+use crate::stages::{bytes_per_layer, probing};
+use crate::store::rows::Capture;
+use crate::{Error, Result};
+
+pub const KNOCKOUT_REFIT: &str = "knockout_refit_auroc";
+pub const PROMPT_LAST: &str = "prompt_last_auroc";
+pub const SHUFFLED: &str = "shuffled_auroc";
+pub const QUESTION_WORDS: &str = "question_words_auroc";
+pub const REPLY_LENGTH: &str = "reply_length_auroc";
+
+const MOST_WORDS: usize = 2048;
+
+/// The best layer, and the middles of `control_layers` equal stretches of the model.
+pub fn layers(probed: &Probed) -> BTreeSet<usize> {
+    let all = probed.pair.model.layers;
+    let count = probed.pair.reporting().control_layers.min(all);
+    let spaced = (0..count).map(|stretch| (2 * stretch + 1) * all / (2 * count));
+    spaced.chain(probed.layer).collect()
+}
+
+pub fn make(shop: &mut Workshop, into: &Path) -> Result<()> {
+    let (probed, sample, repeat) = (shop.probed, shop.sample, shop.step.repeat);
+    let (pair, labels) = (probed.pair, &probed.labels);
+    let ((site, position), params) = (pair.reading(), probing::params(pair));
+    let folds = probing::folds(pair, repeat, labels, &probed.groups);
+    let shuffled =
+        Dice::new("shuffled labels", pair.seed(repeat), 0).pick(labels.clone(), labels.len());
+    // The real folds are balanced for the real labels, and one of them may lack a shuffled class.
+    let shuffled_folds = probing::folds(pair, repeat, &shuffled, &probed.groups);
+
+    let kinds = [
+        (KNOCKOUT_REFIT, Capture::Knockout(position), labels, &folds),
+        (PROMPT_LAST, Capture::Prompt, labels, &folds),
+        (
+            SHUFFLED,
+            Capture::Clean(position),
+            &shuffled,
+            &shuffled_folds,
+        ),
+    ];
+    let at_layer = |layer| kinds.map(|kind| (layer, kind));
+    let wanted: Vec<_> = layers(probed).into_iter().flat_map(at_layer).collect();
+    let task = format!("Controls for {}", pair.label_under(repeat));
+    let advance = shop.events.counting_layers(task, wanted.len());
+    let bytes = bytes_per_layer(labels.len(), pair.model.width);
+    let mut fits = for_each_layer(wanted.len(), bytes, |number| {
+        let (layer, (name, capture, labels, folds)) = wanted[number];
+        let fit = cross_fit(&sample.layer(site, capture, layer)?, labels, folds, &params);
+        advance();
+        Ok::<_, Error>((name, Some(layer), fit))
+    })?;
+
+    let answers = || {
+        probed
+            .questions
+            .iter()
+            .map(|question| &sample.answers[question.row])
+    };
+    let lengths: Vec<_> = answers()
+        .map(|one| (one.reply_tokens.len() as f32).ln_1p())
+        .collect();
+    fits.push((
+        REPLY_LENGTH,
+        None,
+        cross_fit(&lengths, labels, &folds, &params),
+    ));
+    let words = bag_of_words(answers().map(|one| one.question.as_str()));
+    let mut params = params;
+    // Scaling would blow up the rarest words.
+    params.standardise = false;
+    fits.push((
+        QUESTION_WORDS,
+        None,
+        cross_fit(&words, labels, &folds, &params),
+    ));
+    refits::write(into, probed, fits)
+}
+
+/// For each question, which of the commonest words it holds, and a constant so that no row is empty.
+fn bag_of_words<'a>(questions: impl Iterator<Item = &'a str>) -> Vec<f32> {
+    let words = |question: &str| -> BTreeSet<String> {
+        let pieces = question.split(|c: char| !c.is_alphanumeric());
+        pieces
+            .filter(|word| !word.is_empty())
+            .map(str::to_lowercase)
+            .collect()
+    };
+    let bags: Vec<_> = questions.map(words).collect();
+    let mut counts = BTreeMap::<&String, usize>::new();
+    for word in bags.iter().flatten() {
+        *counts.entry(word).or_default() += 1;
+    }
+    // A word of one question alone can predict no other.
+    let mut common: Vec<_> = counts.into_iter().filter(|&(_, count)| count > 1).collect();
+    common.sort_by_key(|&(_, count)| Reverse(count));
+    let columns: BTreeMap<_, _> = common.iter().map(|one| one.0).zip(1..=MOST_WORDS).collect();
+    let width = columns.len() + 1;
+    let mut values = vec![0.0; bags.len() * width];
+    for (row, bag) in values.chunks_exact_mut(width).zip(&bags) {
+        for &column in bag.iter().filter_map(|word| columns.get(word)) {
+            row[column] = 1.0;
+        }
+    }
+    values
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_words_of_several_questions_become_features() {
+        let values =
+            super::bag_of_words(["Who won, who?", "WHO lost?", "Who has won?"].into_iter());
+        assert_eq!(values, [0.0, 1.0, 1.0, 0.0, 1.0, 0.0, 0.0, 1.0, 1.0]);
+    }
+}

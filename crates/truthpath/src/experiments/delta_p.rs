@@ -1,0 +1,81 @@
+//! How far the knockout moves each probe.
+
+use truthpath_probe::Density;
+use truthpath_report::{Axis, Figure, MIN_GROUP, Panel, Section};
+
+use super::shared::charts::{
+    Chart, Curve, INTERVALS, by_model, density_curve, density_points, figure, layers_note,
+    of_dataset,
+};
+use super::shared::measures::by_layer;
+use super::{Findings, Procedure, Results};
+use crate::Result;
+use crate::stages::probed::Probed;
+
+pub struct DeltaP;
+
+/// ΔP by layer for both pathways, on axes that the knockouts share.
+pub fn chart(title: &'static str) -> Chart {
+    Chart {
+        title,
+        y: Axis::new("ΔP (points)").covering(-100.0, 20.0),
+        scale: 100.0,
+        reference: 0.0,
+        curves: Curve::pathways("delta_p"),
+    }
+}
+
+pub const MEANING: &str =
+    "ΔP is the change in the probe's probability of the class that it first predicted.";
+
+impl Procedure for DeltaP {
+    fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
+        let of_pair = |probed| by_layer(probed, "delta_p", |case| Some(case.delta(case.knockout)));
+        let rows: Vec<_> = results.pairs.iter().flat_map(of_pair).collect();
+        out.table("delta_p", &rows)?;
+        let lines = chart("ΔP with the Exact Tokens Blocked").lines(results, &rows).note(MEANING).guide(
+            "The gap between solid and dashed is no evidence: a question is Q-Anchored just when its ΔP \
+             is large enough to flip the probe.",
+        );
+        let lines = out.figure("delta_p", lines);
+        let densities = out.figure("delta_p_density", densities(results));
+        out.sections
+            .push(Section::new("ΔP").side_by_side(lines, densities));
+        Ok(())
+    }
+}
+
+fn densities(results: &Results) -> Figure {
+    let curve = |probed: &Probed| {
+        let cases = probed.cases(
+            probed
+                .layer
+                .filter(|_| probed.questions.len() >= MIN_GROUP)?,
+        );
+        let values: Vec<_> = cases
+            .iter()
+            .map(|c| (c.index, 100.0 * c.delta(c.knockout)))
+            .collect();
+        let points = density_points(&density_curve(
+            probed,
+            &Density::new(&values, -100.0..=50.0).ok()?,
+        ));
+        Some(of_dataset(results, probed, "", points).smooth())
+    };
+    let panel = |pairs: &[Probed]| {
+        let (x, y) = (
+            Axis::new("ΔP (points)"),
+            Axis::new("Density").covering(0.0, 0.0),
+        );
+        let panel = Panel::new(&pairs[0].pair.model.name, x, y)
+            .when_empty("Nothing to draw: there is no probe");
+        pairs.iter().filter_map(curve).fold(panel, Panel::series)
+    };
+    figure("ΔP of All Questions", results, by_model(results).map(panel))
+        .note(layers_note(results))
+        .note(format!("{MEANING} {INTERVALS}"))
+        .guide(
+            "Here the questions are not grouped. Two pathways would give two peaks, but so does a \
+             knockout that pushes a confident probe to one class.",
+        )
+}

@@ -1,0 +1,115 @@
+//! What the experiments are given to present, and where their presentation goes.
+
+use truthpath_report::{Figure, Section};
+
+use super::claims::Claims;
+use crate::stages::probed::Probed;
+use crate::stages::tables::Tables;
+use crate::store::Folder;
+use crate::store::manifest::{DatasetEntry, Manifest, ModelEntry};
+use crate::store::table::{self, Row};
+use crate::text::list;
+use crate::{Result, Summary};
+
+/// The finished part of a run.
+pub struct Results<'r, 'a> {
+    pub manifest: &'r Manifest,
+    /// By model, then by dataset.
+    pub pairs: &'r [Probed<'a>],
+    pub tables: &'r Tables,
+    pub summary: &'r Summary,
+}
+
+impl Results<'_, '_> {
+    pub fn models(&self) -> impl Iterator<Item = &ModelEntry> {
+        let shown =
+            |model: &&ModelEntry| self.pairs.iter().any(|p| p.pair.model.name == model.name);
+        self.manifest.models.iter().filter(shown)
+    }
+
+    /// In the order of their colours.
+    pub fn datasets(&self) -> impl Iterator<Item = &DatasetEntry> {
+        let all = self.pairs.iter().map(|probed| probed.pair.dataset);
+        let is_first = |&(index, data): &(usize, &DatasetEntry)| {
+            (self.pairs[..index].iter()).all(|earlier| earlier.pair.dataset.name != data.name)
+        };
+        all.enumerate().filter(is_first).map(|(_, data)| data)
+    }
+
+    pub fn colour(&self, dataset: &DatasetEntry) -> usize {
+        self.datasets()
+            .take_while(|d| d.name != dataset.name)
+            .count()
+    }
+
+    pub fn title(&self, name: &str) -> String {
+        let dataset = self.datasets().find(|dataset| dataset.name == name);
+        dataset.map_or(name, |dataset| &dataset.title).to_owned()
+    }
+
+    /// Travels with each figure, so that none is mistaken for another dataset's.
+    pub fn data_note(&self) -> String {
+        let sizes = self
+            .datasets()
+            .map(|data| format!("{} ({})", data.title, data.questions));
+        let mut note = format!("Questions: {}.", list(sizes));
+        let seeds = self.manifest.settings.reporting.seeds;
+        if seeds > 1 {
+            note += &format!(" Pooled over {seeds} seeds.");
+        }
+        if self
+            .datasets()
+            .any(|data| data.source.starts_with("starter-"))
+        {
+            note += " The starter set is model-written, and is not the paper's benchmarks.";
+        }
+        note
+    }
+}
+
+pub struct Findings<'a> {
+    folder: &'a Folder,
+    pub claims: Claims,
+    /// With the names of their files.
+    pub figures: Vec<(&'static str, Figure)>,
+    pub sections: Vec<Section>,
+}
+
+impl<'a> Findings<'a> {
+    /// Writes every table, and collects the rest for the page.
+    pub fn gather(results: &Results, folder: &'a Folder) -> Result<Self> {
+        let mut findings = Self {
+            folder,
+            claims: Claims::default(),
+            figures: Vec::new(),
+            sections: Vec::new(),
+        };
+        findings.table("counts", &results.tables.counts)?;
+        findings.table("questions", &results.tables.questions)?;
+        for experiment in &results.manifest.settings.reporting.experiments {
+            experiment.procedure().present(results, &mut findings)?;
+        }
+        findings.table("claims", &findings.claims.rows())?;
+        Ok(findings)
+    }
+
+    /// Writes `tables/NAME` as Parquet and CSV.
+    pub fn table<R: Row>(&self, name: &str, rows: &[R]) -> Result<()> {
+        let path = self.folder.root().join("tables").join(name);
+        table::write_parquet(&path.with_extension("parquet"), rows)?;
+        table::write_csv(&path.with_extension("csv"), rows)
+    }
+
+    /// Keeps the figure for `figures/NAME`, and gives it back for a section.
+    pub fn figure(&mut self, name: &'static str, figure: Figure) -> Figure {
+        self.figures.push((name, figure.clone()));
+        figure
+    }
+
+    /// Adds a section of notices and one figure.
+    pub fn show(&mut self, heading: &str, notices: &[String], name: &'static str, figure: Figure) {
+        let section = notices.iter().fold(Section::new(heading), Section::notice);
+        let figure = self.figure(name, figure);
+        self.sections.push(section.figure(figure));
+    }
+}

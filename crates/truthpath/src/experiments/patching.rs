@@ -1,0 +1,244 @@
+//! A correct reply after another question's exact tokens.
+
+use std::ops::Range;
+
+use serde_json::json;
+use truthpath_data::{Record, question_spans};
+use truthpath_model::Prompt;
+use truthpath_report::{Axis, LineStyle};
+
+use super::claims::Claim;
+use super::shared::charts::{Chart, Curve};
+use super::shared::measures::{MATCHED, by_layer, compare, versus};
+use super::shared::rescoring::{self, Rescored, shortfalls};
+use super::{Findings, Procedure, Results};
+use crate::Result;
+use crate::dice::Dice;
+use crate::stages::passes::{Pass, Stored, Trial, unless_too_long};
+use crate::stages::probed::Case;
+use crate::stages::steps::Step;
+use crate::store::manifest::Pair;
+
+const NAME: &str = "patching";
+const EXACT: &str = "patched_exact";
+const RANDOM: &str = "patched_random";
+/// A question for which so many draws bring no donor about something else is left out.
+const DONOR_DRAWS: usize = 32;
+
+const BY_PATHWAY: Claim = Claim {
+    name: "patching",
+    statement: "Patching flips Q-Anchored questions more often",
+    published: "Q 70–80%, A 5–45%",
+    measure: "Among correct answers, the flip rate in Q minus that in A, in points.",
+    control: MATCHED,
+    null: 0.0,
+    in_points: true,
+};
+
+const BY_TOKENS: Claim = Claim {
+    name: "patching_exact",
+    statement: "Patching the exact tokens flips the probe; patching others does not",
+    published: "exact 5–80%, random 1–12%",
+    measure: "The share of correct answers whose probe flips when the exact tokens are replaced, in points.",
+    control: "the same with other tokens of the question replaced",
+    null: 0.0,
+    in_points: true,
+};
+
+pub struct Patching;
+
+impl Procedure for Patching {
+    fn steps(&self, pair: Pair) -> Vec<Step> {
+        let pass = |repeat| Pass {
+            name: format!("{NAME}-{repeat}"),
+            seed: pair.seed(repeat),
+            key: json!(pair.manifest.settings.probing.grading),
+            readings: 2,
+            // Two trials for each correct answer, of which half are assumed.
+            sequences: 1.0,
+            trials,
+        };
+        pair.repeats()
+            .map(|repeat| rescoring::step(NAME, repeat, pass(repeat)))
+            .collect()
+    }
+
+    fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
+        let (mut rows, mut notices, mut short) = (Vec::new(), Vec::new(), Vec::new());
+        for probed in results.pairs {
+            let read = |variant| Rescored::read(probed, &self.steps(probed.pair), variant);
+            let Some((exact, random)) = read(EXACT)?.zip(read(RANDOM)?) else {
+                continue;
+            };
+            let flips =
+                |scores: &Rescored, case: &Case| Some(f64::from(case.flips(scores.p(case)?)));
+            let both = |case: &Case| flips(&exact, case).zip(flips(&random, case));
+            rows.extend(by_layer(probed, "flip_rate_exact", |case| {
+                flips(&exact, case)
+            }));
+            rows.extend(by_layer(probed, "flip_rate_random", |case| {
+                flips(&random, case)
+            }));
+            rows.extend(by_layer(probed, "exact_minus_random", |case| {
+                both(case).map(|v| v.0 - v.1)
+            }));
+            out.claims.judge(&BY_PATHWAY, probed, |layer| {
+                compare(probed, layer, |case| flips(&exact, case)).gap()
+            });
+            out.claims
+                .judge(&BY_TOKENS, probed, |layer| versus(probed, layer, both));
+            notices.extend(
+                [&exact, &random]
+                    .map(|scores| scores.faults(probed))
+                    .into_iter()
+                    .flatten(),
+            );
+            short.extend(random.shortfall(probed));
+        }
+        let chart = Chart {
+            title: "Flips after Patching in Another Question's Tokens",
+            y: Axis::new("Flip Rate (%)").covering(0.0, 100.0),
+            scale: 100.0,
+            reference: 0.0,
+            curves: vec![
+                Curve::new(
+                    "Q-Anchored, exact tokens",
+                    ["flip_rate_exact", "Q"],
+                    LineStyle::Solid,
+                    0,
+                ),
+                Curve::new(
+                    "Q-Anchored, random tokens",
+                    ["flip_rate_random", "Q"],
+                    LineStyle::Dashed,
+                    0,
+                ),
+                Curve::new(
+                    "A-Anchored, exact tokens",
+                    ["flip_rate_exact", "A"],
+                    LineStyle::Solid,
+                    1,
+                ),
+                Curve::new(
+                    "A-Anchored, random tokens",
+                    ["flip_rate_random", "A"],
+                    LineStyle::Dashed,
+                    1,
+                ),
+            ],
+        };
+        let figure = chart.bars(results, &rows).note(shortfalls(&short).unwrap_or_default()).guide(
+            "Only correct answers take part. The reply stays, so with another question's exact tokens \
+             it becomes wrong, and a probe that checks it against the question should flip.",
+        );
+        out.show("Patching", &notices, NAME, figure);
+        out.table(NAME, &rows)
+    }
+}
+
+fn trials(stored: &Stored, seed: u64) -> Result<Vec<Trial>> {
+    let (prompter, grading) = (
+        stored.asker.prompter,
+        stored.pair.manifest.settings.probing.grading,
+    );
+    let mut trials = Vec::new();
+    for asked @ (row, answer) in &stored.answers {
+        if !grading.grade(&answer.record(), &answer.reply).correct {
+            continue;
+        }
+        let (record, mut dice) = (&stored.records[*row], Dice::new(NAME, seed, *row));
+        let mut draws = (0..DONOR_DRAWS).map(|_| &stored.records[dice.below(stored.records.len())]);
+        let Some(donor) = draws.find(|donor| can_give(donor, record)) else {
+            continue;
+        };
+        let (question, spans) = patch(record, &exact_words(donor));
+        let Some(patched) = unless_too_long(prompter.prompt(&question))? else {
+            continue;
+        };
+        let foreign = positions(&patched, spans);
+
+        let mut tokens = answer.prompt_tokens.clone();
+        let own = prompter
+            .prompt(&record.question)?
+            .question_tokens(0..record.question.len());
+        let others = own.filter(|at| *at > 0 && !answer.key_positions.contains(at));
+        let mut replaced = dice.pick(others.collect(), answer.key_positions.len());
+        replaced.sort_unstable();
+        for (&at, &from) in replaced.iter().zip(foreign.iter().cycle()) {
+            tokens[at] = patched.tokens()[from];
+        }
+
+        trials.push(Trial {
+            changed: foreign,
+            ..stored.keeping_reply(asked, EXACT, patched.tokens().to_vec())?
+        });
+        if !replaced.is_empty() {
+            trials.push(Trial {
+                changed: replaced,
+                ..stored.keeping_reply(asked, RANDOM, tokens)?
+            });
+        }
+    }
+    Ok(trials)
+}
+
+fn exact_words(record: &Record) -> Vec<&str> {
+    let spans = question_spans(record).spans.into_iter();
+    spans.map(|span| &record.question[span]).collect()
+}
+
+/// A donor must ask about something else.
+fn can_give(donor: &Record, record: &Record) -> bool {
+    let words = exact_words(donor);
+    let same_subject = record.subject.is_some() && donor.subject == record.subject;
+    !words.is_empty() && words != exact_words(record) && !same_subject
+}
+
+/// The question with the donor's exact words in place of its own, and where they stand. The last
+/// span takes any that are over, and too few are used again from the first.
+fn patch(record: &Record, donor: &[&str]) -> (String, Vec<Range<usize>>) {
+    let spans = question_spans(record).spans;
+    let (mut text, mut placed, mut copied) = (String::new(), Vec::new(), 0);
+    for (index, span) in spans.iter().enumerate() {
+        text += &record.question[copied..span.start];
+        let start = text.len();
+        match donor
+            .get(index..)
+            .filter(|rest| index + 1 == spans.len() && !rest.is_empty())
+        {
+            Some(rest) => text += &rest.join(" "),
+            None => text += donor[index % donor.len()],
+        }
+        placed.push(start..text.len());
+        copied = span.end;
+    }
+    (text + &record.question[copied..], placed)
+}
+
+fn positions(prompt: &Prompt, spans: Vec<Range<usize>>) -> Vec<usize> {
+    let mut all: Vec<_> = spans
+        .into_iter()
+        .flat_map(|span| prompt.question_tokens(span))
+        .collect();
+    all.dedup();
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_donor_may_have_more_or_fewer_words() {
+        let record = Record::new("1", "What is the capital of Peru?", Vec::new());
+        let patched = |donor: &[&str]| patch(&record, donor).0;
+        assert_eq!(
+            patched(&["author", "Ivanhoe"]),
+            "What is the author of Ivanhoe?"
+        );
+        assert_eq!(patched(&["é"]), "What is the é of é?");
+        assert_eq!(patched(&["a", "b", "c d"]), "What is the a of b c d?");
+        assert_eq!(patch(&record, &["é", "xyz"]).1, [12..14, 18..21]);
+        assert!(!can_give(&record, &record));
+    }
+}

@@ -1,0 +1,113 @@
+//! How well each layer's probe tells right answers from wrong ones.
+
+use truthpath_report::{Axis, Figure, HeatMap, LineStyle, Panel, Section};
+
+use super::shared::charts::{Chart, Curve, figure, layer_axis};
+use super::shared::measures::{Measure, parts, stat};
+use super::{Findings, Procedure, Results};
+use crate::stages::probed::Probed;
+use crate::store::table::row;
+use crate::{Position, Result, Site};
+
+row! {
+    AurocRow {
+        model: String,
+        dataset: String,
+        site: Site,
+        position: Position,
+        layer: usize,
+        n: usize,
+        auroc: Option<f64>,
+        ci_low: Option<f64>,
+        ci_high: Option<f64>,
+        reason: Option<String>,
+    }
+}
+
+pub struct ProbeAuroc;
+
+impl Procedure for ProbeAuroc {
+    fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
+        let (mut table, mut drawn) = (Vec::new(), Vec::new());
+        for probed in results.pairs {
+            for probe in &probed.repeats[0].probes {
+                let (site, position, layer) = (probe.site, probe.position, probe.layer);
+                let found = probed.rankings(site, position, layer).and_then(|scores| {
+                    stat(probed.bootstrap.estimate(|weights| scores.auroc(weights)))
+                });
+                if (site, position) == probed.pair.reading() {
+                    drawn.push(Measure::new(
+                        probed,
+                        layer,
+                        ["auroc", "all"],
+                        probe.n,
+                        &found,
+                    ));
+                }
+                let [auroc, ci_low, ci_high] = parts(&found);
+                table.push(AurocRow {
+                    model: probe.model.clone(),
+                    dataset: probe.dataset.clone(),
+                    site,
+                    position,
+                    layer,
+                    n: probe.n,
+                    auroc,
+                    ci_low,
+                    ci_high,
+                    reason: found.err(),
+                });
+            }
+        }
+        out.table("probe_auroc", &table)?;
+
+        let chart = Chart {
+            title: "Probe AUROC by Layer",
+            y: Axis::new("AUROC").covering(0.4, 1.0),
+            scale: 1.0,
+            reference: 0.5,
+            curves: vec![Curve::new("Probe", ["auroc", "all"], LineStyle::Solid, 0)],
+        };
+        let reporting = &results.manifest.settings.reporting;
+        let lines = chart
+            .lines(results, &drawn)
+            .note(format!(
+                "Read at {}, {}. Every question is scored by a probe that never saw it. The grey line is chance.",
+                reporting.site, reporting.position
+            ))
+            .guide(
+                "Each line shows how well a layer's probe tells the model's correct answers from its \
+                 wrong ones, from 0.5 for chance to 1 for perfect. A split by pathway means little at \
+                 layers where the probe is near chance.",
+            );
+        let mut section = Section::new("Probes").figure(out.figure("probe_auroc", lines));
+        if table.len() > drawn.len() {
+            section = section.figure(out.figure("probe_auroc_map", heat_map(results, &table)));
+        }
+        out.sections.push(section);
+        Ok(())
+    }
+}
+
+fn heat_map(results: &Results, table: &[AurocRow]) -> Figure {
+    let least = table.iter().filter_map(|row| row.auroc).fold(0.5, f64::min);
+    let panel = |probed: &Probed| {
+        let pair = probed.pair;
+        let mut map = HeatMap::new(Axis::new("AUROC").covering(least, 1.0));
+        let mut names = Vec::new();
+        for layers in table.chunk_by(|a, b| a.layer < b.layer) {
+            let first = &layers[0];
+            if first.model == pair.model.name && first.dataset == pair.dataset.name {
+                names.push(format!("{}, {}", first.site, first.position));
+                map = map.row(layers.iter().map(|row| row.auroc));
+            }
+        }
+        Panel::new(pair.label(), layer_axis(), Axis::new("").categories(names))
+            .heat_map(map)
+            .when_empty("No layer has an AUROC")
+    };
+    let title = "Probe AUROC by Site, Position and Layer";
+    figure(title, results, results.pairs.iter().map(panel))
+        .note("A white cell has no probe. The intervals are in tables/probe_auroc.csv.")
+        .guide("Each row is one place to read activations from. Brighter cells have better probes.")
+}

@@ -1,0 +1,105 @@
+//! The knockout with other tokens in place of the exact ones.
+
+use serde_json::Value;
+use truthpath_extract::Intervention;
+
+use super::claims::Claim;
+use super::shared::measures::{by_layer, versus};
+use super::shared::rescoring::{self, Rescored, shortfalls};
+use super::{Findings, Procedure, Results, delta_p};
+use crate::Result;
+use crate::dice::Dice;
+use crate::stages::passes::{Pass, Stored, Trial};
+use crate::stages::probed::Case;
+use crate::stages::steps::Step;
+use crate::store::manifest::Pair;
+
+const NAME: &str = "random_knockout";
+const VARIANT: &str = "random_knockout";
+
+const CLAIM: Claim = Claim {
+    name: NAME,
+    statement: "Blocking the exact tokens moves the probe; blocking others does not",
+    published: "ΔP of −60 to −80 points in Q; random tokens have no effect",
+    measure: "The mean size of ΔP over all questions with the exact tokens blocked, in points.",
+    control: "the same with as many other tokens blocked",
+    null: 0.0,
+    in_points: true,
+};
+
+pub struct RandomKnockout;
+
+impl Procedure for RandomKnockout {
+    fn steps(&self, pair: Pair) -> Vec<Step> {
+        let pass = |repeat| Pass {
+            name: format!("{NAME}-{repeat}"),
+            seed: pair.seed(repeat),
+            key: Value::Null,
+            readings: 1,
+            // The seeds share one clean pass.
+            sequences: 1.0 + 1.0 / pair.repeats().len() as f64,
+            trials,
+        };
+        pair.repeats()
+            .map(|repeat| rescoring::step(NAME, repeat, pass(repeat)))
+            .collect()
+    }
+
+    fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
+        let (mut rows, mut notices, mut short) = (Vec::new(), Vec::new(), Vec::new());
+        for probed in results.pairs {
+            let Some(random) = Rescored::read(probed, &self.steps(probed.pair), VARIANT)? else {
+                continue;
+            };
+            let delta = |case: &Case| Some(case.delta(random.p(case)?));
+            let sizes = |case: &Case| Some((case.delta(case.knockout).abs(), delta(case)?.abs()));
+            rows.extend(by_layer(probed, "delta_p", delta));
+            rows.extend(by_layer(probed, "exact_minus_random", |case| {
+                sizes(case).map(|(exact, random)| exact - random)
+            }));
+            out.claims
+                .judge(&CLAIM, probed, |layer| versus(probed, layer, sizes));
+            notices.extend(random.faults(probed));
+            short.extend(random.shortfall(probed));
+        }
+        let figure = delta_p::chart("ΔP with Random Tokens Blocked")
+            .lines(results, &rows)
+            .note(delta_p::MEANING)
+            .note(shortfalls(&short).unwrap_or_default())
+            .guide(
+                "The groups are those of the real knockout. If these lines fall as far as with the exact \
+                 tokens blocked, the probe reacts to any damage, not to losing the question.",
+            );
+        out.show("Random knockout", &notices, NAME, figure);
+        out.table(NAME, &rows)
+    }
+}
+
+/// Blocks as many tokens as there are exact ones, from the question's first up to the exact answer.
+fn trials(stored: &Stored, seed: u64) -> Result<Vec<Trial>> {
+    let mut trials = Vec::new();
+    for asked @ (row, answer) in &stored.answers {
+        let prompt = stored.asker.prompter.prompt(&answer.question)?;
+        // Position 0 soaks up spare attention, and blocking it wrecks any model.
+        let first = prompt
+            .question_tokens(0..answer.question.len())
+            .start
+            .max(1);
+        let end = answer.answer_positions.first().copied().unwrap_or(first);
+        let others = (first..end).filter(|at| !answer.key_positions.contains(at));
+        let mut keys =
+            Dice::new(NAME, seed, *row).pick(others.collect(), answer.key_positions.len());
+        keys.sort_unstable();
+        if !keys.is_empty() {
+            trials.push(Trial {
+                intervention: Some(Intervention::knockout(
+                    keys.clone(),
+                    stored.asker.settings.knockout,
+                )),
+                changed: keys,
+                ..stored.keeping_reply(asked, VARIANT, answer.prompt_tokens.clone())?
+            });
+        }
+    }
+    Ok(trials)
+}

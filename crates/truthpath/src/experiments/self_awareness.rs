@@ -1,0 +1,148 @@
+//! Whether a question's pathway can be read from its clean activation.
+
+use std::path::Path;
+
+use truthpath_probe::{Ranking, for_each_layer};
+use truthpath_report::{Axis, LineStyle, MIN_GROUP};
+
+use super::claims::{Claim, Evidence};
+use super::shared::charts::{Chart, Curve};
+use super::shared::measures::{Measure, Stat, paired, too_few};
+use super::shared::refits::{self, HeldOut, Refits, cross_fit};
+use super::{Findings, Procedure, Results};
+use crate::stages::probed::{Case, Probed};
+use crate::stages::steps::{Step, Workshop};
+use crate::stages::{bytes_per_layer, probing};
+use crate::store::manifest::Pair;
+use crate::store::rows::Capture;
+use crate::{Error, Result};
+
+const NAME: &str = "self_awareness";
+const PATHWAY_PROBE: &str = "self_awareness_auroc";
+const OWN_SCORE: &str = "probe_score_auroc";
+
+const CLAIM: Claim = Claim {
+    name: NAME,
+    statement: "The activations show which pathway is in use",
+    published: "AUROC 75–88 (Llama-3-8B)",
+    measure: "The held-out AUROC of a probe that predicts the pathway from the clean activation, times 100.",
+    control: "the AUROC of the first probe's own score for the same task",
+    null: 0.5,
+    in_points: true,
+};
+
+pub struct SelfAwareness;
+
+impl Procedure for SelfAwareness {
+    fn steps(&self, pair: Pair) -> Vec<Step> {
+        pair.repeats()
+            .map(|repeat| Step::new(format!("{NAME}-{repeat}"), repeat, fit))
+            .collect()
+    }
+
+    fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
+        let mut rows = Vec::new();
+        for probed in results.pairs {
+            let Some(refits) = Refits::read(probed, &self.steps(probed.pair))? else {
+                continue;
+            };
+            let n = probed.questions.len();
+            for layer in 0..probed.pair.model.layers {
+                let names = [PATHWAY_PROBE, OWN_SCORE, "difference"].into_iter();
+                for (name, stat) in names.zip(aurocs(probed, &refits, layer)) {
+                    rows.push(Measure::new(probed, layer, [name, "all"], n, &stat));
+                }
+            }
+            out.claims.judge(&CLAIM, probed, |layer| {
+                Evidence::new(n, aurocs(probed, &refits, layer))
+            });
+        }
+        let chart = Chart {
+            title: "Predicting the Pathway from Clean Activations",
+            y: Axis::new("AUROC").covering(0.4, 1.0),
+            scale: 1.0,
+            reference: 0.5,
+            curves: vec![
+                Curve::new("Pathway probe", [PATHWAY_PROBE, "all"], LineStyle::Solid, 0),
+                Curve::new(
+                    "The first probe's score",
+                    [OWN_SCORE, "all"],
+                    LineStyle::Dashed,
+                    0,
+                ),
+            ],
+        };
+        let figure = chart.lines(results, &rows).guide(
+            "Solid: a second probe predicts whether the knockout will flip the first. Dashed: the first \
+             probe's own score does the same job. Only solid above dashed shows that the model holds \
+             more about the pathway than whether it is right.",
+        );
+        out.show("Self-awareness", &[], NAME, figure);
+        out.table(NAME, &rows)
+    }
+}
+
+fn aurocs(probed: &Probed, refits: &Refits, layer: usize) -> [Stat; 3] {
+    let scores = |name| refits.rankings(name, Some(layer));
+    match (scores(PATHWAY_PROBE), scores(OWN_SCORE)) {
+        (Ok(probe), Ok(own)) => paired(probed, |w| probe.auroc(w).zip(own.auroc(w))),
+        (Err(why), _) | (_, Err(why)) => [(); 3].map(|()| Err(why.clone())),
+    }
+}
+
+fn fit(shop: &mut Workshop, into: &Path) -> Result<()> {
+    let (probed, sample, repeat) = (shop.probed, shop.sample, shop.step.repeat);
+    let (pair, (site, position)) = (probed.pair, probed.pair.reading());
+    let task = format!("Predicting pathways for {}", pair.label_under(repeat));
+    let advance = shop.events.counting_layers(task, pair.model.layers);
+    let bytes = bytes_per_layer(probed.questions.len(), pair.model.width);
+    let fits = for_each_layer(pair.model.layers, bytes, |layer| {
+        let mut cases = probed.cases(layer);
+        cases.retain(|case| case.repeat == repeat);
+        let labels: Vec<_> = cases.iter().map(Case::q_anchored).collect();
+        let in_q = labels.iter().filter(|&&q| q).count();
+        let fit = match in_q.min(labels.len() - in_q) {
+            size if size < MIN_GROUP => Err(probed.reason(layer).unwrap_or_else(|| too_few(size))),
+            _ => cross_fit(
+                &sample.layer(site, Capture::Clean(position), layer)?,
+                &labels,
+                &probing::folds(pair, repeat, &labels, &probed.groups),
+                &probing::params(pair),
+            ),
+        };
+        let own = fit.clone().and_then(|fit| own_score(&cases, fit));
+        advance();
+        Ok::<_, Error>([
+            (PATHWAY_PROBE, Some(layer), fit),
+            (OWN_SCORE, Some(layer), own),
+        ])
+    })?;
+    refits::write(into, probed, fits.into_iter().flatten())
+}
+
+/// The first probe's probability as a score for "Q-Anchored". High, low or undecided values may be
+/// the ones that flip, so each fold takes the reading that does best on the other folds.
+fn own_score(cases: &[Case], mut fit: HeldOut) -> Result<HeldOut, String> {
+    let readings: [fn(f64) -> f64; 3] = [|p| p, |p| -p, |p| -(p - 0.5).abs()];
+    let mut ranked = Vec::new();
+    for read in readings {
+        let scores: Vec<_> = cases.iter().map(|case| read(case.clean)).collect();
+        let ranking =
+            Ranking::new(&scores, &fit.labels, &fit.folds).map_err(|why| why.to_string())?;
+        ranked.push((ranking, scores));
+    }
+    for fold in 0..=fit.folds.iter().copied().max().unwrap_or(0) {
+        let outside: Vec<_> = fit
+            .folds
+            .iter()
+            .map(|&own| f64::from(own != fold))
+            .collect();
+        let auroc = |one: &(Ranking, _)| one.0.auroc(&outside).unwrap_or(0.0);
+        if let Some((_, best)) = ranked.iter().max_by(|a, b| auroc(a).total_cmp(&auroc(b))) {
+            for index in (0..cases.len()).filter(|&index| fit.folds[index] == fold) {
+                fit.scores[index] = best[index];
+            }
+        }
+    }
+    Ok(fit)
+}

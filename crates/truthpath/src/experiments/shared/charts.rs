@@ -1,0 +1,206 @@
+//! Figures of [`Measure`]s: a panel for each model.
+
+use truthpath_probe::Density;
+use truthpath_report::{Axis, Figure, LineStyle, MIN_GROUP, Panel, Point, Series};
+
+use super::measures::{Measure, Stat, parts, stat};
+use crate::experiments::Results;
+use crate::stages::probed::Probed;
+use crate::text::list;
+
+/// The rows of one measure and group, and how they are drawn.
+#[derive(Clone, Copy)]
+pub struct Curve {
+    pub label: &'static str,
+    pub rows: [&'static str; 2],
+    pub style: LineStyle,
+    /// Of its bars. Lines have their dataset's colour.
+    pub colour: usize,
+}
+
+impl Curve {
+    pub fn new(
+        label: &'static str,
+        rows: [&'static str; 2],
+        style: LineStyle,
+        colour: usize,
+    ) -> Self {
+        Self {
+            label,
+            rows,
+            style,
+            colour,
+        }
+    }
+
+    pub fn pathways(measure: &'static str) -> Vec<Self> {
+        vec![
+            Self::new("Q-Anchored", [measure, "Q"], LineStyle::Solid, 0),
+            Self::new("A-Anchored", [measure, "A"], LineStyle::Solid, 1),
+        ]
+    }
+}
+
+pub struct Chart {
+    pub title: &'static str,
+    pub y: Axis,
+    /// Multiplies the values, as by 100 for points.
+    pub scale: f64,
+    pub reference: f64,
+    pub curves: Vec<Curve>,
+}
+
+impl Chart {
+    /// A line for each dataset and curve. Curves after the first are dashed.
+    pub fn lines(&self, results: &Results, rows: &[Measure]) -> Figure {
+        let panel = |pairs: &[Probed]| {
+            let mut panel = self.panel(pairs, layer_axis());
+            for probed in pairs {
+                for (index, curve) in self.curves.iter().enumerate() {
+                    let points: Vec<_> = select(rows, probed, curve.rows)
+                        .filter_map(|row| Some(self.point(row.layer? as f64, row)))
+                        .collect();
+                    if points.is_empty() {
+                        continue;
+                    }
+                    let style = if index == 0 {
+                        LineStyle::Solid
+                    } else {
+                        LineStyle::Dashed
+                    };
+                    let series = of_dataset(results, probed, curve.label, points);
+                    panel = panel.series(series.style(style));
+                }
+            }
+            panel
+        };
+        figure(self.title, results, by_model(results).map(panel)).note(format!(
+            "{INTERVALS} A group of fewer than {MIN_GROUP} questions leaves a gap."
+        ))
+    }
+
+    /// A cluster of bars for each dataset that has rows, at its best layer.
+    pub fn bars(&self, results: &Results, rows: &[Measure]) -> Figure {
+        let panel = |pairs: &[Probed]| {
+            let has_rows = |probed: &&Probed| rows.iter().any(|row| is_of(row, probed));
+            let shown: Vec<_> = pairs.iter().filter(has_rows).collect();
+            let x = Axis::new("").categories(shown.iter().map(|one| &one.pair.dataset.title));
+            self.curves
+                .iter()
+                .fold(self.panel(pairs, x), |panel, curve| {
+                    let points = shown.iter().zip(0..).map(|(probed, x)| {
+                        select(rows, probed, curve.rows)
+                            .find(|row| row.layer.is_none() || row.layer == probed.layer)
+                            .map_or(Point::gap(f64::from(x)), |row| {
+                                self.point(f64::from(x), row)
+                            })
+                    });
+                    let series = Series::new(curve.label, points).bars();
+                    panel.series(series.colour(curve.colour).style(curve.style))
+                })
+        };
+        figure(self.title, results, by_model(results).map(panel))
+            .note(layers_note(results))
+            .note(format!(
+                "{INTERVALS} A dash stands for a missing figure, as of a group under {MIN_GROUP} questions."
+            ))
+    }
+
+    fn panel(&self, pairs: &[Probed], x: Axis) -> Panel {
+        Panel::new(&pairs[0].pair.model.name, x, self.y.clone())
+            .reference(self.reference)
+            .when_empty("Nothing to draw: the table gives the reason for each missing figure")
+    }
+
+    fn point(&self, x: f64, row: &Measure) -> Point {
+        let scaled = [row.value, row.ci_low, row.ci_high].map(|v| Some(v? * self.scale));
+        let [Some(value), Some(low), Some(high)] = scaled else {
+            return Point::gap(x).hover(row.reason.clone().unwrap_or_default());
+        };
+        let d = if self.scale > 1.0 || value.abs() > 10.0 {
+            1
+        } else {
+            3
+        };
+        let hover = format!("{value:.d$} ({low:.d$} to {high:.d$}), n = {}", row.n);
+        Point::new(x, value).band(low, high).hover(hover)
+    }
+}
+
+pub const INTERVALS: &str = "Intervals are 95%, from resampling subjects.";
+
+pub fn layer_axis() -> Axis {
+    Axis::new("Layer").whole_numbers()
+}
+
+pub fn by_model<'r, 'a>(
+    results: &Results<'r, 'a>,
+) -> impl Iterator<Item = &'r [Probed<'a>]> + use<'r, 'a> {
+    (results.pairs).chunk_by(|a, b| a.pair.model.name == b.pair.model.name)
+}
+
+pub fn figure(title: &str, results: &Results, panels: impl Iterator<Item = Panel>) -> Figure {
+    panels
+        .fold(Figure::new(title), Figure::panel)
+        .note(results.data_note())
+}
+
+pub fn of_dataset(results: &Results, probed: &Probed, label: &str, points: Vec<Point>) -> Series {
+    let dataset = probed.pair.dataset;
+    let label = match label {
+        "" => dataset.title.clone(),
+        _ => format!("{label} ({})", dataset.title),
+    };
+    Series::new(label, points).colour(results.colour(dataset))
+}
+
+/// For a figure of one layer a dataset.
+pub fn layers_note(results: &Results) -> String {
+    let of_model = |pairs: &[Probed]| {
+        let layers = pairs.iter().map(|probed| {
+            let layer = probed
+                .layer
+                .map_or("none".into(), |layer| layer.to_string());
+            format!("{} {layer}", probed.pair.dataset.title)
+        });
+        format!("{}: {}", pairs[0].pair.model.name, list(layers))
+    };
+    let models: Vec<_> = by_model(results).map(of_model).collect();
+    format!(
+        "At the layer whose probe has the highest AUROC on these questions. {}.",
+        models.join("; ")
+    )
+}
+
+fn is_of(row: &Measure, probed: &Probed) -> bool {
+    row.model == probed.pair.model.name && row.dataset == probed.pair.dataset.name
+}
+
+fn select<'a>(
+    rows: &'a [Measure],
+    probed: &Probed,
+    [measure, group]: [&str; 2],
+) -> impl Iterator<Item = &'a Measure> {
+    rows.iter()
+        .filter(move |row| is_of(row, probed) && row.measure == measure && row.group == group)
+}
+
+/// A density's points, each with its height and that height's interval.
+pub fn density_curve(probed: &Probed, density: &Density) -> Vec<(f64, Stat)> {
+    let heights = probed.bootstrap.estimates(|weights| {
+        let heights = density.heights(weights).unwrap_or_default();
+        heights.into_iter().map(Some).collect()
+    });
+    density
+        .points()
+        .zip(heights.into_iter().map(stat))
+        .collect()
+}
+
+pub fn density_points(curve: &[(f64, Stat)]) -> Vec<Point> {
+    let point = |(x, height): &(f64, Stat)| match parts(height) {
+        [Some(value), Some(low), Some(high)] => Point::new(*x, value).band(low, high),
+        _ => Point::gap(*x),
+    };
+    curve.iter().map(point).collect()
+}

@@ -1,0 +1,148 @@
+//! The stored probes on the activations of a further pass.
+
+use std::path::Path;
+
+use truthpath_probe::for_each_layer;
+
+use crate::stages::passes::Pass;
+use crate::stages::probed::{Case, Probed};
+use crate::stages::steps::{self, Step, Workshop};
+use crate::store::rows::{ACTIVATIONS, TRIALS, Tried};
+use crate::store::table::{self, row};
+use crate::store::tensors::{LayerFile, VALUE_BYTES};
+use crate::{Error, Result};
+
+pub const RESCORED: &str = "rescored.parquet";
+
+row! {
+    /// A row of [`RESCORED`]: what the probes that never saw a question say of a variant of it.
+    VariantScore {
+        row: usize,
+        id: String,
+        variant: String,
+        /// How many tokens were blocked or replaced.
+        changed_tokens: usize,
+        /// How many exact tokens the question has.
+        exact_tokens: usize,
+        non_finite: bool,
+        /// The probability of "correct" at each layer; null where there is no probe or no value.
+        p: Vec<Option<f64>>,
+    }
+}
+
+/// The step that scores `pass` with one seed's probes.
+pub fn step(name: &str, repeat: usize, pass: Pass) -> Step {
+    Step {
+        pass: Some(pass),
+        ..Step::new(format!("{name}-{repeat}"), repeat, rescore)
+    }
+}
+
+fn rescore(shop: &mut Workshop, into: &Path) -> Result<()> {
+    let (probed, repeat) = (shop.probed, shop.step.repeat);
+    let (pair, folder) = (probed.pair, probed.chunks.folder);
+    let (layers, width, site) = (pair.model.layers, pair.model.width, pair.reading().0);
+    let (mut trials, mut files) = (Vec::new(), Vec::new());
+    for chunk in shop
+        .step
+        .pass
+        .iter()
+        .flat_map(|pass| pass.chunks(folder, pair))
+    {
+        let tried: Vec<Tried> = table::read_parquet(&chunk.path().join(TRIALS))?;
+        let read = tried.iter().filter(|trial| trial.read).count();
+        files.push((LayerFile::open(&chunk.path().join(ACTIVATIONS))?, read));
+        trials.extend(tried);
+    }
+
+    let score_layer = |layer| {
+        let Some(weights) = probed.weights(repeat, layer)? else {
+            return Ok(vec![None; trials.len()]);
+        };
+        let mut values = Vec::new();
+        for (file, rows) in &files {
+            values.extend(file.layer(&site.to_string(), [layers, *rows, width], layer)?);
+        }
+        let mut activations = values.chunks_exact(width);
+        let score = |trial: &Tried| {
+            let activation = trial.read.then(|| activations.next())??;
+            let fold = probed.fold(repeat, probed.index_of(trial.row)?)?;
+            Some(weights.probability(fold, activation))
+        };
+        Ok::<Vec<_>, Error>(trials.iter().map(score).collect())
+    };
+    let scores = for_each_layer(layers, trials.len() * width * VALUE_BYTES, score_layer)?;
+    let row = |(number, trial): (usize, Tried)| VariantScore {
+        row: trial.row,
+        id: trial.id,
+        variant: trial.variant,
+        changed_tokens: trial.changed_positions.len(),
+        exact_tokens: shop.sample.answers[trial.row].key_positions.len(),
+        non_finite: trial.non_finite,
+        p: scores.iter().map(|layer| layer[number]).collect(),
+    };
+    let rows: Vec<_> = trials.into_iter().enumerate().map(row).collect();
+    table::write_parquet(&into.join(RESCORED), &rows)
+}
+
+/// One variant's scores: for each seed, for each question.
+pub struct Rescored(Vec<Vec<Option<VariantScore>>>);
+
+impl Rescored {
+    /// `steps` has one for each seed. `None` if one is not done.
+    pub fn read(probed: &Probed, steps: &[Step], variant: &str) -> Result<Option<Self>> {
+        let place = |rows: Vec<VariantScore>| {
+            let mut placed = vec![None; probed.questions.len()];
+            for row in rows.into_iter().filter(|row| row.variant == variant) {
+                if let Some(index) = probed.index_of(row.row) {
+                    placed[index] = Some(row);
+                }
+            }
+            placed
+        };
+        let files = steps::read(probed, steps, RESCORED)?;
+        Ok(files.map(|files| Self(files.into_iter().map(place).collect())))
+    }
+
+    /// The probability of "correct" in the case's variant.
+    pub fn p(&self, case: &Case) -> Option<f64> {
+        *self.0[case.repeat][case.index]
+            .as_ref()?
+            .p
+            .get(case.layer)?
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &VariantScore> {
+        self.0.iter().flatten().flatten()
+    }
+
+    /// A notice, if the model gave values that are not finite.
+    pub fn faults(&self, probed: &Probed) -> Option<String> {
+        let count = self.rows().filter(|row| row.non_finite).count();
+        let pair = probed.pair.label();
+        (count > 0).then(|| {
+            format!("{pair}: {count} trials gave values that are not finite, and are left out.")
+        })
+    }
+
+    /// The changed tokens as a share of the exact ones, if they are fewer.
+    pub fn shortfall(&self, probed: &Probed) -> Option<String> {
+        let changed: usize = self.rows().map(|row| row.changed_tokens).sum();
+        let exact: usize = self.rows().map(|row| row.exact_tokens).sum();
+        let share = (100 * changed)
+            .checked_div(exact)
+            .filter(|&share| share < 100)?;
+        Some(format!("{} {share}%", probed.pair.label()))
+    }
+}
+
+/// One notice for all the [`Rescored::shortfall`]s.
+pub fn shortfalls(each: &[String]) -> Option<String> {
+    (!each.is_empty()).then(|| {
+        format!(
+            "Some questions have fewer other tokens than exact ones, which weakens the control. \
+             Random tokens as a share of exact ones: {}.",
+            each.join("; ")
+        )
+    })
+}
