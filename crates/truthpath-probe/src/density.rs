@@ -7,6 +7,8 @@ use crate::bootstrap::quantile;
 use crate::{Error, Result};
 
 const POINTS: usize = 101;
+/// The least share of the curve's area on either side of a valley.
+const LEAST_SIDE: f64 = 0.1;
 
 /// A Gaussian kernel density at 101 even points, under any weighting of its rows.
 ///
@@ -87,12 +89,24 @@ impl Density {
 
     /// How far the deepest valley lies under the lower of the peaks on either side of it, as a
     /// share of the highest peak: 0 for one peak, 1 for two equal ones that are wholly apart.
+    /// Each side must hold a tenth of the area, so that a few stray values make no peak.
     pub fn valley(&self, weights: &[f64]) -> Option<f64> {
         let heights = self.heights(weights)?;
         let peak = |part: &[f64]| part.iter().copied().fold(0.0, f64::max);
         let depth = |at: usize| peak(&heights[..=at]).min(peak(&heights[at..])) - heights[at];
         let highest = Some(peak(&heights)).filter(|&height| height > 0.0)?;
-        Some((0..POINTS).map(depth).fold(0.0, f64::max) / highest)
+        let area: f64 = heights.iter().sum();
+        let parts_enough = |&at: &usize| {
+            let left = heights[..at].iter().sum::<f64>() / area;
+            (LEAST_SIDE..=1.0 - LEAST_SIDE).contains(&left)
+        };
+        Some(
+            (0..POINTS)
+                .filter(parts_enough)
+                .map(depth)
+                .fold(0.0, f64::max)
+                / highest,
+        )
     }
 }
 

@@ -240,7 +240,7 @@ impl Series {
     }
 
     /// Draws a bar from 0 to each point, beside the panel's other bars at that x, for an axis with
-    /// [`Axis::categories`]. A band becomes an error bar and a gap a dash. The three styles fill a
+    /// [`Axis::categories`]. A band becomes an error bar and a gap a cross. The three styles fill a
     /// bar strongly, lightly and hardly at all.
     pub fn bars(mut self) -> Self {
         self.shape = Shape::Bars;

@@ -31,6 +31,8 @@ pub enum Unit {
     Questions,
     /// Layers probed.
     Layers,
+    /// Cross-fitted probes.
+    Probes,
 }
 
 /// The caller's callback.
@@ -55,14 +57,14 @@ impl Events {
         });
     }
 
-    /// Starts a task of `total` layers, and returns what to call, from any thread, after each.
-    pub fn counting_layers(&self, task: String, total: usize) -> impl Fn() + Sync + use<'_> {
-        self.progress(&task, Unit::Layers, 0, total);
+    /// Starts a task, and returns what to call, from any thread, after each of its parts.
+    pub fn counting(&self, task: String, unit: Unit, total: usize) -> impl Fn() + Sync + use<'_> {
+        self.progress(&task, unit, 0, total);
         let done = Mutex::new(0);
         move || {
             if let Ok(mut done) = done.lock() {
                 *done += 1;
-                self.progress(&task, Unit::Layers, *done, total);
+                self.progress(&task, unit, *done, total);
             }
         }
     }

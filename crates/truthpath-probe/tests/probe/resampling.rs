@@ -121,5 +121,13 @@ fn two_peaks_have_a_valley_and_a_long_tail_has_next_to_none() {
     };
     assert!(valley(&|row| if row % 2 == 0 { 2.5 } else { 7.5 }) > 0.9);
     assert!(valley(&|row| -((row as f64 + 0.5) / 200.0).ln()) < 0.01);
+    assert_eq!(
+        valley(&|row| if row < 15 {
+            8.0
+        } else {
+            1.0 + row as f64 / 200.0
+        }),
+        0.0
+    );
     assert!(Density::new(&[(0, 1.0)], 0.0..=0.0).is_err());
 }

@@ -19,7 +19,7 @@ pub(super) fn draw(canvas: &mut Canvas, all: &[&Series], frame: &Frame) {
             let (middle, base) = frame.at(x, 0.0);
             let middle = middle + shift;
             let Some(y) = point.y else {
-                canvas.text("–", theme::TICK, Anchor::Middle, middle, base - 6.0);
+                canvas.text("×", theme::TICK, Anchor::Middle, middle, base - 7.0);
                 continue;
             };
             let sides = (middle - 0.42 * width, middle + 0.42 * width);

@@ -40,7 +40,7 @@ fn bars_rise_from_zero_on_either_side_of_their_category() {
     }
     let middle = (bars[0].1 + bars[1].1) / 2.0;
     assert!(bars[0].1 < middle && near(middle, middle_of(&figure, "first").0));
-    assert!(words(&figure).contains('–') && words(&figure).contains("60"));
+    assert!(words(&figure).contains('×') && words(&figure).contains("60"));
 }
 
 #[test]

@@ -128,6 +128,7 @@ impl Pace {
                 HumanBytes(rate as u64).to_string(),
             ),
             Unit::Layers => (|n| n.to_string(), " layers", format!("{rate:.1}")),
+            Unit::Probes => (|n| n.to_string(), " probes", format!("{rate:.1}")),
             _ => (|n| n.to_string(), " questions", format!("{rate:.1}")),
         };
         let Some(total) = self.total else {

@@ -19,7 +19,7 @@ const NAME: &str = "answer_only";
 const CLAIM: Claim = Claim {
     name: NAME,
     statement: "Without the question, Q-Anchored predictions fall further",
-    published: "−ΔP: Q 27–64, A 7–20 points (Llama-3-8B)",
+    published: "ΔP: Q −27 to −64, A −7 to −20 (Llama-3-8B)",
     measure: "−ΔP in Q minus −ΔP in A when the question is empty, in points.",
     control: MATCHED,
     null: 0.0,

@@ -1,11 +1,11 @@
 //! The paper's claims, and the one rule that gives each its verdict.
 
+mod page;
+
 use std::fmt;
 
 use truthpath_probe::Estimate;
-use truthpath_report::{Cell, Section, Table};
 
-use super::Results;
 use super::shared::measures::{Stat, parts};
 use crate::stages::probed::Probed;
 use crate::store::table::row;
@@ -34,6 +34,8 @@ pub struct Evidence {
     pub net: Stat,
     /// The least share of the value that must be left.
     pub least_left: f64,
+    /// The means of Q and A, where the value is their gap.
+    pub pathways: [Option<f64>; 2],
 }
 
 impl Evidence {
@@ -45,6 +47,7 @@ impl Evidence {
             control,
             net,
             least_left: 0.0,
+            pathways: [None; 2],
         }
     }
 
@@ -111,6 +114,8 @@ row! {
         layer: Option<usize>,
         n: usize,
         published: String,
+        q: Option<f64>,
+        a: Option<f64>,
         value: Option<f64>,
         ci_low: Option<f64>,
         ci_high: Option<f64>,
@@ -179,100 +184,7 @@ impl Claims {
         );
         (!self.0.is_empty()).then_some(tally)
     }
-
-    pub fn section(&self, results: &Results) -> Option<Section> {
-        if self.0.is_empty() {
-            return None;
-        }
-        let mut section = Section::new("The paper's claims");
-        if results.pairs.len() > 1 {
-            section = section.table(self.verdicts(results));
-        }
-        let meanings = self.by_claim().map(|rows| {
-            let Claim {
-                statement,
-                measure,
-                control,
-                ..
-            } = rows[0].claim;
-            (*statement, format!("{measure}\nControl: {control}"))
-        });
-        Some(
-            section
-                .table(self.figures(results))
-                .paragraph(RULE)
-                .settings(meanings),
-        )
-    }
-
-    fn by_claim(&self) -> impl Iterator<Item = &[Judged]> {
-        self.0.chunk_by(|a, b| a.claim.name == b.claim.name)
-    }
-
-    /// A column for each dataset.
-    fn verdicts(&self, results: &Results) -> Table {
-        let several = results.models().count() > 1;
-        let headings = (["Claim"].into_iter().chain(several.then_some("Model")))
-            .chain(results.datasets().map(|data| data.title.as_str()));
-        let mut table = Table::new(headings).caption("Verdicts");
-        for rows in self.by_claim() {
-            for (index, of_model) in rows.chunk_by(|a, b| a.model == b.model).enumerate() {
-                let claim = (index == 0).then_some(rows[0].claim.statement);
-                let model = several.then(|| Cell::from(&of_model[0].model));
-                let verdicts = results.datasets().map(|data| {
-                    let found = of_model.iter().find(|one| one.dataset == data.name);
-                    Cell::from(found.map(|one| one.verdict.to_string()))
-                });
-                table = table.row([Cell::from(claim)].into_iter().chain(model).chain(verdicts));
-            }
-        }
-        table
-    }
-
-    fn figures(&self, results: &Results) -> Table {
-        let several = results.models().count() > 1;
-        let headings = [
-            "Claim",
-            "Published",
-            "Data",
-            "This run",
-            "Control",
-            "Net",
-            "Verdict",
-        ];
-        let mut table = Table::new(headings).caption("Figures, with 95% intervals");
-        for (index, one) in self.by_claim().flat_map(|rows| rows.iter().enumerate()) {
-            let place = (several.then(|| one.model.clone()).into_iter())
-                .chain([results.title(&one.dataset)])
-                .chain(one.layer.map(|layer| format!("layer\u{a0}{layer}")));
-            let shown = |stat: &Stat| match (stat, one.claim.in_points) {
-                (Ok(found), true) => {
-                    Cell::interval([found.value, found.low, found.high].map(|v| 100.0 * v), 1)
-                }
-                (Ok(found), false) => Cell::interval([found.value, found.low, found.high], 2),
-                (Err(_), _) => Cell::blank(),
-            };
-            table = table.row([
-                Cell::from((index == 0).then_some(one.claim.statement)),
-                Cell::from((index == 0).then_some(one.claim.published)),
-                Cell::from(list(place)),
-                shown(&one.evidence.value),
-                shown(&one.evidence.control),
-                shown(&one.evidence.net),
-                Cell::from(one.verdict.to_string()),
-            ]);
-        }
-        table
-    }
 }
-
-const RULE: &str = "A claim does not hold if its interval reaches the value that stands for no effect. \
-    Otherwise it is explained by the control if the interval of the net figure reaches 0, or if under a \
-    fifth of a gap between the pathways is left; and else it holds. Each is judged at the layer whose \
-    probe has the highest AUROC on these same questions, so that AUROC leans high. Intervals come from \
-    1,000 resamples of subjects, and are not adjusted for the number of claims. The published values \
-    are for far larger models, and most are read from the paper's plots. tables/claims.csv says why \
-    a figure is missing.";
 
 impl Judged {
     fn row(&self) -> ClaimRow {
@@ -288,6 +200,8 @@ impl Judged {
             layer: self.layer,
             n: evidence.n,
             published: self.claim.published.into(),
+            q: evidence.pathways[0],
+            a: evidence.pathways[1],
             value,
             ci_low,
             ci_high,

@@ -32,10 +32,10 @@ const CLAIM: Claim = Claim {
     statement: "Saliency has two peaks",
     published: "two peaks, one near 0",
     measure: "The depth of the valley between two peaks in the density of the loss's saliency, as a share \
-              of the highest peak. Up to 0.05 counts as one peak.",
+              of the highest peak. Up to 0.1 counts as one peak.",
     control: "the same for the logit's saliency, which lacks the loss's factor |p − y|. The net figure \
-              is this depth minus 0.05, so the claim holds only if both have two peaks",
-    null: 0.05,
+              is this depth minus 0.1, so the claim holds only if both have two peaks",
+    null: 0.1,
     in_points: false,
 };
 

@@ -15,7 +15,7 @@ use crate::stages::steps::{Step, Workshop};
 use crate::stages::{bytes_per_layer, probing};
 use crate::store::manifest::Pair;
 use crate::store::rows::Capture;
-use crate::{Error, Result};
+use crate::{Error, Result, Unit};
 
 const NAME: &str = "self_awareness";
 const PATHWAY_PROBE: &str = "self_awareness_auroc";
@@ -94,7 +94,7 @@ fn fit(shop: &mut Workshop, into: &Path) -> Result<()> {
     let (probed, sample, repeat) = (shop.probed, shop.sample, shop.step.repeat);
     let (pair, (site, position)) = (probed.pair, probed.pair.reading());
     let task = format!("Predicting pathways for {}", pair.label_under(repeat));
-    let advance = shop.events.counting_layers(task, pair.model.layers);
+    let advance = shop.events.counting(task, Unit::Layers, pair.model.layers);
     let bytes = bytes_per_layer(probed.questions.len(), pair.model.width);
     let fits = for_each_layer(pair.model.layers, bytes, |layer| {
         let mut cases = probed.cases(layer);

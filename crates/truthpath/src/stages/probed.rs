@@ -67,11 +67,11 @@ impl Case {
     }
 }
 
-/// One set of held-out scores for each seed.
+/// Held-out scores from one or more repeats of a fit.
 pub struct Rankings(pub Vec<Ranking>);
 
 impl Rankings {
-    /// The mean over seeds and folds.
+    /// The mean over repeats and folds.
     pub fn auroc(&self, weights: &[f64]) -> Option<f64> {
         let sum: Option<f64> = self.0.iter().map(|one| one.auroc(weights)).sum();
         Some(sum? / self.0.len() as f64)

@@ -16,7 +16,7 @@ use crate::store::rows::{
 use crate::store::sealed::Sealed;
 use crate::store::tensors::{self, VALUE_BYTES};
 use crate::store::{atomic, table};
-use crate::{Error, Position, Result, Site};
+use crate::{Error, Position, Result, Site, Unit};
 
 /// The size of one layer's clean and knocked-out activations.
 pub fn bytes_per_layer(questions: usize, width: usize) -> usize {
@@ -101,8 +101,9 @@ fn probe_into(
     }
 
     let (layers, width, extraction) = (pair.model.layers, pair.model.width, pair.extraction());
-    let advance = events.counting_layers(
+    let advance = events.counting(
         format!("Probing {}", pair.label_under(repeat)),
+        Unit::Layers,
         extraction.sites.len() * extraction.positions.len() * layers,
     );
     let mut scored = Scored {

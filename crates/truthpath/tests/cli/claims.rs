@@ -139,6 +139,12 @@ fn two_planted_pathways_hold() {
             "{blind}"
         );
     }
+    let gap = &desk.parquet("run/tables/claims.parquet")[0];
+    let [q, a, value] = ["q", "a", "value"].map(|name| gap[name].as_f64().unwrap());
+    assert!(
+        (q - 0.8).abs() < 0.1 && (q - a - value).abs() < 1e-12,
+        "{gap}"
+    );
     let page = desk.read("run/report.html");
     assert!(page.find("<h2>") == page.find("<h2>The paper's claims"));
     assert_has(&page, "<td>holds</td>");

@@ -12,7 +12,7 @@ use crate::stages::probed::Probed;
 use crate::stages::steps::Workshop;
 use crate::stages::{bytes_per_layer, probing};
 use crate::store::rows::Capture;
-use crate::{Error, Result};
+use crate::{Error, Result, Unit};
 
 pub const KNOCKOUT_REFIT: &str = "knockout_refit_auroc";
 pub const PROMPT_LAST: &str = "prompt_last_auroc";
@@ -20,6 +20,8 @@ pub const SHUFFLED: &str = "shuffled_auroc";
 pub const QUESTION_WORDS: &str = "question_words_auroc";
 pub const REPLY_LENGTH: &str = "reply_length_auroc";
 
+/// One shuffle's AUROC strays by 0.1 on a few hundred questions, which would look like a leak.
+const SHUFFLES: usize = 4;
 const MOST_WORDS: usize = 2048;
 
 /// The best layer, and the middles of `control_layers` equal stretches of the model.
@@ -35,25 +37,29 @@ pub fn make(shop: &mut Workshop, into: &Path) -> Result<()> {
     let (pair, labels) = (probed.pair, &probed.labels);
     let ((site, position), params) = (pair.reading(), probing::params(pair));
     let folds = probing::folds(pair, repeat, labels, &probed.groups);
-    let shuffled =
-        Dice::new("shuffled labels", pair.seed(repeat), 0).pick(labels.clone(), labels.len());
-    // The real folds are balanced for the real labels, and one of them may lack a shuffled class.
-    let shuffled_folds = probing::folds(pair, repeat, &shuffled, &probed.groups);
+    let shuffle = |number| {
+        let mut dice = Dice::new("shuffled labels", pair.seed(repeat), number);
+        let shuffled = dice.pick(labels.clone(), labels.len());
+        // The real folds are balanced for the real labels, and one may lack a shuffled class.
+        let folds = probing::folds(pair, repeat, &shuffled, &probed.groups);
+        (shuffled, folds)
+    };
+    let shuffles: Vec<_> = (0..SHUFFLES).map(shuffle).collect();
 
-    let kinds = [
+    let mut kinds = vec![
         (KNOCKOUT_REFIT, Capture::Knockout(position), labels, &folds),
         (PROMPT_LAST, Capture::Prompt, labels, &folds),
-        (
-            SHUFFLED,
-            Capture::Clean(position),
-            &shuffled,
-            &shuffled_folds,
-        ),
     ];
-    let at_layer = |layer| kinds.map(|kind| (layer, kind));
+    let clean = Capture::Clean(position);
+    kinds.extend(
+        shuffles
+            .iter()
+            .map(|(labels, folds)| (SHUFFLED, clean, labels, folds)),
+    );
+    let at_layer = |layer| kinds.iter().map(move |&kind| (layer, kind));
     let wanted: Vec<_> = layers(probed).into_iter().flat_map(at_layer).collect();
     let task = format!("Controls for {}", pair.label_under(repeat));
-    let advance = shop.events.counting_layers(task, wanted.len());
+    let advance = shop.events.counting(task, Unit::Probes, wanted.len());
     let bytes = bytes_per_layer(labels.len(), pair.model.width);
     let mut fits = for_each_layer(wanted.len(), bytes, |number| {
         let (layer, (name, capture, labels, folds)) = wanted[number];

@@ -102,7 +102,7 @@ impl Chart {
         figure(self.title, results, by_model(results).map(panel))
             .note(layers_note(results))
             .note(format!(
-                "{INTERVALS} A dash stands for a missing figure, as of a group under {MIN_GROUP} questions."
+                "{INTERVALS} A cross stands for a missing figure, as of a group under {MIN_GROUP} questions."
             ))
     }
 
@@ -161,7 +161,7 @@ pub fn layers_note(results: &Results) -> String {
             let layer = probed
                 .layer
                 .map_or("none".into(), |layer| layer.to_string());
-            format!("{} {layer}", probed.pair.dataset.title)
+            format!("{}\u{a0}{layer}", probed.pair.dataset.title)
         });
         format!("{}: {}", pairs[0].pair.model.name, list(layers))
     };

@@ -158,6 +158,7 @@ impl Compared {
     pub fn gap(self) -> Evidence {
         Evidence {
             least_left: LEAST_LEFT,
+            pathways: [&self.q, &self.a].map(|mean| parts(mean)[0]),
             ..Evidence::new(
                 self.sizes[2],
                 [self.gap, self.expected_gap, self.matched_gap],

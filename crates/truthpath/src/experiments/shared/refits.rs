@@ -90,7 +90,7 @@ pub fn write(into: &Path, probed: &Probed, refits: impl IntoIterator<Item = Refi
     table::write_parquet(&into.join(UNFITTED), &unfitted)
 }
 
-/// Stored refits, under every seed.
+/// Stored refits. Those of one name and layer, as from several seeds, are averaged.
 pub struct Refits {
     fitted: HashMap<(String, Option<usize>), Vec<HeldOut>>,
     unfitted: Vec<Unfitted>,

@@ -125,13 +125,13 @@ impl Rescored {
         })
     }
 
-    /// The changed tokens as a share of the exact ones, if they are fewer.
+    /// The changed tokens as a share of the exact ones, if they are well under.
     pub fn shortfall(&self, probed: &Probed) -> Option<String> {
         let changed: usize = self.rows().map(|row| row.changed_tokens).sum();
         let exact: usize = self.rows().map(|row| row.exact_tokens).sum();
         let share = (100 * changed)
             .checked_div(exact)
-            .filter(|&share| share < 100)?;
+            .filter(|&share| share < 95)?;
         Some(format!("{} {share}%", probed.pair.label()))
     }
 }

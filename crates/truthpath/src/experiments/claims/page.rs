@@ -1,0 +1,113 @@
+//! The claims as the report's first section.
+
+use truthpath_report::{Cell, Section, Table};
+
+use super::{Claim, Claims, Judged, Stat};
+use crate::experiments::Results;
+use crate::text::list;
+
+impl Claims {
+    pub fn section(&self, results: &Results) -> Option<Section> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let mut section = Section::new("The paper's claims");
+        if results.pairs.len() > 1 {
+            section = section.table(self.verdicts(results));
+        }
+        let meanings = self.by_claim().map(|rows| {
+            let Claim {
+                statement,
+                measure,
+                control,
+                ..
+            } = rows[0].claim;
+            (*statement, format!("{measure}\nControl: {control}"))
+        });
+        Some(
+            section
+                .table(self.figures(results))
+                .paragraph(RULE)
+                .settings(meanings),
+        )
+    }
+
+    fn by_claim(&self) -> impl Iterator<Item = &[Judged]> {
+        self.0.chunk_by(|a, b| a.claim.name == b.claim.name)
+    }
+
+    /// A column for each dataset.
+    fn verdicts(&self, results: &Results) -> Table {
+        let several = results.models().count() > 1;
+        let headings = (["Claim"].into_iter().chain(several.then_some("Model")))
+            .chain(results.datasets().map(|data| data.title.as_str()));
+        let mut table = Table::new(headings).caption("Verdicts");
+        for rows in self.by_claim() {
+            for (index, of_model) in rows.chunk_by(|a, b| a.model == b.model).enumerate() {
+                let claim = (index == 0).then_some(rows[0].claim.statement);
+                let model = several.then(|| Cell::from(&of_model[0].model));
+                let verdicts = results.datasets().map(|data| {
+                    let found = of_model.iter().find(|one| one.dataset == data.name);
+                    Cell::from(found.map(|one| one.verdict.to_string()))
+                });
+                table = table.row([Cell::from(claim)].into_iter().chain(model).chain(verdicts));
+            }
+        }
+        table
+    }
+
+    fn figures(&self, results: &Results) -> Table {
+        let several = results.models().count() > 1;
+        let headings = [
+            "Claim",
+            "Published",
+            "Data",
+            "Q",
+            "A",
+            "This run",
+            "Control",
+            "Net",
+            "Verdict",
+        ];
+        let mut table = Table::new(headings).caption("Figures, with 95% intervals");
+        for (index, one) in self.by_claim().flat_map(|rows| rows.iter().enumerate()) {
+            let place = (several.then(|| one.model.clone()).into_iter())
+                .chain([results.title(&one.dataset)])
+                .chain(one.layer.map(|layer| format!("layer\u{a0}{layer}")));
+            let (scale, decimals) = if one.claim.in_points {
+                (100.0, 1)
+            } else {
+                (1.0, 2)
+            };
+            let shown = |stat: &Stat| match stat {
+                Ok(found) => Cell::interval(
+                    [found.value, found.low, found.high].map(|v| scale * v),
+                    decimals,
+                ),
+                Err(_) => Cell::blank(),
+            };
+            let [q, a] =
+                (one.evidence.pathways).map(|mean| Cell::number(mean.map(|v| scale * v), decimals));
+            table = table.row([
+                Cell::from((index == 0).then_some(one.claim.statement)),
+                Cell::from((index == 0).then_some(one.claim.published)),
+                Cell::from(list(place)),
+                q,
+                a,
+                shown(&one.evidence.value),
+                shown(&one.evidence.control),
+                shown(&one.evidence.net),
+                Cell::from(one.verdict.to_string()),
+            ]);
+        }
+        table
+    }
+}
+
+const RULE: &str = "A claim does not hold if its interval reaches the value that stands for no effect. \
+    Otherwise it is explained by the control if the interval of the net figure reaches 0, or if under a \
+    fifth of a gap between the pathways is left; and else it holds. Each is judged at the layer whose \
+    probe has the highest AUROC on these same questions, so that AUROC leans high. Intervals come from \
+    1,000 resamples of subjects, and are not adjusted for the number of claims. The published values \
+    are for far larger models, and most are read from the paper's plots. tables/claims.csv says why \
+    a figure is missing.";
