@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
+use criterion::{BenchmarkId, Criterion, Throughput};
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, fold_auroc, for_each_layer};
 
 /// Layers in one measurement, so that the work is shared between threads as in a study.
@@ -46,11 +46,8 @@ fn cross_fit(criterion: &mut Criterion) {
         ("chosen_strength", Params::default()),
     ];
 
-    let mut group = criterion.benchmark_group("probe");
-    group
-        .sample_size(10)
-        .sampling_mode(SamplingMode::Flat)
-        .throughput(Throughput::Elements(LAYERS as u64));
+    let mut group = truthpath_benches::group(criterion, "probe");
+    group.throughput(Throughput::Elements(LAYERS as u64));
     for (rows, columns) in SHAPES {
         let labels: Vec<bool> = (0..rows).map(|row| row % 3 == 0).collect();
         let groups: Vec<usize> = (0..rows).collect();
@@ -73,11 +70,8 @@ fn cross_fit(criterion: &mut Criterion) {
             );
         }
     }
-    group.finish();
 }
 
 fn main() {
-    let mut criterion = Criterion::default().configure_from_args();
-    cross_fit(&mut criterion);
-    criterion.final_summary();
+    truthpath_benches::run(&[cross_fit]);
 }

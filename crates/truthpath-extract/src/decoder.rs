@@ -4,6 +4,7 @@ use burn_tensor::backend::Backend;
 use burn_tensor::{Tensor, TensorData};
 use truthpath_model::{Config, Weights};
 
+use crate::backend::guarded;
 use crate::kernels::{Kernels, Matrix, Projection, Rotation, download, required};
 use crate::layer::{Batch, Cache, Layer};
 use crate::pass::{Forward, Output, Pass, Slot};
@@ -18,9 +19,9 @@ pub(crate) struct Decoder<K: Kernels> {
     frequencies: Vec<f32>,
     /// Stays mapped on the host: a pass needs only a few of its rows.
     embeddings: truthpath_model::Tensor,
-    stages: Vec<Stage<K>>,
-    /// On the last stage's device. Absent when only the first layers are loaded.
+    /// On the last stage's device, and dropped before it. Absent when only the first layers are loaded.
     head: Option<Head<K>>,
+    stages: Vec<Stage<K>>,
     /// The cache has one row more than this, into which padding is written.
     slots: usize,
 }
@@ -30,6 +31,20 @@ struct Stage<K: Kernels> {
     kernels: K,
     layers: Vec<Layer<K>>,
     caches: Vec<Cache<K>>,
+}
+
+/// A GPU's pools keep what tensors free, and the next model is planned from the card's free memory.
+impl<K: Kernels> Drop for Stage<K> {
+    fn drop(&mut self) {
+        self.layers.clear();
+        self.caches.clear();
+        let device = self.kernels.device();
+        let _ = guarded(|| {
+            K::Backend::sync(device).map_err(Error::device)?;
+            K::Backend::memory_cleanup(device);
+            K::Backend::sync(device).map_err(Error::device)
+        });
+    }
 }
 
 struct Head<K: Kernels> {

@@ -4,7 +4,9 @@ use truthpath_model::Weights;
 
 use crate::backend::{self, guarded};
 use crate::pass::Forward;
-use crate::{Error, Outcome, Plan, Reader, Request, Result, Work, schedule};
+use crate::{
+    Device, Devices, Error, Outcome, Plan, Reader, Request, Result, Share, Work, schedule,
+};
 
 /// A model loaded on its devices.
 pub struct Engine {
@@ -52,6 +54,19 @@ impl Engine {
     /// What [`run`](Self::run) has computed so far.
     pub fn work(&self) -> Work {
         self.work
+    }
+
+    /// The bytes taken from the CUDA cards since the plan was made. Their pools do not shrink while
+    /// the engine lives, so this is its peak. `None` on other devices.
+    pub fn card_memory(&self) -> Option<u64> {
+        let mut shares = self.plan.shares().to_vec();
+        shares.dedup_by_key(|share| share.device);
+        let taken = |share: Share| {
+            matches!(share.device, Device::Cuda(_)).then_some(())?;
+            let rooms = backend::rooms(&Devices::List(vec![share.device])).ok()?;
+            Some(share.free_bytes?.saturating_sub(rooms.first()?.1?))
+        };
+        shares.into_iter().map(taken).sum()
     }
 }
 

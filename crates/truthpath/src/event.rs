@@ -42,6 +42,10 @@ impl Events {
         Self(Arc::new(on_event))
     }
 
+    pub fn forward(&self, event: Event<'_>) {
+        (self.0)(event);
+    }
+
     pub fn notice(&self, text: impl AsRef<str>) {
         (self.0)(Event::Notice(text.as_ref()));
     }

@@ -23,7 +23,9 @@
 //! ```
 
 mod activations;
+mod bench;
 mod choices;
+mod doctor;
 mod error;
 mod event;
 mod inputs;
@@ -38,7 +40,9 @@ mod summary;
 mod text;
 
 pub use activations::{ExtractJob, extract_activations};
+pub use bench::{BenchOptions, Rate, Throughput, bench};
 pub use choices::{Experiment, Position, Shard};
+pub use doctor::{Diagnosis, Finding, doctor};
 pub use error::{Error, Result};
 pub use event::{Event, Unit};
 pub use inputs::read_datasets;

@@ -227,7 +227,7 @@ fn flops(job: &Job, settings: &Extraction) -> f64 {
 }
 
 /// Within a container's limit, where there is one.
-fn free_memory() -> Option<u64> {
+pub(crate) fn free_memory() -> Option<u64> {
     let mut system = System::new().ok()?;
     system.refresh_memory();
     let limit = system.cgroup_limits().map_or(u64::MAX, |limits| {
@@ -238,14 +238,14 @@ fn free_memory() -> Option<u64> {
 
 /// The file system that a path, which need not exist yet, is on.
 #[derive(Clone, Debug)]
-struct Disk {
+pub(crate) struct Disk {
     path: PathBuf,
     device: Option<u64>,
-    free: Option<u64>,
+    pub free: Option<u64>,
 }
 
 impl Disk {
-    fn holding(path: &Path) -> Self {
+    pub fn holding(path: &Path) -> Self {
         let existing = path
             .ancestors()
             .find(|folder| folder.exists())

@@ -89,7 +89,7 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
     })
 }
 
-fn settings(study: &Study, style: &PromptStyle) -> Settings {
+pub fn settings(study: &Study, style: &PromptStyle) -> Settings {
     Settings {
         extraction: Extraction {
             prompt: match style {

@@ -152,15 +152,17 @@ impl Study {
 
     /// Refuses a study that cannot run, and returns its folder.
     pub(crate) fn check(&self) -> Result<&Path> {
+        let missing = match &self.out {
+            _ if self.models.is_empty() => "no model: pass --model, a study file or --preset quick",
+            _ if self.data.is_empty() => "no questions: pass --data, such as --data starter",
+            None => "no run folder: pass --out DIR",
+            Some(out) => return self.check_settings().map(|()| out.as_path()),
+        };
+        Err(Error::Setting(missing.into()))
+    }
+
+    pub(crate) fn check_settings(&self) -> Result<()> {
         let faults = [
-            (
-                self.models.is_empty(),
-                "no model: pass --model, a study file or --preset quick",
-            ),
-            (
-                self.data.is_empty(),
-                "no questions: pass --data, such as --data starter",
-            ),
             (
                 self.experiments.is_empty(),
                 "`experiments` must not be empty",
@@ -182,9 +184,7 @@ impl Study {
         if let Some((_, fault)) = faults.into_iter().find(|(found, _)| *found) {
             return Err(Error::Setting(fault.into()));
         }
-        self.out
-            .as_deref()
-            .ok_or_else(|| Error::Setting("no run folder: pass --out DIR".into()))
+        Ok(())
     }
 
     pub(crate) fn read_options(&self) -> ReadOptions {

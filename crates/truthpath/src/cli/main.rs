@@ -1,7 +1,9 @@
 //! The `truthpath` command. Results go to standard output, progress and notices to standard error.
 
+mod bench;
 mod completions;
 mod data;
+mod doctor;
 mod extract;
 mod flags;
 mod report;
@@ -37,6 +39,8 @@ enum Command {
     Data(data::Args),
     Extract(extract::Args),
     Slurm(slurm::Args),
+    Bench(bench::Args),
+    Doctor(doctor::Args),
     Completions(completions::Args),
 }
 
@@ -47,6 +51,8 @@ fn main() -> ExitCode {
         Command::Data(args) => data::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Slurm(args) => slurm::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => completions::run(args),
     };
     let Err(error) = result else {

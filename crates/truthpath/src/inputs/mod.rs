@@ -25,10 +25,7 @@ impl Inputs {
     /// `stored` is the manifest of the run that is being resumed.
     pub fn open(study: &Study, stored: Option<&Manifest>, events: &Events) -> Result<Self> {
         let hub = events.hub();
-        let style = PromptStyle::parse(&study.prompt).map_err(|error| match error {
-            truthpath_model::Error::Input(unknown) => Error::Setting(unknown),
-            unreadable => unreadable.into(),
-        })?;
+        let style = prompt_style(study)?;
         let (datasets, fallback) = match Questions::load(study, false, events) {
             Err(Error::Unavailable { name, cause }) if !study.fallback.is_empty() => {
                 let why = format!(
@@ -51,6 +48,13 @@ impl Inputs {
             fallback,
         })
     }
+}
+
+pub(crate) fn prompt_style(study: &Study) -> Result<PromptStyle> {
+    PromptStyle::parse(&study.prompt).map_err(|error| match error {
+        truthpath_model::Error::Input(unknown) => Error::Setting(unknown),
+        unreadable => unreadable.into(),
+    })
 }
 
 /// A file or folder by its full path, so that any spelling of it is the same source.

@@ -9,6 +9,7 @@ mod stop;
 mod tables;
 mod verdict;
 
+pub use answer::Asker;
 pub use extraction::extract;
 pub use probing::bytes_per_layer;
 use rayon::prelude::*;

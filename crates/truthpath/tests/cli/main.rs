@@ -3,6 +3,7 @@
 mod commands;
 mod faults;
 mod hub;
+mod machine;
 mod resume;
 mod shards;
 mod study;

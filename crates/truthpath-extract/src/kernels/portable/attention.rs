@@ -50,8 +50,10 @@ struct Changes<B: Backend> {
     score_shift: Tensor<B, 4>,
     factor_shift: Tensor<B, 4>,
     /// When differentiating: for each layer, a zero that was added to every edge's factor.
-    leaves: Option<RefCell<Vec<(usize, Tensor<B, 4>)>>>,
+    leaves: Option<RefCell<Vec<Leaf<B>>>>,
 }
+
+type Leaf<B> = (usize, Tensor<B, 4>);
 
 fn indices<B: Backend>(values: Vec<i32>, device: &Device<B>) -> Tensor<B, 1, Int> {
     let shape = [values.len()];

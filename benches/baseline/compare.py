@@ -1,0 +1,253 @@
+"""Times truthpath, transformers and scikit-learn in turn, on the CPU in f32.
+
+`cargo xtask bench --compare` builds the programs and starts this script.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any, TypeVar
+
+import probes
+import pyarrow.parquet as pq
+import torch
+from extraction import Baseline, Question
+
+T = TypeVar("T")
+PARTS = ["short", "plain", "shape", "capture", "probes"]
+MAX_NEW_TOKENS = {"short": 16, "plain": 48}
+# Two sound f32 programs may break a near tie differently, but hardly ever.
+LEAST_AGREEMENT = 0.95
+LOOP_QUESTIONS = 8
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def report(what: str, ratios: list[float], detail: str) -> None:
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+    print(f"| {what} | {median(ratios):.2f} | {spread} | {detail} |", flush=True)
+
+
+def output_of(*command: object) -> dict[str, Any]:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr.strip())
+    return dict(json.loads(done.stdout))
+
+
+@torch.inference_mode()
+def best_matmul_rate() -> float:
+    """PyTorch's best FLOP/s over square products and the shapes of the models' layers."""
+    best = 0.0
+    shapes = [(2048, 2048, 2048), (1024, 960, 5120), (1024, 2048, 8192)]
+    for rows, inputs, outputs in shapes:
+        x, out = torch.randn(rows, inputs), torch.empty(rows, outputs)
+        for weights in torch.randn(inputs, outputs), torch.randn(outputs, inputs).T:
+            product = partial(torch.mm, x, weights, out=out)
+            seconds = min(timed(product)[0] for _ in range(3))
+            best = max(best, 2 * rows * inputs * outputs / seconds)
+    return best
+
+
+@dataclass
+class Comparison:
+    args: argparse.Namespace
+    folder: Path
+
+    def bench(self, *flags: object) -> dict[str, Any]:
+        return output_of(self.args.truthpath, "bench", "--json", "--device=cpu", *flags)
+
+    def ours(self, prompt: str) -> tuple[dict[str, Any], list[Question]]:
+        args, path = self.args, self.folder / "answers.parquet"
+        found = self.bench(
+            *("--model", args.model, "--data", args.data, "--prompt", prompt),
+            *("--limit", args.questions, "--answers", path),
+        )
+        return found, [
+            Question(
+                row["prompt_tokens"],
+                row["key_positions"],
+                row["reply_tokens"],
+                row["answer_positions"][-1],
+            )
+            for row in pq.read_table(path).to_pylist()
+            if row["left_out"] is None
+        ]
+
+    def timer(self, task: str, **job: object) -> dict[str, Any]:
+        path = self.folder / "job.json"
+        path.write_text(json.dumps(job))
+        return output_of(self.args.timer, task, path)
+
+    def extraction(self, prompt: str) -> None:
+        baseline = Baseline(self.args.model)
+
+        def theirs(questions: list[Question], size: int) -> float:
+            work = partial(baseline.extract, questions, size, MAX_NEW_TOKENS[prompt])
+            seconds, replies = timed(work)
+            same = sum(replies[i] == q.reply for i, q in enumerate(questions))
+            say(
+                f"{prompt}, batches of {size}: {len(questions) / seconds:.2f} questions/s; "
+                f"{same} of {len(questions)} replies equal truthpath's"
+            )
+            if same < LEAST_AGREEMENT * len(questions):
+                sys.exit("error: the replies differ, so the times cannot be compared")
+            return len(questions) / seconds
+
+        # The first round tries every batch size, and the others keep its best.
+        sizes: list[int] = self.args.batch_sizes
+        runs, batched, loop, products = [], [], [], []
+        for _ in range(self.args.rounds):
+            found, questions = self.ours(prompt)
+            say(f"{prompt}, truthpath: {found['questions_per_second']:.2f} questions/s")
+            runs.append(found)
+            products.append(best_matmul_rate())
+            # This also warms PyTorch up for the batches.
+            loop.append(theirs(questions[:LOOP_QUESTIONS], 1))
+            rate, size = max((theirs(questions, size), size) for size in sizes)
+            batched.append(rate)
+            sizes = [size]
+
+        rates = [run["questions_per_second"] for run in runs]
+        others = {f"batches of {sizes[0]}": batched, "one at a time": loop}
+        for name, other in others.items():
+            report(
+                f"Extraction, `{prompt}`, over transformers ({name})",
+                [a / b for a, b in zip(rates, other, strict=True)],
+                f"{median(rates):.2f} and {median(other):.2f} questions/s",
+            )
+        report_flops(f"`{prompt}`", runs, products)
+
+    def shape(self) -> None:
+        runs, products = [], []
+        for _ in range(self.args.rounds):
+            flags = ("--shape", "llama-3.2-1b", "--limit", self.args.questions // 2)
+            runs.append(self.bench(*flags))
+            products.append(best_matmul_rate())
+        report_flops("Llama-3.2-1B's shape", runs, products)
+
+    def capture(self) -> None:
+        questions = self.ours("short")[1][: self.args.questions // 2]
+        prompts = [(q.prompt, len(q.reply) + 1) for q in questions]
+        rounds = 2 * self.args.rounds
+        found = self.timer(
+            "capture", model=self.args.model, prompts=prompts, rounds=rounds
+        )
+        report("Time with capture, over generating alone", found["ratios"], "all sites")
+
+    def probes(self) -> None:
+        values, labels = probes.activations(16, 4000, 2048)
+        path = self.folder / "features.f32"
+        values.tofile(path)
+        ours, theirs = [], []
+        for _ in range(self.args.rounds):
+            found = self.timer(
+                "probes",
+                features=str(path),
+                width=values.shape[2],
+                labels=labels.tolist(),
+                strength=probes.STRENGTH,
+            )
+            fit = partial(probes.cross_fit, values, labels, found["folds"])
+            seconds, aurocs = timed(fit)
+            apart = max(
+                abs(a - b) for a, b in zip(aurocs, found["aurocs"], strict=True)
+            )
+            say(
+                f"probes: {found['seconds']:.1f} s and {seconds:.1f} s, AUROC {apart:.0e} apart"
+            )
+            if apart > 2e-3:
+                sys.exit("error: the probes differ, so the times cannot be compared")
+            ours.append(found["seconds"])
+            theirs.append(seconds)
+        report(
+            "Probes, 16 × 4,000 × 2,048, over scikit-learn",
+            [b / a for a, b in zip(ours, theirs, strict=True)],
+            f"{median(ours):.1f} and {median(theirs):.1f} s",
+        )
+
+
+def report_flops(what: str, runs: list[dict[str, Any]], products: list[float]) -> None:
+    rates = [run["flops_per_second"] for run in runs]
+    report(
+        f"Useful FLOP/s, {what}, over PyTorch's best product",
+        [a / b for a, b in zip(rates, products, strict=True)],
+        f"{median(rates) / 1e9:.0f} and {median(products) / 1e9:.0f} GFLOP/s",
+    )
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="cargo xtask bench --compare")
+    parser.add_argument("--truthpath", required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--timer", required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M")
+    parser.add_argument(
+        "--data", help="default: triviaqa if it can be had, else starter"
+    )
+    parser.add_argument("--data-dir", help="a folder that holds the benchmarks")
+    parser.add_argument("--questions", type=int, default=64)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 16, 32])
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    args = parser.parse_args()
+    if min(args.questions // 2, args.rounds, args.threads, *args.batch_sizes) < 1:
+        parser.error("give at least 2 questions, and 1 round, thread and row a batch")
+    return args
+
+
+def default_data(truthpath: str) -> str:
+    command = [truthpath, "data", "triviaqa", "--limit", "1"]
+    trial = subprocess.run(command, capture_output=True, text=True, check=False)
+    if trial.returncode == 0 or "TRUTHPATH_DATA_DIR" in os.environ:
+        return "triviaqa"
+    say(f"{trial.stderr.strip()}\nGoing on with the starter set.")
+    return "starter"
+
+
+def main() -> None:
+    args = arguments()
+    torch.set_num_threads(args.threads)
+    os.environ.update(RAYON_NUM_THREADS=str(args.threads), TRUTHPATH_DEVICE="cpu")
+    if args.data_dir:
+        os.environ["TRUTHPATH_DATA_DIR"] = args.data_dir
+    args.data = args.data or default_data(args.truthpath)
+
+    print(
+        f"{args.model}, {args.questions} questions of {args.data}, "
+        f"{args.threads} threads, {args.rounds} rounds\n\n"
+        "| What | Median ratio | Range | Medians |\n|---|---|---|---|"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        comparison = Comparison(args, Path(folder))
+        parts: dict[str, Callable[[], None]] = {
+            "short": partial(comparison.extraction, "short"),
+            "plain": partial(comparison.extraction, "plain"),
+            "shape": comparison.shape,
+            "capture": comparison.capture,
+            "probes": comparison.probes,
+        }
+        for part in args.only:
+            parts[part]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+//! `bench` and `doctor`.
+
+use serde_json::Value;
+
+use crate::support::{Desk, STUDY};
+
+#[test]
+fn bench_does_the_work_of_a_run() {
+    let desk = Desk::new();
+    let said =
+        desk.ok("bench --model llama --data quiz.jsonl --limit 20 --json --answers a.parquet");
+    let found: Value = serde_json::from_str(&said.out).unwrap();
+    assert_eq!(found["questions"], 20);
+    assert!(found["knockout"]["tokens"].as_u64().unwrap() > 20);
+
+    desk.ok(&format!("{STUDY} --out run"));
+    let run = desk.parquet("run/tables/questions.parquet");
+    let answers = desk.parquet("a.parquet");
+    assert_eq!(answers.len(), 20);
+    for answer in answers {
+        let same = run.iter().find(|row| row["id"] == answer["id"]).unwrap();
+        assert_eq!(answer["reply"], same["reply"]);
+    }
+}
+
+#[test]
+fn bench_counts_shared_tokens_once() {
+    let said = Desk::new().ok("bench --model llama --layers 1 --limit 2 --json");
+    let found: Value = serde_json::from_str(&said.out).unwrap();
+    // A prefix of 56, questions of 12 and 19 with their second token as first key, replies of 1 and 6.
+    assert_eq!(found["prefill"]["tokens"], 56 + 12 + 19);
+    assert_eq!(found["decode"]["tokens"], 1 + 6);
+    assert_eq!(found["knockout"]["tokens"], (10 + 1) + (17 + 6));
+    assert_eq!(found["random_weights"], true);
+}
+
+#[test]
+fn bench_refuses_what_it_cannot_measure() {
+    let desk = Desk::new();
+    assert!(
+        desk.fails(2, "bench --shape llama-9")
+            .contains("llama-3-70b")
+    );
+    assert!(
+        desk.fails(2, "bench --shape llama-3-8b --layers 0")
+            .contains("layers")
+    );
+    assert!(
+        desk.fails(2, "bench --model llama --limit 0")
+            .contains("limit")
+    );
+}
+
+#[test]
+fn doctor_passes_offline_and_fails_without_the_device() {
+    let desk = Desk::new();
+    let said = desk.ok("doctor --device cpu").out;
+    assert!(
+        said.contains("ok    results") && said.contains("note  hub"),
+        "{said}"
+    );
+    let missing = desk.command("doctor --device cuda:999").output().unwrap();
+    assert_eq!(missing.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&missing.stdout).contains("FAIL"));
+}
