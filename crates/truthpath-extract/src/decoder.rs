@@ -94,6 +94,78 @@ impl<K: Kernels> Decoder<K> {
         })
     }
 
+    fn run(&mut self, pass: &Pass<'_>) -> Result<Output> {
+        let depth: usize = self.stages.iter().map(|stage| stage.layers.len()).sum();
+        let mut hidden = self.embed(&pass.tokens);
+        let (mut returned, mut layouts, mut objective) = (Vec::new(), Vec::new(), Vec::new());
+        let mut index = 0;
+
+        for Stage {
+            kernels,
+            layers,
+            caches,
+        } in &mut self.stages
+        {
+            let slots_of = |rows: &mut dyn Iterator<Item = usize>| {
+                let slots = rows.map(|row| pass.slots[row] as usize);
+                pass.writes_cache()
+                    .then(|| kernels.index(slots, self.slots))
+            };
+            let kept_slots = slots_of(&mut pass.kept.iter().copied());
+            let batch = Batch {
+                pass,
+                rotation: Rotation::new(kernels, pass, &self.frequencies),
+                layout: kernels.layout(pass, depth),
+                slots: slots_of(&mut (0..pass.tokens.len())),
+                kept: kernels.index(pass.kept.iter().copied(), 0),
+            };
+            if index > 0 {
+                hidden = hand_over(hidden, kernels.device(), !pass.readouts.is_empty())?;
+            }
+
+            let mut captured = Vec::new();
+            for (layer, cache) in layers.iter().zip(caches) {
+                let is_last = index + 1 == depth;
+                let sites = layer.forward(kernels, &self.config, &batch, cache, hidden, is_last);
+                for (&site, table) in self.sites.iter().zip(&mut cache.captured) {
+                    let all = sites.get(site);
+                    let kept = if is_last {
+                        all
+                    } else {
+                        all.select(0, batch.kept.clone())
+                    };
+                    objective.extend(readout_sum(pass, (index, site), &kept));
+                    match &kept_slots {
+                        Some(slots) => kernels.store(table, slots, kept),
+                        None => captured.push(kept.detach()),
+                    }
+                }
+                hidden = sites.resid_post;
+                index += 1;
+            }
+            returned.push(captured);
+            layouts.push(batch.layout);
+        }
+
+        let mut output = Output::default();
+        self.score(pass, &hidden, &mut output)?;
+        if !pass.writes_cache() {
+            output.activations = self.collect(returned, pass.kept.len())?;
+        }
+        let total = objective
+            .into_iter()
+            .reduce(|a, b| a.to_device(&b.device()) + b);
+        if let Some(total) = total {
+            let gradients = self.stages[0]
+                .kernels
+                .edge_gradients(total, &layouts, depth)?;
+            output.gradients = gradients.ok_or_else(|| {
+                Error::Option("these kernels cannot differentiate; set Options::gradients".into())
+            })?;
+        }
+        Ok(output)
+    }
+
     /// # Shapes
     ///
     /// - output: `[rows, width]`, with the first stage's padding
@@ -155,6 +227,20 @@ impl<K: Kernels> Decoder<K> {
     }
 }
 
+/// Moves the residual stream to the next device. Between CUDA cards burn needs NCCL, which the
+/// toolkit lacks, so it goes through the host unless a gradient has to follow it back.
+fn hand_over<B: Backend>(
+    hidden: Tensor<B, 2>,
+    device: &B::Device,
+    differentiated: bool,
+) -> Result<Tensor<B, 2>> {
+    if differentiated {
+        return Ok(hidden.to_device(device));
+    }
+    let data = hidden.try_into_data().map_err(Error::device)?;
+    Ok(Tensor::from_data(data, device))
+}
+
 /// The sum of the pass's readouts at one layer and site, whose activations are `[kept, width]`.
 fn readout_sum<B: Backend>(
     pass: &Pass<'_>,
@@ -205,73 +291,7 @@ impl<K: Kernels> Forward for Decoder<K> {
     }
 
     fn forward(&mut self, pass: &Pass<'_>) -> Result<Output> {
-        let depth: usize = self.stages.iter().map(|stage| stage.layers.len()).sum();
-        let mut hidden = self.embed(&pass.tokens);
-        let (mut returned, mut layouts, mut objective) = (Vec::new(), Vec::new(), Vec::new());
-        let mut index = 0;
-
-        for Stage {
-            kernels,
-            layers,
-            caches,
-        } in &mut self.stages
-        {
-            let slots_of = |rows: &mut dyn Iterator<Item = usize>| {
-                let slots = rows.map(|row| pass.slots[row] as usize);
-                pass.writes_cache()
-                    .then(|| kernels.index(slots, self.slots))
-            };
-            let kept_slots = slots_of(&mut pass.kept.iter().copied());
-            let batch = Batch {
-                pass,
-                rotation: Rotation::new(kernels, pass, &self.frequencies),
-                layout: kernels.layout(pass, depth),
-                slots: slots_of(&mut (0..pass.tokens.len())),
-                kept: kernels.index(pass.kept.iter().copied(), 0),
-            };
-            hidden = hidden.to_device(kernels.device());
-
-            let mut captured = Vec::new();
-            for (layer, cache) in layers.iter().zip(caches) {
-                let is_last = index + 1 == depth;
-                let sites = layer.forward(kernels, &self.config, &batch, cache, hidden, is_last);
-                for (&site, table) in self.sites.iter().zip(&mut cache.captured) {
-                    let all = sites.get(site);
-                    let kept = if is_last {
-                        all
-                    } else {
-                        all.select(0, batch.kept.clone())
-                    };
-                    objective.extend(readout_sum(pass, (index, site), &kept));
-                    match &kept_slots {
-                        Some(slots) => kernels.store(table, slots, kept),
-                        None => captured.push(kept.detach()),
-                    }
-                }
-                hidden = sites.resid_post;
-                index += 1;
-            }
-            returned.push(captured);
-            layouts.push(batch.layout);
-        }
-
-        let mut output = Output::default();
-        self.score(pass, &hidden, &mut output)?;
-        if !pass.writes_cache() {
-            output.activations = self.collect(returned, pass.kept.len())?;
-        }
-        let total = objective
-            .into_iter()
-            .reduce(|a, b| a.to_device(&b.device()) + b);
-        if let Some(total) = total {
-            let gradients = self.stages[0]
-                .kernels
-                .edge_gradients(total, &layouts, depth)?;
-            output.gradients = gradients.ok_or_else(|| {
-                Error::Option("these kernels cannot differentiate; set Options::gradients".into())
-            })?;
-        }
-        Ok(output)
+        K::host(|| self.run(pass))
     }
 
     fn read(&self, slots: &[Slot]) -> Result<Vec<Vec<f32>>> {

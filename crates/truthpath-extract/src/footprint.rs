@@ -31,6 +31,7 @@ impl Footprint {
     /// The rows of a pass: enough to keep the device busy, few enough to stay in its caches.
     pub fn pass_rows(&self) -> usize {
         match self.kind {
+            Device::Cuda(_) if !self.gradients && self.config.width > 4096 => 2048,
             Device::Cuda(_) if !self.gradients => 4096,
             _ => 384,
         }
@@ -112,13 +113,13 @@ impl Footprint {
         let alive = if self.gradients { layers } else { 1 };
         let pass = self.pass_rows() * copies * (ffn_width + 3 * width) * alive;
         let logits = 64 * copies * vocab_size;
-        // CubeCL's pools round up to large pages, and tuning holds trial outputs.
-        let pools = if matches!(self.kind, Device::Cuda(_)) {
-            2 << 30
+        // Compiled kernels, and the trial outputs of tuning.
+        let runtime = if matches!(self.kind, Device::Cuda(_)) {
+            512 << 20
         } else {
             0
         };
-        4 * pass.max(logits) as u64 + pools
+        4 * pass.max(logits) as u64 + runtime
     }
 
     /// All that a device holding `layers` needs, with `tokens` in the cache.

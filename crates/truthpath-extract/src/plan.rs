@@ -89,7 +89,7 @@ impl Plan {
             shares = split(&footprint, &rooms[..count], least);
             if shares
                 .iter()
-                .all(|share| share.bytes <= usable(share.free_bytes))
+                .all(|share| share.bytes <= usable((share.device, share.free_bytes)))
             {
                 let token_budget = options
                     .token_budget
@@ -187,8 +187,14 @@ fn footprint(config: &Config, options: &Options, rooms: &[Room]) -> Result<Footp
 }
 
 /// What may be planned of a device's free memory.
-fn usable(free_bytes: Option<u64>) -> u64 {
-    free_bytes.map_or(u64::MAX, |free| free - free / 20)
+fn usable((device, free_bytes): Room) -> u64 {
+    // CubeCL takes memory in pages of 1/16, 1/64 and 1/256 of a card, and one of each may be idle.
+    let reserve = if matches!(device, Device::Cuda(_)) {
+        12
+    } else {
+        20
+    };
+    free_bytes.map_or(u64::MAX, |free| free - free / reserve)
 }
 
 /// Deals layers out one by one, each to the device that would then be the least full.
@@ -202,7 +208,7 @@ fn split(footprint: &Footprint, rooms: &[Room], tokens: usize) -> Vec<Share> {
                 counts[index] + 1
             };
             footprint.bytes(&(end - counts[index] - 1..end), tokens) as f64
-                / usable(rooms[index].1) as f64
+                / usable(rooms[index]) as f64
         };
         let emptiest = (0..rooms.len()).min_by(|&a, &b| fullness(a).total_cmp(&fullness(b)));
         counts[emptiest.unwrap_or(0)] += 1;
@@ -224,7 +230,7 @@ fn split(footprint: &Footprint, rooms: &[Room], tokens: usize) -> Vec<Share> {
 /// The largest useful cache that every device has room for.
 fn budget(footprint: &Footprint, shares: &[Share]) -> usize {
     let fitting = |share: &Share| {
-        let spare = usable(share.free_bytes) - footprint.bytes(&share.layers, 0);
+        let spare = usable((share.device, share.free_bytes)) - footprint.bytes(&share.layers, 0);
         // A card is ours to fill. Host memory is not, and the CPU is busy with far fewer rows.
         let (allowance, most) = match share.device {
             Device::Cuda(_) => (spare, 32_768),

@@ -32,6 +32,11 @@ pub(crate) trait Kernels: Sized + Send + 'static {
 
     fn device(&self) -> &Device<Self::Backend>;
 
+    /// Runs a whole pass on the thread that suits these kernels.
+    fn host<T: Send>(pass: impl FnOnce() -> T + Send) -> T {
+        pass()
+    }
+
     /// The number of rows to compute for `rows` real ones.
     fn padded(&self, rows: usize) -> usize;
 

@@ -16,6 +16,7 @@ pub(super) const BLOCK: usize = 16;
 pub(crate) struct Packed {
     /// An anonymous mapping is aligned for any vector, and can ask for huge pages.
     panels: MmapMut,
+    panel_words: usize,
     /// Two vectors for each panel.
     pub(super) bias: Vec<f32>,
     pub(super) lanes: usize,
@@ -107,6 +108,7 @@ impl Packed {
         bias.resize(count * 2 * lanes, 0.0);
         Ok(Self {
             panels,
+            panel_words: panel_bytes / size_of::<u32>(),
             bias,
             lanes,
             blocks,
@@ -133,8 +135,7 @@ impl Packed {
     pub(super) fn panel(&self, index: usize) -> &[u32] {
         let words: &[u32] = bytemuck::cast_slice(&self.panels);
         words
-            .chunks_exact(words.len() / self.panel_count())
-            .nth(index)
+            .get(index * self.panel_words..(index + 1) * self.panel_words)
             .unwrap_or_default()
     }
 }

@@ -15,7 +15,8 @@ use super::{Matrix, Rows, matrix};
 const BAND_BYTES: usize = 400 << 10;
 /// Fewer strips than this would not pay for fetching a panel.
 const BAND_MIN_STRIPS: usize = 4;
-const TASKS_A_THREAD: usize = 4;
+/// A product ends with its slowest thread, so the last tasks must be short.
+const TASKS_A_THREAD: usize = 16;
 const LINE_WORDS: usize = 16;
 
 /// Input rows, interleaved block by block: `[blocks, rows]`.
@@ -187,24 +188,12 @@ impl<const ROWS: usize, const BF16: bool> WithSimd for Sized<'_, '_, ROWS, BF16>
             for line in ahead.by_ref().take(lines_a_block) {
                 prefetch(line);
             }
-            for k in 0..BLOCK {
-                let (low, high) = if BF16 {
-                    (
-                        simd.wrapping_dyn_shl_u32s(block[k], simd.splat_u32s(16)),
-                        simd.and_u32s(block[k], simd.splat_u32s(0xffff_0000)),
-                    )
-                } else {
-                    (block[2 * k], block[2 * k + 1])
-                };
-                let (low, high) = (
-                    simd.transmute_f32s_u32s(low),
-                    simd.transmute_f32s_u32s(high),
-                );
-                for row in 0..ROWS {
-                    let input = simd.splat_f32s(inputs[row][k]);
-                    sums[row][0] = simd.mul_add_e_f32s(input, low, sums[row][0]);
-                    sums[row][1] = simd.mul_add_e_f32s(input, high, sums[row][1]);
-                }
+            // Four steps a turn: with fewer, counting them holds the sums up.
+            for k in (0..BLOCK / 4).map(|turn| 4 * turn) {
+                sums = add_step::<S, ROWS, BF16>(simd, sums, inputs, block, k);
+                sums = add_step::<S, ROWS, BF16>(simd, sums, inputs, block, k + 1);
+                sums = add_step::<S, ROWS, BF16>(simd, sums, inputs, block, k + 2);
+                sums = add_step::<S, ROWS, BF16>(simd, sums, inputs, block, k + 3);
             }
         }
 
@@ -217,6 +206,35 @@ impl<const ROWS: usize, const BF16: bool> WithSimd for Sized<'_, '_, ROWS, BF16>
             }
         }
     }
+}
+
+/// Adds the products of a block's input `k`.
+#[inline(always)]
+fn add_step<S: Simd, const ROWS: usize, const BF16: bool>(
+    simd: S,
+    mut sums: [[S::f32s; 2]; ROWS],
+    inputs: &[[f32; BLOCK]; ROWS],
+    block: &[S::u32s],
+    k: usize,
+) -> [[S::f32s; 2]; ROWS] {
+    let (low, high) = if BF16 {
+        (
+            simd.wrapping_dyn_shl_u32s(block[k], simd.splat_u32s(16)),
+            simd.and_u32s(block[k], simd.splat_u32s(0xffff_0000)),
+        )
+    } else {
+        (block[2 * k], block[2 * k + 1])
+    };
+    let (low, high) = (
+        simd.transmute_f32s_u32s(low),
+        simd.transmute_f32s_u32s(high),
+    );
+    for row in 0..ROWS {
+        let input = simd.splat_f32s(inputs[row][k]);
+        sums[row][0] = simd.mul_add_e_f32s(input, low, sums[row][0]);
+        sums[row][1] = simd.mul_add_e_f32s(input, high, sums[row][1]);
+    }
+    sums
 }
 
 /// Writes as much of the vectors as there is room for.
