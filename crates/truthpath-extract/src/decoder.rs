@@ -4,6 +4,7 @@ use burn_tensor::backend::Backend;
 use burn_tensor::{Tensor, TensorData};
 use truthpath_model::{Config, Weights};
 
+use crate::backend::guarded;
 use crate::kernels::{Kernels, Matrix, Projection, Rotation, download, required};
 use crate::layer::{Batch, Cache, Layer};
 use crate::pass::{Forward, Output, Pass, Slot};
@@ -18,9 +19,9 @@ pub(crate) struct Decoder<K: Kernels> {
     frequencies: Vec<f32>,
     /// Stays mapped on the host: a pass needs only a few of its rows.
     embeddings: truthpath_model::Tensor,
-    stages: Vec<Stage<K>>,
-    /// On the last stage's device. Absent when only the first layers are loaded.
+    /// On the last stage's device, and dropped before it. Absent when only the first layers are loaded.
     head: Option<Head<K>>,
+    stages: Vec<Stage<K>>,
     /// The cache has one row more than this, into which padding is written.
     slots: usize,
 }
@@ -30,6 +31,20 @@ struct Stage<K: Kernels> {
     kernels: K,
     layers: Vec<Layer<K>>,
     caches: Vec<Cache<K>>,
+}
+
+/// A GPU's pools keep what tensors free, and the next model is planned from the card's free memory.
+impl<K: Kernels> Drop for Stage<K> {
+    fn drop(&mut self) {
+        self.layers.clear();
+        self.caches.clear();
+        let device = self.kernels.device();
+        let _ = guarded(|| {
+            K::Backend::sync(device).map_err(Error::device)?;
+            K::Backend::memory_cleanup(device);
+            K::Backend::sync(device).map_err(Error::device)
+        });
+    }
 }
 
 struct Head<K: Kernels> {
@@ -77,6 +92,78 @@ impl<K: Kernels> Decoder<K> {
             head,
             slots: 0,
         })
+    }
+
+    fn run(&mut self, pass: &Pass<'_>) -> Result<Output> {
+        let depth: usize = self.stages.iter().map(|stage| stage.layers.len()).sum();
+        let mut hidden = self.embed(&pass.tokens);
+        let (mut returned, mut layouts, mut objective) = (Vec::new(), Vec::new(), Vec::new());
+        let mut index = 0;
+
+        for Stage {
+            kernels,
+            layers,
+            caches,
+        } in &mut self.stages
+        {
+            let slots_of = |rows: &mut dyn Iterator<Item = usize>| {
+                let slots = rows.map(|row| pass.slots[row] as usize);
+                pass.writes_cache()
+                    .then(|| kernels.index(slots, self.slots))
+            };
+            let kept_slots = slots_of(&mut pass.kept.iter().copied());
+            let batch = Batch {
+                pass,
+                rotation: Rotation::new(kernels, pass, &self.frequencies),
+                layout: kernels.layout(pass, depth),
+                slots: slots_of(&mut (0..pass.tokens.len())),
+                kept: kernels.index(pass.kept.iter().copied(), 0),
+            };
+            if index > 0 {
+                hidden = hand_over(hidden, kernels.device(), !pass.readouts.is_empty())?;
+            }
+
+            let mut captured = Vec::new();
+            for (layer, cache) in layers.iter().zip(caches) {
+                let is_last = index + 1 == depth;
+                let sites = layer.forward(kernels, &self.config, &batch, cache, hidden, is_last);
+                for (&site, table) in self.sites.iter().zip(&mut cache.captured) {
+                    let all = sites.get(site);
+                    let kept = if is_last {
+                        all
+                    } else {
+                        all.select(0, batch.kept.clone())
+                    };
+                    objective.extend(readout_sum(pass, (index, site), &kept));
+                    match &kept_slots {
+                        Some(slots) => kernels.store(table, slots, kept),
+                        None => captured.push(kept.detach()),
+                    }
+                }
+                hidden = sites.resid_post;
+                index += 1;
+            }
+            returned.push(captured);
+            layouts.push(batch.layout);
+        }
+
+        let mut output = Output::default();
+        self.score(pass, &hidden, &mut output)?;
+        if !pass.writes_cache() {
+            output.activations = self.collect(returned, pass.kept.len())?;
+        }
+        let total = objective
+            .into_iter()
+            .reduce(|a, b| a.to_device(&b.device()) + b);
+        if let Some(total) = total {
+            let gradients = self.stages[0]
+                .kernels
+                .edge_gradients(total, &layouts, depth)?;
+            output.gradients = gradients.ok_or_else(|| {
+                Error::Option("these kernels cannot differentiate; set Options::gradients".into())
+            })?;
+        }
+        Ok(output)
     }
 
     /// # Shapes
@@ -140,6 +227,20 @@ impl<K: Kernels> Decoder<K> {
     }
 }
 
+/// Moves the residual stream to the next device. Between CUDA cards burn needs NCCL, which the
+/// toolkit lacks, so it goes through the host unless a gradient has to follow it back.
+fn hand_over<B: Backend>(
+    hidden: Tensor<B, 2>,
+    device: &B::Device,
+    differentiated: bool,
+) -> Result<Tensor<B, 2>> {
+    if differentiated {
+        return Ok(hidden.to_device(device));
+    }
+    let data = hidden.try_into_data().map_err(Error::device)?;
+    Ok(Tensor::from_data(data, device))
+}
+
 /// The sum of the pass's readouts at one layer and site, whose activations are `[kept, width]`.
 fn readout_sum<B: Backend>(
     pass: &Pass<'_>,
@@ -190,73 +291,7 @@ impl<K: Kernels> Forward for Decoder<K> {
     }
 
     fn forward(&mut self, pass: &Pass<'_>) -> Result<Output> {
-        let depth: usize = self.stages.iter().map(|stage| stage.layers.len()).sum();
-        let mut hidden = self.embed(&pass.tokens);
-        let (mut returned, mut layouts, mut objective) = (Vec::new(), Vec::new(), Vec::new());
-        let mut index = 0;
-
-        for Stage {
-            kernels,
-            layers,
-            caches,
-        } in &mut self.stages
-        {
-            let slots_of = |rows: &mut dyn Iterator<Item = usize>| {
-                let slots = rows.map(|row| pass.slots[row] as usize);
-                pass.writes_cache()
-                    .then(|| kernels.index(slots, self.slots))
-            };
-            let kept_slots = slots_of(&mut pass.kept.iter().copied());
-            let batch = Batch {
-                pass,
-                rotation: Rotation::new(kernels, pass, &self.frequencies),
-                layout: kernels.layout(pass, depth),
-                slots: slots_of(&mut (0..pass.tokens.len())),
-                kept: kernels.index(pass.kept.iter().copied(), 0),
-            };
-            hidden = hidden.to_device(kernels.device());
-
-            let mut captured = Vec::new();
-            for (layer, cache) in layers.iter().zip(caches) {
-                let is_last = index + 1 == depth;
-                let sites = layer.forward(kernels, &self.config, &batch, cache, hidden, is_last);
-                for (&site, table) in self.sites.iter().zip(&mut cache.captured) {
-                    let all = sites.get(site);
-                    let kept = if is_last {
-                        all
-                    } else {
-                        all.select(0, batch.kept.clone())
-                    };
-                    objective.extend(readout_sum(pass, (index, site), &kept));
-                    match &kept_slots {
-                        Some(slots) => kernels.store(table, slots, kept),
-                        None => captured.push(kept.detach()),
-                    }
-                }
-                hidden = sites.resid_post;
-                index += 1;
-            }
-            returned.push(captured);
-            layouts.push(batch.layout);
-        }
-
-        let mut output = Output::default();
-        self.score(pass, &hidden, &mut output)?;
-        if !pass.writes_cache() {
-            output.activations = self.collect(returned, pass.kept.len())?;
-        }
-        let total = objective
-            .into_iter()
-            .reduce(|a, b| a.to_device(&b.device()) + b);
-        if let Some(total) = total {
-            let gradients = self.stages[0]
-                .kernels
-                .edge_gradients(total, &layouts, depth)?;
-            output.gradients = gradients.ok_or_else(|| {
-                Error::Option("these kernels cannot differentiate; set Options::gradients".into())
-            })?;
-        }
-        Ok(output)
+        K::host(|| self.run(pass))
     }
 
     fn read(&self, slots: &[Slot]) -> Result<Vec<Vec<f32>>> {

@@ -23,8 +23,10 @@
 //! ```
 
 mod activations;
+mod bench;
 mod choices;
 mod dice;
+mod doctor;
 mod error;
 mod event;
 mod experiments;
@@ -41,7 +43,9 @@ mod summary;
 mod text;
 
 pub use activations::{ExtractJob, extract_activations};
+pub use bench::{BenchOptions, Rate, Throughput, bench};
 pub use choices::{Position, Shard};
+pub use doctor::{Diagnosis, Finding, doctor};
 pub use error::{Error, Result};
 pub use event::{Event, Unit};
 pub use experiments::Experiment;
