@@ -96,17 +96,13 @@ impl Density {
         let depth = |at: usize| peak(&heights[..=at]).min(peak(&heights[at..])) - heights[at];
         let highest = Some(peak(&heights)).filter(|&height| height > 0.0)?;
         let area: f64 = heights.iter().sum();
-        let parts_enough = |&at: &usize| {
+        let is_valley = |&at: &usize| {
             let left = heights[..at].iter().sum::<f64>() / area;
-            (LEAST_SIDE..=1.0 - LEAST_SIDE).contains(&left)
+            heights[at] <= heights[at - 1].min(heights[at + 1])
+                && (LEAST_SIDE..=1.0 - LEAST_SIDE).contains(&left)
         };
-        Some(
-            (0..POINTS)
-                .filter(parts_enough)
-                .map(depth)
-                .fold(0.0, f64::max)
-                / highest,
-        )
+        let valleys = (1..POINTS - 1).filter(is_valley);
+        Some(valleys.map(depth).fold(0.0, f64::max) / highest)
     }
 }
 

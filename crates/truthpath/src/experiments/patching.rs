@@ -37,7 +37,7 @@ const BY_PATHWAY: Claim = Claim {
 
 const BY_TOKENS: Claim = Claim {
     name: "patching_exact",
-    statement: "Patching the exact tokens flips the probe; patching others does not",
+    statement: "Patching the exact tokens flips the probe more than patching others",
     published: "exact 5–80%, random 1–12%",
     measure: "The share of correct answers whose probe flips when the exact tokens are replaced, in points.",
     control: "the same with other tokens of the question replaced",

@@ -19,7 +19,7 @@ const VARIANT: &str = "random_knockout";
 
 const CLAIM: Claim = Claim {
     name: NAME,
-    statement: "Blocking the exact tokens moves the probe; blocking others does not",
+    statement: "Blocking the exact tokens moves the probe more than blocking others",
     published: "ΔP of −60 to −80 points in Q; random tokens have no effect",
     measure: "The mean size of ΔP over all questions with the exact tokens blocked, in points.",
     control: "the same with as many other tokens blocked",

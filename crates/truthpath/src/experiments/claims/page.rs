@@ -109,5 +109,5 @@ const RULE: &str = "A claim does not hold if its interval reaches the value that
     fifth of a gap between the pathways is left; and else it holds. Each is judged at the layer whose \
     probe has the highest AUROC on these same questions, so that AUROC leans high. Intervals come from \
     1,000 resamples of subjects, and are not adjusted for the number of claims. The published values \
-    are for far larger models, and most are read from the paper's plots. tables/claims.csv says why \
+    are for far larger models, and most are rough readings of the paper's plots. tables/claims.csv says why \
     a figure is missing.";
