@@ -25,7 +25,7 @@ impl Rehearsal {
         // Random weights know nothing, but some of their replies hold a given letter.
         let line = |year| {
             format!(
-                "{{\"question\": \"Which tower was built in {year}?\", \"answers\": [\"e\"]}}\n"
+                "{{\"question\": \"Which tower was built in {year}?\", \"answers\": [\"f\"]}}\n"
             )
         };
         let lines: String = (1700..).take(questions).map(line).collect();
