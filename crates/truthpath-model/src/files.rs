@@ -29,8 +29,22 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
     })
 }
 
+/// JSON text with at most one key or value for each 16 bytes of `limit`. Parsed, each takes about
+/// a hundred bytes, however short it is in the file.
+pub(crate) fn read_json(path: &Path, limit: u64) -> Result<String> {
+    let text = read_text(path, limit)?;
+    let most = limit / 16;
+    let values = text.bytes().filter(|byte| b",:[{".contains(byte)).count();
+    if values as u64 > most {
+        let problem =
+            format!("more than the limit of {most} JSON values: check that it is the right file");
+        return Err(Error::file(path, problem));
+    }
+    Ok(text)
+}
+
 pub(crate) fn read_fields(path: &Path) -> Result<Fields> {
-    Fields::parse(&read_text(path, MAX_SETTINGS_BYTES)?)
+    Fields::parse(&read_json(path, MAX_SETTINGS_BYTES)?)
         .map_err(|problem| Error::file(path, problem))
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::files::{MAX_SETTINGS_BYTES, read_fields, read_text};
+use crate::files::{MAX_SETTINGS_BYTES, read_fields, read_json};
 use crate::hub::{Repo, Snapshot};
 use crate::prompt::MAX_TEMPLATE_BYTES;
 use crate::tokenizer::MAX_TOKENIZER_BYTES;
@@ -47,7 +47,7 @@ impl Checkpoint {
     pub fn open(source: &str, hub: &Hub) -> Result<Self> {
         let source = locate(source, hub)?;
         let config_file = source.path(CONFIG);
-        let config = Config::parse(&read_text(&config_file, MAX_SETTINGS_BYTES)?, &config_file)?;
+        let config = Config::parse(&read_json(&config_file, MAX_SETTINGS_BYTES)?, &config_file)?;
         let revision = match &source {
             Source::Folder(_) => fingerprint::fingerprint(&source)?,
             Source::Hub(snapshot) => {

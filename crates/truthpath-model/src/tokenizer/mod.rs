@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::files::read_text;
+use crate::files::read_json;
 use crate::{Config, Error, Prompt, Result};
 use text::Piece;
 pub use text::Text;
@@ -35,7 +35,7 @@ impl Tokenizer {
                 format!("not a usable tokenizer ({cause}): replace it"),
             )
         };
-        let json = read_text(path, MAX_TOKENIZER_BYTES)?;
+        let json = read_json(path, MAX_TOKENIZER_BYTES)?;
         let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(invalid)?;
         // A training run may have saved these; transformers ignores them too.
         inner
@@ -207,8 +207,9 @@ impl fmt::Debug for Tokenizer {
 
 pub(crate) fn check_size(text: &str) -> Result<()> {
     if text.len() > MAX_TEXT_BYTES {
+        let start: String = text.chars().take(40).collect();
         return Err(Error::Input(format!(
-            "the text has {} bytes and the limit is {MAX_TEXT_BYTES}: shorten it",
+            "the text that starts {start:?} has {} bytes and the limit is {MAX_TEXT_BYTES}: shorten it",
             text.len()
         )));
     }

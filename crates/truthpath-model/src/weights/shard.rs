@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use memmap2::Mmap;
 use safetensors::tensor::Metadata;
 
-use crate::files::refuse_lfs_pointer;
+use crate::files::{over_limit, refuse_lfs_pointer};
 use crate::{Error, Result};
 
 /// A real header takes about 100 bytes a tensor.
@@ -50,16 +50,19 @@ impl Shard {
             )
         };
         let size = self.map.len();
-        let header = self.map.split_first_chunk().and_then(|(length, rest)| {
-            let length = u64::from_le_bytes(*length);
-            rest.get(..length as usize)
-                .filter(|_| length <= MAX_HEADER_BYTES)
-        });
+        let header = self
+            .map
+            .split_first_chunk()
+            .and_then(|(length, rest)| rest.get(..u64::from_le_bytes(*length) as usize));
         let header = header.ok_or_else(|| {
             damaged(format!(
                 "no whole safetensors header in its {size} bytes, so it is cut short or of another format"
             ))
         })?;
+        if header.len() as u64 > MAX_HEADER_BYTES {
+            let problem = format!("its header is {}", over_limit(MAX_HEADER_BYTES));
+            return Err(Error::file(&self.path, problem));
+        }
         // Parsed apart from the data, so that a cut file's message can name the tensor.
         let metadata: Metadata = serde_json::from_slice(header)
             .map_err(|cause| damaged(format!("the safetensors header is invalid ({cause})")))?;

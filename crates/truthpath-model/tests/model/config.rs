@@ -253,4 +253,6 @@ fn settings_may_have_a_byte_order_mark_but_not_any_size() {
     let file = std::fs::File::create(copy.path("config.json")).unwrap();
     file.set_len(17 << 20).unwrap();
     refused(copy.open(), &["config.json", "16 MiB"]);
+    copy.write("config.json", format!("[{}0]", "0,".repeat(1 << 20)));
+    refused(copy.open(), &["config.json", "1048576 JSON values"]);
 }

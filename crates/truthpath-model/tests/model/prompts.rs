@@ -109,7 +109,10 @@ fn what_cannot_fit_is_refused() {
         prompter.tokenizer().encode_reply(&longest, &filler(49)),
         &["2048"],
     );
-    refused(prompter.prompt(&filler(2 << 20)), &["limit is 1048576"]);
+    refused(
+        prompter.prompt(&format!("Who{}", filler(2 << 20))),
+        &["Who", "limit is 1048576"],
+    );
     refused(
         prompter.tokenizer().encode(&filler(2 << 20)),
         &["limit is 1048576"],

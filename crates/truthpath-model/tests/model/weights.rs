@@ -186,8 +186,10 @@ fn damaged_files_are_named() {
     let whole = fs::read(copy.path(SINGLE)).unwrap();
     let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n";
     let longer = [&whole[..], b"x"].concat();
+    let vast_header = [&(17_u64 << 20).to_le_bytes()[..], &vec![b' '; 17 << 20]].concat();
     for (content, words) in [
         (&whole[..whole.len() - 1], NORM),
+        (&vast_header, "limit of 16 MiB"),
         (&whole[..10_000], EMBEDDING),
         (&whole[..100], "cut short"),
         (b"", "cut short"),
@@ -204,7 +206,12 @@ fn damaged_files_are_named() {
         &[SINGLE, "only safetensors"],
     );
 
-    for (content, words) in [(pointer, "git lfs pull"), ("{}", "not a usable tokenizer")] {
+    let dense = ",".repeat(5 << 20);
+    for (content, words) in [
+        (pointer, "git lfs pull"),
+        ("{}", "not a usable tokenizer"),
+        (&dense, "4194304 JSON values"),
+    ] {
         copy.write("tokenizer.json", content);
         refused(copy.open().unwrap().tokenizer(), &["tokenizer.json", words]);
     }
