@@ -4,6 +4,8 @@ Needs pyarrow and openpyxl. The questions are the project's own; the layouts are
 """
 
 import datetime
+import decimal
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +42,24 @@ def write_workbook(name: str, sheets: dict[str, list[list[Any]]]) -> None:
     book.save(OUT / name)
 
 
+def write_repeated_workbook() -> None:
+    """A few kilobytes in which 600 rows share one text of a mebibyte."""
+    write_workbook("repeated.xlsx", {"Sheet": [["x"]]})
+    with zipfile.ZipFile(OUT / "repeated.xlsx") as book:
+        parts = {name: book.read(name).decode() for name in book.namelist()}
+    texts = ["question", "answer", "notes", "Who?", "Ann", "x" * 2**20]
+    shared = "".join(f"<si><t>{text}</t></si>" for text in texts)
+    row = "<row>" + '<c t="s"><v>{}</v></c>' * 3 + "</row>"
+    rows = row.format(0, 1, 2) + row.format(3, 4, 5) * 600
+    parts["xl/sharedStrings.xml"] = f"<sst>{shared}</sst>"
+    parts["xl/worksheets/sheet1.xml"] = (
+        f"<worksheet><sheetData>{rows}</sheetData></worksheet>"
+    )
+    with zipfile.ZipFile(OUT / "repeated.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
+        for name, content in parts.items():
+            book.writestr(name, content)
+
+
 def main() -> None:
     OUT.mkdir(parents=True, exist_ok=True)
     lists = [{"question": q, "answer": a} for q, a in PAIRS]
@@ -66,13 +86,28 @@ def main() -> None:
     write_parquet("chat.parquet", chats)
     unused = [{**row, "context": "UNUSED COLUMN"} for row in lists]
     write_parquet("unused.parquet", unused, compression="none", write_statistics=False)
+    day = datetime.date(1969, 7, 20)
+    landing = datetime.datetime.combine(day, datetime.time(20, 17))
+    midnight = datetime.datetime.combine(day, datetime.time())
+    events = pa.list_(pa.struct({"at": pa.timestamp("ns"), "crew": pa.int64()}))
     typed = {
-        "question": "When?",
-        "year": 1949.0,
-        "day": datetime.date(1969, 7, 20),
-        "count": 8,
+        "question": ["When?"],
+        "year": [1949.0],
+        "day": [day],
+        "count": [8],
+        "pandas": pa.array([midnight], pa.timestamp("ns")),
+        "moment": pa.array([landing], pa.timestamp("us")),
+        "time": pa.array([datetime.time(9, 30)], pa.time64("ns")),
+        "whole": [decimal.Decimal(1950)],
+        "price": [decimal.Decimal("1.50")],
+        "events": pa.array([[{"at": midnight, "crew": 3}]], events),
     }
-    write_parquet("typed.parquet", [typed])
+    pq.write_table(
+        pa.table(typed),
+        OUT / "typed.parquet",
+        store_schema=False,
+        write_statistics=False,
+    )
     repeated = [lists[0], {"question": "Which?", "answer": ["x" * 10_000] * 2_000}]
     write_parquet(
         "repeated.parquet", repeated, compression="zstd", write_statistics=False
@@ -89,7 +124,11 @@ def main() -> None:
         (7, "000"),
         (0.5, "0%"),
         0.1 + 0.2,
-        datetime.date(1969, 7, 20),
+        day,
+        (datetime.date(1969, 7, 1), "mmm-yy"),
+        (datetime.date(1969, 7, 1), "[$-en-MY]mmmm\\ yyyy;@"),
+        (datetime.date(2024, 7, 4), "d-mmm"),
+        (day, "yyyy"),
         datetime.time(9, 30),
         "N/A",
         None,
@@ -104,6 +143,7 @@ def main() -> None:
         for name, (q, a) in zip(["train", "test"], PAIRS, strict=False)
     }
     write_workbook("splits.xlsx", splits)
+    write_repeated_workbook()
 
 
 if __name__ == "__main__":

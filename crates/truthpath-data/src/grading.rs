@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::dates::month_name;
 use crate::spans::offers_choice;
 use crate::words::{Word, extent, gap_after, joined, runs, words};
 use crate::{Error, Record, answer_span};
@@ -182,15 +183,11 @@ fn phrase(text: &str, words: &[Word]) -> Option<String> {
 
 /// How people write the date that a spreadsheet cell gives as `1969-07-20`.
 fn spelled_dates(alias: &str) -> Option<[String; 2]> {
-    const MONTHS: &str =
-        "January February March April May June July August September October November December";
     let (year, rest) = alias
         .split_once('-')
         .filter(|(year, rest)| year.len() == 4 && rest.len() == 5)?;
     let (month, day) = rest.split_once('-')?;
-    let month = MONTHS
-        .split(' ')
-        .nth(month.parse::<usize>().ok()?.checked_sub(1)?)?;
+    let month = month_name(month.parse().ok()?)?;
     let day: u8 = day.parse().ok()?;
     Some([
         format!("{day} {month} {year}"),

@@ -21,6 +21,7 @@
 
 mod benchmark;
 mod dataset;
+mod dates;
 mod error;
 mod grading;
 mod read;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use parquet::basic::ConvertedType;
+use parquet::basic::{ConvertedType, LogicalType};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::{AsBytes, DataType};
 use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
@@ -13,6 +13,7 @@ use super::layout::{self, Layout};
 use super::limits;
 use super::rows::Rows;
 use super::value::Value;
+use crate::dates::{DAY_SECONDS, clock, with_clock};
 use crate::{Error, Place, Result};
 
 fn damaged(path: &Path, error: parquet::errors::ParquetError) -> Error {
@@ -83,7 +84,7 @@ fn read_rows(reader: &dyn FileReader, rows: &mut Rows) -> Result<()> {
         .map_err(|error| damaged(&path, error))?
         .enumerate()
     {
-        let row = row_value(&row.map_err(|error| damaged(&path, error))?);
+        let row = row_value(&row.map_err(|error| damaged(&path, error))?, schema);
         rows.push(Place::Row(index + 1), &row)?;
     }
     Ok(())
@@ -201,15 +202,28 @@ fn outline(schema: &Type) -> Value {
     )
 }
 
-fn row_value(row: &Row) -> Value {
-    Value::Map(
-        row.get_column_iter()
-            .map(|(name, field)| (name.as_str().into(), value(field)))
-            .collect(),
-    )
+/// The type of a group's field, past the groups that Parquet wraps around a list's items.
+fn field_type<'a>(group: &'a Type, name: &str) -> &'a Type {
+    if group.is_primitive() {
+        return group;
+    }
+    let fields = group.get_fields();
+    match (fields.iter().find(|field| field.name() == name), fields) {
+        (Some(field), _) => field,
+        (None, [wrapper]) => field_type(wrapper, name),
+        _ => group,
+    }
 }
 
-fn value(field: &Field) -> Value {
+fn row_value(row: &Row, schema: &Type) -> Value {
+    let entry = |(name, field): (&String, &Field)| {
+        (name.as_str().into(), value(field, field_type(schema, name)))
+    };
+    Value::Map(row.get_column_iter().map(entry).collect())
+}
+
+fn value(field: &Field, schema: &Type) -> Value {
+    let inner = |field| value(field, schema);
     match field {
         Field::Null => Value::Null,
         Field::Str(text) => Value::Text(text.clone()),
@@ -218,23 +232,51 @@ fn value(field: &Field) -> Value {
         Field::Double(number) if number.is_nan() => Value::Null,
         Field::Float(number) => Value::Number(number.to_string()),
         Field::Double(number) => Value::Number(number.to_string()),
-        Field::Group(row) => row_value(row),
-        Field::ListInternal(list) => Value::List(list.elements().iter().map(value).collect()),
-        Field::MapInternal(map) => {
-            let entry = |(key, item): &(Field, Field)| {
-                (value(key).scalar().unwrap_or_default().into(), value(item))
-            };
-            Value::Map(map.entries().iter().map(entry).collect())
-        }
-        Field::TimestampMillis(_) | Field::TimestampMicros(_) => {
-            let time = field.to_string();
-            let (date, clock) = time.split_once(' ').unwrap_or((&time, ""));
-            Value::Text(if clock.bytes().any(|byte| matches!(byte, b'1'..=b'9')) {
-                time.clone()
-            } else {
-                date.into()
-            })
-        }
+        Field::Decimal(_) => match field.to_string().split_once('.') {
+            Some((whole, fraction)) => Value::Number(match fraction.trim_end_matches('0') {
+                "" => whole.into(),
+                fraction => format!("{whole}.{fraction}"),
+            }),
+            None => Value::Number(field.to_string()),
+        },
+        Field::Group(row) => row_value(row, schema),
+        Field::ListInternal(list) => Value::List(list.elements().iter().map(inner).collect()),
+        Field::MapInternal(map) => Value::Map(
+            map.entries()
+                .iter()
+                .map(|(key, item)| (inner(key).scalar().unwrap_or_default().into(), inner(item)))
+                .collect(),
+        ),
+        Field::Date(days) => timestamp(i64::from(*days) * DAY_SECONDS as i64, 1),
+        Field::TimestampMillis(count) => timestamp(*count, 1_000),
+        Field::TimestampMicros(count) => timestamp(*count, 1_000_000),
+        Field::TimeMillis(count) => time_of_day((*count).into(), 1_000),
+        Field::TimeMicros(count) => time_of_day(*count, 1_000_000),
+        // Nanoseconds, in which pandas keeps dates, come as bare numbers.
+        Field::Long(count) => match field_type(schema, "").get_basic_info().logical_type_ref() {
+            Some(LogicalType::Timestamp { .. }) => timestamp(*count, 1_000_000_000),
+            Some(LogicalType::Time { .. }) => time_of_day(*count, 1_000_000_000),
+            _ => Value::Number(count.to_string()),
+        },
         other => Value::number(&other.to_string()),
     }
+}
+
+/// A count since 1970. One that is no date of the calendar is missing.
+fn timestamp(count: i64, per_second: i64) -> Value {
+    const YEARS_1_TO_9999: std::ops::Range<i64> = -719_162..2_932_897;
+    let seconds = count.div_euclid(per_second);
+    let days = seconds.div_euclid(DAY_SECONDS as i64);
+    if !YEARS_1_TO_9999.contains(&days) {
+        return Value::Null;
+    }
+    let date = Field::Date(days as i32).to_string();
+    Value::Text(with_clock(
+        date,
+        seconds.rem_euclid(DAY_SECONDS as i64) as u64,
+    ))
+}
+
+fn time_of_day(count: i64, per_second: i64) -> Value {
+    u64::try_from(count / per_second).map_or(Value::Null, |seconds| Value::Text(clock(seconds)))
 }

@@ -9,10 +9,15 @@ use super::rows::Rows;
 use super::table::{Cells, Evidence, HEAD_ROWS, Table};
 use super::value::Value;
 use super::{layout, limits};
+use crate::dates::{DAY_SECONDS, clock, month_name, with_clock};
 use crate::error::quoted;
 use crate::{Error, Place, Result};
 
-type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
+struct Workbook<'a> {
+    file: Xlsx<Cursor<&'a [u8]>>,
+    /// The text of all cells read so far. Any number of them may share one long string.
+    text_bytes: usize,
+}
 
 fn damaged(path: &Path, error: impl std::fmt::Display) -> Error {
     Error::format(
@@ -26,9 +31,13 @@ fn damaged(path: &Path, error: impl std::fmt::Display) -> Error {
 pub(super) fn read(bytes: &[u8], rows: &mut Rows) -> Result<()> {
     let path = rows.path.clone();
     check_unpacked_size(bytes, &path)?;
-    let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|error| damaged(&path, error))?;
+    let file = Xlsx::new(Cursor::new(bytes)).map_err(|error| damaged(&path, error))?;
+    let mut workbook = Workbook {
+        file,
+        text_bytes: 0,
+    };
     let (sheet, mut table) = choose_sheet(&mut workbook, rows)?;
-    if workbook.sheets_metadata().len() > 1 {
+    if workbook.file.sheets_metadata().len() > 1 {
         rows.fields.note(format!("sheet {}", quoted(&sheet)));
     }
     table.begin(rows);
@@ -78,6 +87,7 @@ fn check_unpacked_size(bytes: &[u8], path: &Path) -> Result<()> {
 /// The sheet that the options name, or else the one visible sheet that holds questions.
 fn choose_sheet(workbook: &mut Workbook, rows: &Rows) -> Result<(String, Table)> {
     let sheets: Vec<_> = workbook
+        .file
         .sheets_metadata()
         .iter()
         .filter(|sheet| sheet.typ == SheetType::WorkSheet)
@@ -104,10 +114,15 @@ fn choose_sheet(workbook: &mut Workbook, rows: &Rows) -> Result<(String, Table)>
     let mut tables = Vec::new();
     let mut problem = (0, "holds no questions".to_owned());
     for (sheet, options) in candidates {
-        let mut head = Vec::new();
+        let (mut head, mut bytes) = (Vec::new(), 0);
         each_row(workbook, &sheet, &rows.path, &mut |_, cells| {
+            bytes += cells
+                .iter()
+                .filter_map(Value::scalar)
+                .map(str::len)
+                .sum::<usize>();
             head.push(cells);
-            Ok(head.len() < HEAD_ROWS)
+            Ok(head.len() < HEAD_ROWS && bytes < limits::MIB)
         })?;
         let size = head.iter().map(Vec::len).sum();
         match Table::find(&Vec::from_iter(&head), &options) {
@@ -142,6 +157,7 @@ fn each_row(
     take: &mut dyn FnMut(usize, Cells) -> Result<bool>,
 ) -> Result<()> {
     let mut reader = workbook
+        .file
         .worksheet_cells_reader(sheet)
         .map_err(|error| damaged(path, error))?;
     let (mut number, mut cells, mut size) = (0, Cells::new(), 0);
@@ -169,6 +185,14 @@ fn each_row(
         );
         let Some(text) = value.scalar() else { continue };
         size += text.len();
+        workbook.text_bytes += text.len();
+        if workbook.text_bytes > limits::WHOLE_BYTES {
+            let limit = limits::WHOLE_BYTES / limits::MIB;
+            let problem = format!(
+                "by row {row} its cells hold more than the limit of {limit} MiB; use a part of it"
+            );
+            return Err(Error::limit(path, problem));
+        }
         if size > limits::ROW_BYTES || column >= limits::COLUMNS {
             return Err(Error::limit(
                 path,
@@ -201,7 +225,7 @@ fn cell_value(cell: &DataRef, format: &str) -> Value {
         DataRef::Bool(cell) => text(&cell.to_string()),
         DataRef::Int(number) => number_value(*number as f64, format),
         DataRef::Float(number) => number_value(*number, format),
-        DataRef::DateTime(time) => Value::Text(date_text(time)),
+        DataRef::DateTime(time) => Value::Text(date_text(time, format)),
         DataRef::Error(_) | DataRef::Empty => Value::Null,
     }
 }
@@ -221,23 +245,28 @@ fn number_value(number: f64, format: &str) -> Value {
     Value::Number(format!("{:0width$}", rounded(number)))
 }
 
-fn date_text(time: &ExcelDateTime) -> String {
+/// Excel completes "July 1969" and "4 July" to whole dates. Only the format shows what was typed.
+fn date_text(time: &ExcelDateTime, format: &str) -> String {
     const LAST_DAY: f64 = 2_958_466.0;
     let days = time.as_f64();
     if !(0.0..LAST_DAY).contains(&days) {
         return days.to_string();
     }
-    let clock = |seconds: u64| match seconds % 60 {
-        0 => format!("{}:{:02}", seconds / 3600, seconds / 60 % 60),
-        rest => format!("{}:{:02}:{rest:02}", seconds / 3600, seconds / 60 % 60),
-    };
-    let seconds = (days * 86_400.0).round() as u64;
+    let seconds = (days * DAY_SECONDS as f64).round() as u64;
     if time.is_duration() || days < 1.0 {
         return clock(seconds);
     }
     let (year, month, day, ..) = time.to_ymd_hms_milli();
-    match seconds % 86_400 {
-        0 => format!("{year:04}-{month:02}-{day:02}"),
-        seconds => format!("{year:04}-{month:02}-{day:02} {}", clock(seconds)),
+    // Brackets hold a locale or a colour, and quotes hold text.
+    let codes: String = format.split(['[', ']', '"']).step_by(2).collect();
+    let shown = ['y', 'm', 'd', 'h'].map(|code| codes.contains([code, code.to_ascii_uppercase()]));
+    match (shown, month_name(month.into())) {
+        ([true, false, false, false], _) => year.to_string(),
+        ([true, true, false, false], Some(month)) => format!("{month} {year}"),
+        ([false, true, true, false], Some(month)) => format!("{day} {month}"),
+        _ => with_clock(
+            format!("{year:04}-{month:02}-{day:02}"),
+            seconds % DAY_SECONDS,
+        ),
     }
 }

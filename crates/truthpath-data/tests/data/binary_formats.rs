@@ -50,7 +50,18 @@ fn parquet_columns_that_are_not_used_are_not_read() {
 
 #[test]
 fn typed_values_become_the_text_that_people_write() {
-    for (field, text) in [("year", "1949"), ("day", "1969-07-20"), ("count", "8")] {
+    for (field, text) in [
+        ("year", "1949"),
+        ("day", "1969-07-20"),
+        ("count", "8"),
+        ("pandas", "1969-07-20"),
+        ("moment", "1969-07-20 20:17"),
+        ("time", "9:30"),
+        ("whole", "1950"),
+        ("price", "1.5"),
+        ("events.at", "1969-07-20"),
+        ("events.crew", "3"),
+    ] {
         let dataset = read_with(fixture("typed.parquet"), |options| {
             options.answer_field = Some(field.into())
         });
@@ -61,7 +72,7 @@ fn typed_values_become_the_text_that_people_write() {
         &["no row has a gold answer", "`year`, `day`"],
     );
 
-    assert_refused(read(fixture("typed.xlsx")), &["row 10: `answer` is empty"]);
+    assert_refused(read(fixture("typed.xlsx")), &["row 14: `answer` is empty"]);
     let typed = [
         "1949",
         "007",
@@ -69,6 +80,10 @@ fn typed_values_become_the_text_that_people_write() {
         "50%",
         "0.3",
         "1969-07-20",
+        "July 1969",
+        "July 1969",
+        "4 July",
+        "1969",
         "9:30",
         "N/A",
     ];
@@ -119,5 +134,13 @@ fn a_workbook_that_unpacks_too_far_is_refused() {
     assert_refused(
         read(archive.finish().unwrap().into_inner()),
         &["`xl/styles.xml` unpacks past the limit of 16 MiB"],
+    );
+}
+
+#[test]
+fn a_workbook_whose_cells_share_one_long_text_is_refused() {
+    assert_refused(
+        read(fixture("repeated.xlsx")),
+        &["its cells hold more than the limit of 512 MiB"],
     );
 }
