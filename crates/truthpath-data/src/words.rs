@@ -1,6 +1,8 @@
 //! Cuts text of any script into folded words that remember where they stand.
 
+use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
@@ -19,7 +21,7 @@ pub(crate) struct Word {
 impl Word {
     /// Whether it is one of the words of a list that spaces part.
     pub fn among(&self, list: &str) -> bool {
-        list.split(' ').any(|word| word == self.folded)
+        list.contains(&self.folded) && list.split(' ').any(|word| word == self.folded)
     }
 
     pub fn is_article(&self) -> bool {
@@ -28,10 +30,12 @@ impl Word {
 
     /// Whether it carries grammar and no topic.
     pub fn is_function_word(&self) -> bool {
+        static KNOWN: LazyLock<HashSet<&str>> =
+            LazyLock::new(|| FUNCTION_WORDS.split(' ').collect());
         let hiragana = self
             .folded
             .starts_with(|c| ('\u{3041}'..='\u{3096}').contains(&c));
-        self.clitic || hiragana || self.among(FUNCTION_WORDS)
+        self.clitic || hiragana || KNOWN.contains(&*self.folded)
     }
 }
 

@@ -1,0 +1,1 @@
+<row r="2"><c r="A2" t="inlineStr"><is><t>When?</t></is></c><c r="B2" s="1"><v>25404.5</v></c></row><row><c t="b"><v>1</v></c><c s="2"><v>0.5</v></c><c s="3"><v>7</v></c></row><row><c s="4"><v>1.5</v></c><c t="d"><v>1969-07-20</v></c></row>
