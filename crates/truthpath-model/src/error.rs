@@ -38,6 +38,16 @@ pub enum Error {
         /// The model's context length.
         limit: usize,
     },
+    /// A text is too large to tokenise.
+    #[error("the text that starts {start:?} has {bytes} bytes and the limit is {limit}: shorten it")]
+    TooLarge {
+        /// Its first characters.
+        start: String,
+        /// Its size.
+        bytes: usize,
+        /// The most bytes.
+        limit: usize,
+    },
     /// The hub answered 401 or 403.
     #[error(
         "the hub refused {page} (HTTP {status}): check the name; if it is gated, accept the licence on that page and {}",

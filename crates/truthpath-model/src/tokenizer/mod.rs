@@ -207,11 +207,11 @@ impl fmt::Debug for Tokenizer {
 
 pub(crate) fn check_size(text: &str) -> Result<()> {
     if text.len() > MAX_TEXT_BYTES {
-        let start: String = text.chars().take(40).collect();
-        return Err(Error::Input(format!(
-            "the text that starts {start:?} has {} bytes and the limit is {MAX_TEXT_BYTES}: shorten it",
-            text.len()
-        )));
+        return Err(Error::TooLarge {
+            start: text.chars().take(40).collect(),
+            bytes: text.len(),
+            limit: MAX_TEXT_BYTES,
+        });
     }
     Ok(())
 }
