@@ -6,8 +6,8 @@ use crate::{Folds, Matrix, Params, Probe, Result, solver};
 /// One probe a fold, fitted to the rows outside that fold.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CrossFit {
-    probes: Vec<Probe>,
-    folds: Folds,
+    pub(crate) probes: Vec<Probe>,
+    pub(crate) folds: Folds,
 }
 
 impl CrossFit {

@@ -24,6 +24,7 @@ mod bootstrap;
 mod comparison;
 mod cross_fit;
 mod density;
+pub mod detection;
 mod error;
 mod folds;
 mod layers;

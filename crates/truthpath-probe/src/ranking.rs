@@ -8,15 +8,15 @@ use crate::metrics::check_scores;
 #[derive(Clone, Debug)]
 pub struct Ranking {
     /// By fold, then by score.
-    rows: Vec<Ranked>,
+    pub(crate) rows: Vec<Ranked>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Ranked {
-    fold: usize,
-    score: f64,
-    label: bool,
-    row: usize,
+pub(crate) struct Ranked {
+    pub fold: usize,
+    pub score: f64,
+    pub label: bool,
+    pub row: usize,
 }
 
 impl Ranking {

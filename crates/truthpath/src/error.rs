@@ -91,6 +91,22 @@ pub enum Error {
         /// The figures, and what to change.
         cause: Box<truthpath_extract::Error>,
     },
+    /// The replies do not suffice for the detector that was asked for.
+    #[error("cannot train the detector: {0}")]
+    Untrainable(String),
+    /// A detector cannot score a record.
+    #[error("{0}")]
+    Unscorable(String),
+    /// A model other than the one whose activations were learned.
+    #[error(
+        "{found} is another model than {expected}, whose activations are needed; name that one"
+    )]
+    WrongModel {
+        /// The model of the detector or the run.
+        expected: String,
+        /// The model that was named.
+        found: String,
+    },
     /// A question file could not be read.
     #[error(transparent)]
     Data(#[from] truthpath_data::Error),

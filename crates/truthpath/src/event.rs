@@ -33,6 +33,8 @@ pub enum Unit {
     Layers,
     /// Cross-fitted probes.
     Probes,
+    /// Gradient steps.
+    Steps,
 }
 
 /// The caller's callback.

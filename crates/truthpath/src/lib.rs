@@ -25,6 +25,7 @@
 mod activations;
 mod bench;
 mod choices;
+pub mod detect;
 mod dice;
 mod doctor;
 mod error;
@@ -35,6 +36,7 @@ mod inspect;
 mod needs;
 mod resume;
 mod run;
+mod runner;
 mod schedule;
 mod stages;
 mod store;

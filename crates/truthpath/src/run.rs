@@ -106,7 +106,7 @@ pub fn download_weights(
     Ok(())
 }
 
-fn open(study: &Study, events: &Events) -> Result<(Folder, Inputs)> {
+pub(crate) fn open(study: &Study, events: &Events) -> Result<(Folder, Inputs)> {
     let folder = Folder::at(study.check()?)?;
     let inputs = Inputs::open(study, folder.manifest()?.as_ref(), events)?;
     Ok((folder, inputs))
@@ -120,7 +120,7 @@ fn binding_manifest(folder: &Folder) -> Result<Option<Manifest>> {
 }
 
 /// Returns the gradient work too, which has to wait for the probes.
-fn extract<'a>(
+pub(crate) fn extract<'a>(
     study: &Study,
     folder: &Folder,
     inputs: &'a Inputs,

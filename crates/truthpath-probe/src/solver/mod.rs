@@ -9,6 +9,7 @@
 mod design;
 mod lbfgs;
 mod loss;
+pub(crate) mod nested;
 mod panel;
 mod path;
 mod precondition;

@@ -4,7 +4,7 @@ use super::design::{Design, Operand};
 use super::lbfgs::{Fit, Solver, Start};
 use super::problem::{Problem, logits};
 use super::vector::add_scaled;
-use crate::{Params, Probe, Result};
+use crate::{Error, Params, Probe, Result};
 
 /// The path ends once the validation loss is this many times its best. A first small rise is not
 /// enough: noise in the strong directions is fitted before a signal in a weak one.
@@ -29,13 +29,17 @@ struct Search<'a> {
     best: Start<'a>,
     best_loss: f64,
     trials: Vec<Trial>,
+    /// Each trial's regression at the best strength.
+    best_trials: Result<Vec<Probe>>,
 }
 
 impl Search<'_> {
     /// Notes the trials' summed loss at `strength`; returns whether to go on.
-    fn observe(&mut self, strength: f64, loss: f64, fits: &[Fit<'_>]) -> bool {
+    fn observe(&mut self, strength: f64, loss: f64, fits: &[Fit<'_>], params: &Params) -> bool {
         if loss < self.best_loss {
             (self.best.strength, self.best_loss) = (strength, loss);
+            let probe = |trial: &Trial| fits[trial.fit].to_probe(params);
+            self.best_trials = self.trials.iter().map(probe).collect();
             self.best.coefficients.fill(0.0);
             let share = (self.trials.len() as f32).recip();
             for trial in &self.trials {
@@ -52,6 +56,18 @@ impl Search<'_> {
 
 /// One probe a target. The strengths in `params` ascend.
 pub(super) fn fit(design: &Design, targets: &[Target], params: &Params) -> Result<Vec<Probe>> {
+    Ok(search(design, targets, params, params.strengths.len() > 1)?.0)
+}
+
+/// Each target's probe, and its trials' regressions in the order of its `validation`.
+pub(super) type Found = (Vec<Probe>, Vec<Result<Vec<Probe>>>);
+
+pub(super) fn search(
+    design: &Design,
+    targets: &[Target],
+    params: &Params,
+    validate: bool,
+) -> Result<Found> {
     let mut searches = Vec::new();
     for target in targets {
         let best = cold_start(design, &target.training, params)?;
@@ -60,19 +76,25 @@ pub(super) fn fit(design: &Design, targets: &[Target], params: &Params) -> Resul
             best,
             best_loss: f64::INFINITY,
             trials: Vec::new(),
+            best_trials: Err(Error::Overflow),
         });
     }
     let mut solver = Solver::new(design, params);
-    if params.strengths.len() > 1 {
+    if validate {
         let fits = solver.begin(plan_trials(design, targets, params, &mut searches)?);
-        walk(design, &mut solver, &params.strengths, fits, &mut searches);
+        walk(design, &mut solver, params, fits, &mut searches);
     }
-    let mut fits = solver.begin(searches.into_iter().map(|search| search.best).collect());
+    let (starts, trials) = searches
+        .into_iter()
+        .map(|search| (search.best, search.best_trials))
+        .unzip();
+    let mut fits = solver.begin(starts);
     solver.solve(fits.iter_mut().collect());
     // Logits that are updated step by step gather rounding error, which can fake convergence.
     solver.evaluate(&mut fits);
     solver.solve(fits.iter_mut().collect());
-    fits.iter().map(|fit| fit.to_probe(params)).collect()
+    let probes = fits.iter().map(|fit| fit.to_probe(params));
+    Ok((probes.collect::<Result<_>>()?, trials))
 }
 
 fn cold_start<'a>(design: &'a Design, blocks: &[usize], params: &Params) -> Result<Start<'a>> {
@@ -113,12 +135,12 @@ fn plan_trials<'a>(
 fn walk<'a>(
     design: &Design,
     solver: &mut Solver<'a>,
-    strengths: &[f64],
+    params: &Params,
     mut fits: Vec<Fit<'a>>,
     searches: &mut [Search<'a>],
 ) {
     let mut open: Vec<&mut Search<'a>> = searches.iter_mut().collect();
-    for &strength in strengths {
+    for &strength in &params.strengths {
         if open.is_empty() {
             break;
         }
@@ -134,7 +156,7 @@ fn walk<'a>(
             validation_losses(design, &trials().collect::<Vec<_>>(), &fits).into_iter();
         open.retain_mut(|search| {
             let loss = losses.by_ref().take(search.trials.len()).sum();
-            search.observe(strength, loss, &fits)
+            search.observe(strength, loss, &fits, params)
         });
     }
 }

@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// JSON may leave DEL and the C1 controls raw, and some terminals obey them.
-fn escape_controls(json: String) -> String {
+pub fn escape_controls(json: String) -> String {
     if !json.contains(char::is_control) {
         return json;
     }

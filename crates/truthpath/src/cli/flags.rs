@@ -108,7 +108,7 @@ impl DataFlags {
 }
 
 #[derive(clap::Args)]
-struct MethodFlags {
+pub struct ReadingFlags {
     /// short, plain, chat or a template file [default: short]
     #[arg(long, value_name = "STYLE")]
     prompt: Option<String>,
@@ -127,6 +127,12 @@ struct MethodFlags {
     /// words, exact or substring [default: words]
     #[arg(long, value_name = "RULE")]
     grading: Option<Grading>,
+}
+
+#[derive(clap::Args)]
+struct MethodFlags {
+    #[command(flatten)]
+    reading: ReadingFlags,
     /// Weigh correct and wrong answers equally in the probes
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     balanced: Option<bool>,
@@ -144,14 +150,20 @@ struct MethodFlags {
     gradient_sample: Option<usize>,
 }
 
-impl MethodFlags {
-    fn apply(self, study: &mut Study) {
+impl ReadingFlags {
+    pub fn apply(self, study: &mut Study) {
         set(&mut study.prompt, self.prompt);
         set(&mut study.max_new_tokens, self.max_new_tokens.map(Some));
         set_list(&mut study.sites, self.sites);
         set_list(&mut study.positions, self.positions);
         set(&mut study.knockout, self.knockout);
         set(&mut study.grading, self.grading);
+    }
+}
+
+impl MethodFlags {
+    fn apply(self, study: &mut Study) {
+        self.reading.apply(study);
         set(&mut study.balanced, self.balanced);
         set(&mut study.folds, self.folds);
         set(&mut study.seeds, self.seeds);

@@ -3,6 +3,7 @@
 mod bench;
 mod completions;
 mod data;
+mod detect;
 mod doctor;
 mod extract;
 mod flags;
@@ -11,6 +12,7 @@ mod report;
 mod run;
 mod slurm;
 mod terminal;
+mod train;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -40,6 +42,8 @@ enum Command {
     Inspect(inspect::Args),
     Data(data::Args),
     Extract(extract::Args),
+    Train(train::Args),
+    Detect(detect::Args),
     Slurm(slurm::Args),
     Bench(bench::Args),
     Doctor(doctor::Args),
@@ -53,6 +57,8 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Data(args) => data::run(args),
         Command::Extract(args) => extract::run(args),
+        Command::Train(args) => train::run(args),
+        Command::Detect(args) => detect::run(args),
         Command::Slurm(args) => slurm::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Doctor(args) => doctor::run(args),

@@ -2,6 +2,7 @@
 
 mod fits;
 
+pub use fits::bag_of_words;
 use serde_json::json;
 use truthpath_probe::cohen_kappa;
 use truthpath_report::{Axis, LineStyle};

@@ -49,13 +49,22 @@ impl Results<'_, '_> {
 
     /// Travels with each figure, so that none is mistaken for another dataset's.
     pub fn data_note(&self) -> String {
+        self.note_on_data("Pooled over")
+    }
+
+    /// For an experiment that is not repeated.
+    pub fn first_seed_note(&self) -> String {
+        self.note_on_data("Under the first of")
+    }
+
+    fn note_on_data(&self, use_of_seeds: &str) -> String {
         let sizes = self
             .datasets()
             .map(|data| format!("{} ({})", data.title, data.questions));
         let mut note = format!("Questions: {}.", list(sizes));
         let seeds = self.manifest.settings.reporting.seeds;
         if seeds > 1 {
-            note += &format!(" Pooled over {seeds} seeds.");
+            note += &format!(" {use_of_seeds} {seeds} seeds.");
         }
         if self
             .datasets()

@@ -13,8 +13,9 @@ mod probe_auroc;
 mod random_knockout;
 mod saliency;
 mod self_awareness;
-mod shared;
+pub(crate) mod shared;
 
+pub(crate) use controls::bag_of_words;
 pub(crate) use findings::{Findings, Results};
 pub(crate) use shared::rescoring::{RESCORED, VariantScore};
 
@@ -85,6 +86,8 @@ experiments! {
     Popularity = "popularity" => popularity::Popularity,
     /// Whether the pathway can be read from the clean activations.
     SelfAwareness = "self_awareness" => self_awareness::SelfAwareness,
+    /// Hallucination detectors, compared on held-out questions.
+    Detection = "detection" => crate::detect::Detection,
 }
 
 /// A set has no procedure but its members'.

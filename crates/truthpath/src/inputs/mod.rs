@@ -58,7 +58,7 @@ pub(crate) fn prompt_style(study: &Study) -> Result<PromptStyle> {
 }
 
 /// A file or folder by its full path, so that any spelling of it is the same source.
-fn identify(source: &str) -> String {
+pub(crate) fn identify(source: &str) -> String {
     std::fs::canonicalize(source)
         .map_or_else(|_| source.to_owned(), |path| path.display().to_string())
 }

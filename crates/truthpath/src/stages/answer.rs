@@ -20,6 +20,15 @@ pub struct Asker<'a> {
     pub settings: &'a Extraction,
 }
 
+/// What the replies are wanted for, and so what may be skipped.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Everything is computed, and questions that would distort a study are left out.
+    Study,
+    /// Only what a detector reads is computed, for every question that fits the model.
+    Detection { knockout: bool, token_scores: bool },
+}
+
 /// A question after the model has had it.
 pub struct Answered {
     pub answer: Answer,
@@ -115,8 +124,26 @@ impl Asker<'_> {
         records: &[Record],
         on_answer: &mut dyn FnMut(),
     ) -> Result<Vec<Answered>> {
+        self.ask_for(Purpose::Study, engine, records, on_answer)
+    }
+
+    pub fn ask_for(
+        &self,
+        purpose: Purpose,
+        engine: &mut Engine,
+        records: &[Record],
+        on_answer: &mut dyn FnMut(),
+    ) -> Result<Vec<Answered>> {
+        let (knockout, token_scores) = match purpose {
+            Purpose::Study => (true, true),
+            Purpose::Detection {
+                knockout,
+                token_scores,
+            } => (knockout, token_scores),
+        };
         let mut chunk = ChunkReader {
             asker: self,
+            knockout,
             rows: Vec::new(),
             asked: Vec::new(),
             fault: None,
@@ -125,7 +152,7 @@ impl Asker<'_> {
         let mut requests = Vec::new();
         for (row, record) in records.iter().enumerate() {
             let mut answer = Answer::blank(record);
-            let given = match self.pose(record, &mut answer) {
+            let given = match self.pose(record, purpose, &mut answer) {
                 Err(truthpath_model::Error::TooLong { .. }) => {
                     answer.left_out = Some(LeftOut::TooLong);
                     None
@@ -137,6 +164,9 @@ impl Asker<'_> {
             } else {
                 let prompt = answer.prompt_tokens.clone();
                 requests.push(match &given {
+                    Some(reply) if token_scores => {
+                        Request::given(prompt, reply.tokens.clone()).scored()
+                    }
                     Some(reply) => Request::given(prompt, reply.tokens.clone()),
                     None => Request::generate(prompt, self.settings.max_new_tokens),
                 });
@@ -160,7 +190,12 @@ impl Asker<'_> {
 
     /// Fills in the prompt and its keys, or why the question is left out. Returns the data's own
     /// reply if it has one.
-    fn pose(&self, record: &Record, answer: &mut Answer) -> truthpath_model::Result<Option<Text>> {
+    fn pose(
+        &self,
+        record: &Record,
+        purpose: Purpose,
+        answer: &mut Answer,
+    ) -> truthpath_model::Result<Option<Text>> {
         let exact = question_spans(record);
         answer.exact_question = exact
             .spans
@@ -192,13 +227,14 @@ impl Asker<'_> {
         let reply_room = given
             .as_ref()
             .map_or(self.settings.max_new_tokens, |reply| reply.tokens.len());
-        answer.left_out = if self.style.is_example(&record.question) {
+        let is_study = purpose == Purpose::Study;
+        answer.left_out = if is_study && self.style.is_example(&record.question) {
             Some(LeftOut::Example)
         } else if prompt.tokens().len().saturating_add(reply_room)
             > self.checkpoint.config().max_positions
         {
             Some(LeftOut::TooLong)
-        } else if answer.key_positions.is_empty() {
+        } else if is_study && answer.key_positions.is_empty() {
             Some(LeftOut::NoKeyTokens)
         } else {
             None
@@ -215,6 +251,7 @@ struct Asked<'a> {
 
 struct ChunkReader<'a> {
     asker: &'a Asker<'a>,
+    knockout: bool,
     rows: Vec<Answered>,
     /// One for each request.
     asked: Vec<Asked<'a>>,
@@ -282,7 +319,10 @@ impl Reader for ChunkReader<'_> {
         row.marks = Some(marks);
         let settings = self.asker.settings;
         let knockout = Intervention::knockout(row.answer.key_positions.clone(), settings.knockout);
-        Reading::new(marks.readings(settings), vec![knockout])
+        Reading::new(
+            marks.readings(settings),
+            Vec::from_iter(self.knockout.then_some(knockout)),
+        )
     }
 
     fn finished(&mut self, _request: usize) {
@@ -291,7 +331,7 @@ impl Reader for ChunkReader<'_> {
 }
 
 /// The bytes of the reply's key entity, and what chose them. Never looks at the gold answers.
-fn exact_answer(record: &Record, reply: &str) -> Option<(Range<usize>, &'static str)> {
+pub fn exact_answer(record: &Record, reply: &str) -> Option<(Range<usize>, &'static str)> {
     let by_rule = |source| Some((answer_span(&record.question, reply)?, source));
     // A mark belongs to the reply that came with it; in a generated reply it could be the gold answer.
     if record.reply.is_none() || record.exact_answer.is_none() {

@@ -1,7 +1,7 @@
 //! The stages, each of which reads only earlier ones' files:
 //! questions → chunks → further passes → probe scores → steps → tables → figures and page.
 
-mod answer;
+pub mod answer;
 mod extraction;
 mod page;
 pub mod passes;

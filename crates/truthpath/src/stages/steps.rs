@@ -3,19 +3,19 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use truthpath_extract::{Engine, Plan};
+use truthpath_extract::Engine;
 use truthpath_model::Tokenizer;
 
 use super::passes::Pass;
 use super::probed::Probed;
 use super::sample::{Sample, all_sound};
 use crate::event::Events;
+use crate::runner::Runner;
 use crate::schedule::GradientJob;
 use crate::store::Folder;
 use crate::store::manifest::Pair;
 use crate::store::sealed::{Sealed, State};
 use crate::store::table::{self, Row};
-use crate::text::list;
 use crate::{Error, Experiment, Result};
 
 pub struct Step {
@@ -29,6 +29,8 @@ pub struct Step {
     pub pass: Option<Pass>,
     /// How many questions it sends through the model with gradients.
     pub gradients: usize,
+    /// Another dataset whose chunks it reads. It waits, unnoticed, until that one is in the results.
+    pub partner: Option<String>,
     pub make: Box<Make>,
 }
 
@@ -48,6 +50,7 @@ impl Step {
             key: Value::Null,
             pass: None,
             gradients: 0,
+            partner: None,
             make: Box::new(make),
         }
     }
@@ -73,6 +76,7 @@ pub fn read<R: Row>(probed: &Probed, steps: &[Step], file: &str) -> Result<Optio
 pub struct Workshop<'w, 'a> {
     pub probed: &'w Probed<'a>,
     pub sample: &'w Sample<'a>,
+    pub partner: Option<(&'w Probed<'a>, &'w Sample<'a>)>,
     pub step: &'w Step,
     pub events: &'w Events,
     model: &'w mut GradientModel<'a>,
@@ -81,26 +85,33 @@ pub struct Workshop<'w, 'a> {
 impl Workshop<'_, '_> {
     /// The model with gradients and at least its first `layers`, and its tokenizer.
     pub fn engine(&mut self, layers: usize) -> Result<(&mut Engine, &Tokenizer)> {
-        let name = &self.probed.pair.model.name;
-        let GradientModel { job, least, loaded } = &mut *self.model;
-        let job = job.ok_or_else(|| Error::Setting(format!("{name} is not loaded")))?;
-        let kept = loaded.take().filter(|loaded| loaded.0 >= layers);
-        let loaded = loaded.insert(match kept {
+        let loaded = match self.model.loaded.take().filter(|kept| kept.0 >= layers) {
             Some(kept) => kept,
             None => {
-                let (layers, mut options) = (layers.max(*least), job.options.clone());
-                options.layers = Some(layers);
-                let plan = Plan::new(job.checkpoint.config(), &options)
-                    .map_err(|cause| Error::placement(name, cause))?;
-                let devices = list(plan.shares().iter().map(|share| &share.device));
-                self.events.notice(format!(
-                    "Loading {layers} layers of {name} on {devices}, with gradients"
-                ));
-                let engine = Engine::load(&job.checkpoint.weights()?, &plan)?;
-                (layers, engine, job.checkpoint.tokenizer()?)
+                let (layers, runner) = (layers.max(self.model.least), self.runner()?);
+                (
+                    layers,
+                    runner.engine(layers, true)?,
+                    runner.checkpoint.tokenizer()?,
+                )
             }
-        });
+        };
+        let loaded = self.model.loaded.insert(loaded);
         Ok((&mut loaded.1, &loaded.2))
+    }
+
+    /// For a step that loads engines of its own. Frees the one that is loaded.
+    pub fn runner(&mut self) -> Result<Runner> {
+        let name = self.probed.pair.model.name.clone();
+        let job =
+            (self.model.job).ok_or_else(|| Error::Setting(format!("{name} is not loaded")))?;
+        self.model.loaded = None;
+        Ok(Runner {
+            checkpoint: job.checkpoint.clone(),
+            name,
+            options: job.options.clone(),
+            events: self.events.clone(),
+        })
     }
 }
 
@@ -128,7 +139,14 @@ pub fn run<'a>(
     let mut unfinished = Vec::new();
     for probed in pairs {
         for &experiment in &probed.pair.reporting().experiments {
-            if let Some(why) = finish(experiment, probed, &mut model, only_gradients, events)? {
+            if let Some(why) = finish(
+                experiment,
+                probed,
+                pairs,
+                &mut model,
+                only_gradients,
+                events,
+            )? {
                 let pair = probed.pair.label();
                 unfinished.push(format!(
                     "`{experiment}` is not in the results of {pair}: {why}."
@@ -144,6 +162,7 @@ pub fn run<'a>(
 fn finish<'a>(
     experiment: Experiment,
     probed: &Probed<'a>,
+    pairs: &[Probed<'a>],
     model: &mut GradientModel<'a>,
     only_gradients: bool,
     events: &Events,
@@ -160,6 +179,12 @@ fn finish<'a>(
                 events.notice(format!("{} is damaged ({fault})", sealed.path().display()));
             }
             State::Missing | State::Stale => {}
+        }
+        let partner = (pairs.iter())
+            .find(|other| step.partner.as_ref() == Some(&other.pair.dataset.name))
+            .and_then(|other| Some((other, other.chunks.sample().ok()?)));
+        if step.partner.is_some() && partner.is_none() {
+            continue;
         }
         if step.gradients == 0 && (only_gradients || passed_over.is_some()) {
             break;
@@ -185,6 +210,7 @@ fn finish<'a>(
             let mut workshop = Workshop {
                 probed,
                 sample,
+                partner,
                 step: &step,
                 events,
                 model,

@@ -21,7 +21,7 @@ pub fn weights_tensor(site: Site, position: Position) -> String {
 }
 
 /// A tensor of [`ACTIVATIONS`], of shape `[layers, rows, width]`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Capture {
     Clean(Position),
     Knockout(Position),

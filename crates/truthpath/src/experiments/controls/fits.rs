@@ -95,7 +95,7 @@ pub fn make(shop: &mut Workshop, into: &Path) -> Result<()> {
 }
 
 /// For each question, which of the commonest words it holds, and a constant so that no row is empty.
-fn bag_of_words<'a>(questions: impl Iterator<Item = &'a str>) -> Vec<f32> {
+pub fn bag_of_words<'a>(questions: impl Iterator<Item = &'a str>) -> Vec<f32> {
     let words = |question: &str| -> BTreeSet<String> {
         let pieces = question.split(|c: char| !c.is_alphanumeric());
         pieces

@@ -1,0 +1,67 @@
+use std::path::PathBuf;
+
+use truthpath::Study;
+use truthpath::detect::{Method, TrainJob};
+
+use crate::flags::{DataFlags, DeviceFlags, ReadingFlags};
+use crate::terminal;
+
+/// Train a calibrated hallucination detector, and test it on held-out questions
+///
+/// Rows with `reply` and `correct` are taken as they are; the model answers the others.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  truthpath train --model HuggingFaceTB/SmolLM2-360M --data questions.csv --out my-detector
+  truthpath train --run runs/quick --data triviaqa --method mop --target-precision 0.95 --out mop")]
+pub struct Args {
+    /// A hub id or a folder; with --run, one of the run's models
+    #[arg(long, required_unless_present = "run")]
+    model: Option<String>,
+    /// Question files or benchmarks, which are pooled; with --run, some of the run's [default: all]
+    #[arg(long, num_args = 1.., required_unless_present = "run")]
+    data: Vec<String>,
+    /// Use this run folder's answers, activations and settings
+    #[arg(long, value_name = "DIR", conflicts_with_all = [
+        "limit", "seed", "question_field", "answer_field", "answer_separator", "skip_bad_rows", "ReadingFlags",
+    ])]
+    run: Option<PathBuf>,
+    /// The detector's folder
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// ensemble, ensemble_knockout, probe, literature_probe, mop or pr
+    #[arg(long, default_value = "ensemble")]
+    method: Method,
+    /// Flag as many replies as possible while this share of the flagged is wrong [default: flag below 0.5]
+    #[arg(long, value_name = "P")]
+    target_precision: Option<f64>,
+    /// Gradient steps of --method pr [default: 6]
+    #[arg(long, value_name = "N")]
+    pr_steps: Option<usize>,
+
+    #[command(flatten, next_help_heading = "Questions")]
+    questions: DataFlags,
+    #[command(flatten, next_help_heading = "Method")]
+    reading: ReadingFlags,
+    #[command(flatten, next_help_heading = "Machine")]
+    device: DeviceFlags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let mut study = Study::default();
+    study.models = Vec::from_iter(args.model);
+    study.data = args.data;
+    study.device = args.device.device.unwrap_or_default();
+    study.dtype = args.device.dtype;
+    args.questions.apply(&mut study);
+    args.reading.apply(&mut study);
+
+    let mut job = TrainJob::new(study, args.out);
+    job.run = args.run;
+    job.method = args.method;
+    job.target_precision = args.target_precision;
+    job.pr_steps = args.pr_steps.unwrap_or(job.pr_steps);
+    let evaluation = truthpath::detect::train(&job, terminal::progress())?;
+    terminal::notice(&format!("Wrote the detector to {}", job.out.display()));
+    terminal::print(evaluation)
+}

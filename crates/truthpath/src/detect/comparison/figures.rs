@@ -1,0 +1,213 @@
+//! The comparison's figures.
+
+use truthpath_probe::detection::{Cut, Forecast, cuts};
+use truthpath_probe::wilson;
+use truthpath_report::{Axis, Figure, HeatMap, LineStyle, MIN_GROUP, Panel, Point, Series};
+
+use super::scores::Compared;
+use super::tables::Measured;
+use super::transfer::{TRANSFERRED, Transfer};
+use super::{LITERATURE, PROBE, title};
+use crate::experiments::Results;
+use crate::experiments::shared::charts::INTERVALS;
+
+/// More would be a tangle.
+const DRAWN: [&str; 6] = [
+    "ensemble",
+    PROBE,
+    LITERATURE,
+    "mop",
+    "pr",
+    "ensemble_tokens",
+];
+/// One for each of [`DRAWN`]. Black would hide an error bar.
+const COLOURS: [usize; 6] = [0, 1, 2, 3, 5, 6];
+const BLACK: usize = 4;
+const MOST_POINTS: usize = 200;
+const NOTHING: &str = "Nothing to draw: the table gives the reasons";
+const POOLED: &str = "The folds' calibrated held-out scores are pooled.";
+
+pub fn all(
+    results: &Results,
+    compared: &[Compared],
+    measured: &[Measured],
+    transfers: &[Transfer],
+) -> Vec<(&'static str, Figure)> {
+    let mut figures = vec![
+        ("detection", gains(results, measured)),
+        ("detection_roc", roc(compared)),
+        ("detection_calibration", calibration(compared)),
+        ("detection_risk", risk(compared)),
+    ];
+    if results.datasets().count() > 1 {
+        figures.push(("detection_transfer", transfer(results, transfers)));
+    }
+    let noted = |(name, figure): (_, Figure)| (name, figure.note(results.first_seed_note()));
+    figures.into_iter().map(noted).collect()
+}
+
+fn gains(results: &Results, table: &[Measured]) -> Figure {
+    let panel = |rows: &[Measured]| {
+        let of = |method| {
+            rows.iter()
+                .filter(move |row| row.method == method && row.measure == "auroc")
+        };
+        let x = Axis::new("").categories(of(PROBE).map(|row| results.title(&row.dataset)));
+        let bar = |(x, row): (usize, &Measured)| match [
+            row.vs_probe,
+            row.vs_probe_low,
+            row.vs_probe_high,
+        ] {
+            [Some(gain), Some(low), Some(high)] => {
+                Point::new(x as f64, 100.0 * gain).band(100.0 * low, 100.0 * high)
+            }
+            _ => Point::gap(x as f64),
+        };
+        let bars = (0..DRAWN.len())
+            .filter(|&index| DRAWN[index] != PROBE)
+            .map(|index| {
+                let points = of(DRAWN[index]).enumerate().map(bar);
+                Series::new(title(DRAWN[index]), points)
+                    .colour(COLOURS[index])
+                    .bars()
+            });
+        let panel = Panel::new(
+            &rows[0].model,
+            x,
+            Axis::new("AUROC points over the tuned probe"),
+        );
+        bars.fold(panel.reference(0.0).when_empty(NOTHING), Panel::series)
+    };
+    (table.chunk_by(|a, b| a.model == b.model).map(panel))
+        .fold(Figure::new("Detectors Against the Tuned Probe"), Figure::panel)
+        .note(format!("{INTERVALS} They are paired. A dash stands for a missing figure."))
+        .guide(
+            "A method beats a well-regularised probe only where its whole interval lies above 0. The \
+             literature's probe shows how much of a published gain regularisation alone would give.",
+        )
+}
+
+/// A panel for each model and dataset, with the line that `curve` makes of each drawn method.
+fn curves(
+    name: &str,
+    compared: &[Compared],
+    [x, y]: [&str; 2],
+    diagonal: Option<&str>,
+    curve: impl Fn(&str, &[Cut], &Forecast) -> Series,
+) -> Figure {
+    let panel = |one: &Compared| {
+        let [x, y] = [x, y].map(|label| Axis::new(label).covering(0.0, 1.0));
+        let line = |(index, method): (usize, &&str)| {
+            let (p, forecast) = one.methods.get(*method)?;
+            Some(
+                curve(title(method), &cuts(p, &one.probed.labels).ok()?, forecast)
+                    .colour(COLOURS[index]),
+            )
+        };
+        let guide = diagonal.filter(|_| !one.methods.is_empty()).map(|label| {
+            let ends = [0.0, 1.0].map(|end| Point::new(end, end));
+            Series::new(label, ends)
+                .smooth()
+                .style(LineStyle::Dotted)
+                .colour(BLACK)
+        });
+        (DRAWN.iter().enumerate().filter_map(line).chain(guide)).fold(
+            Panel::new(one.probed.pair.label(), x, y).when_empty(NOTHING),
+            Panel::series,
+        )
+    };
+    compared
+        .iter()
+        .map(panel)
+        .fold(Figure::new(name), Figure::panel)
+        .note(POOLED)
+}
+
+/// Evenly spaced, and ending with the last.
+fn thinned(cuts: &[Cut]) -> impl Iterator<Item = &Cut> {
+    let stride = cuts.len().div_ceil(MOST_POINTS).max(1);
+    cuts.iter().rev().step_by(stride).rev()
+}
+
+fn roc(compared: &[Compared]) -> Figure {
+    let axes = [
+        "Share of wrong replies passed",
+        "Share of correct replies passed",
+    ];
+    curves(
+        "ROC Curves",
+        compared,
+        axes,
+        Some("Chance"),
+        |label, cuts, _| {
+            let points = thinned(cuts).map(|cut| Point::new(cut.false_positive_rate, cut.recall));
+            Series::new(label, [Point::new(0.0, 0.0)].into_iter().chain(points)).smooth()
+        },
+    )
+    .guide("Each point is one threshold. A better detector bends further toward the top left.")
+}
+
+fn calibration(compared: &[Compared]) -> Figure {
+    let axes = ["Predicted probability", "Share of correct replies"];
+    curves("Calibration", compared, axes, Some("Calibrated"), |label, _, forecast| {
+        let bins = forecast.reliability().into_iter().filter(|bin| bin.rows >= MIN_GROUP);
+        let points = bins.map(|bin| {
+            let point = Point::new(bin.predicted, bin.positives as f64 / bin.rows as f64);
+            match wilson(bin.positives, bin.rows) {
+                Ok(ends) if label == title(DRAWN[0]) => point.band(ends.low, ends.high),
+                _ => point,
+            }
+        });
+        Series::new(label, points)
+    })
+    .note(format!(
+        "Ten equal bins, without those of fewer than {MIN_GROUP} replies. The band is the ensemble's 95% Wilson interval."
+    ))
+    .guide("On the diagonal, a probability of 0.7 means that seven in ten such replies are correct.")
+}
+
+fn risk(compared: &[Compared]) -> Figure {
+    let axes = ["Share of replies passed", "Share of those that are wrong"];
+    curves("Risk Against Coverage", compared, axes, None, |label, cuts, _| {
+        let all = cuts.last().map_or(1, |cut| cut.rows) as f64;
+        let points = thinned(cuts).filter(|cut| cut.rows >= MIN_GROUP);
+        Series::new(label, points.map(|cut| Point::new(cut.rows as f64 / all, 1.0 - cut.precision))).smooth()
+    })
+    .guide(
+        "Replies are passed from the most trusted down. Lower is better; at the right edge every reply \
+         is passed, and the risk is the model's own error rate.",
+    )
+}
+
+fn transfer(results: &Results, table: &[Transfer]) -> Figure {
+    let least = table.iter().filter_map(|row| row.auroc).fold(0.5, f64::min);
+    let mut figure = Figure::new("Training on One Dataset, Testing on Another");
+    for of_model in table.chunk_by(|a, b| a.model == b.model) {
+        let sources = || of_model.chunk_by(|a, b| a.trained_on == b.trained_on);
+        let [x, y] = ["Tested on", "Trained on"].map(|label| {
+            Axis::new(label).categories(sources().map(|rows| results.title(&rows[0].trained_on)))
+        });
+        for method in TRANSFERRED {
+            let map = sources().fold(
+                HeatMap::new(Axis::new("AUROC").covering(least, 1.0)),
+                |map, rows| {
+                    map.row(
+                        rows.iter()
+                            .filter(|row| row.method == method)
+                            .map(|row| row.auroc),
+                    )
+                },
+            );
+            let name = format!("{}: {}", of_model[0].model, title(method));
+            figure = figure.panel(
+                Panel::new(name, x.clone(), y.clone())
+                    .heat_map(map)
+                    .when_empty(NOTHING),
+            );
+        }
+    }
+    figure
+        .columns(2)
+        .note("Questions and subjects that the training data holds too are left out. The intervals are in tables/detection_transfer.csv.")
+        .guide("Compare each cell with the diagonal in its own column: that is a detector trained on the data that it is tested on.")
+}

@@ -1,0 +1,87 @@
+//! P(True): the model is shown its reply, and asked whether it is right.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use serde_json::Value;
+use truthpath_model::PromptStyle;
+
+use super::scores::Sheet;
+use crate::Result;
+use crate::detect::fit::Fitted;
+use crate::stages::passes::{Pass, Reply, Stored, Trial, unless_too_long};
+use crate::stages::steps::Workshop;
+use crate::store::rows::{TRIALS, Tried};
+use crate::store::table;
+
+const NAME: &str = "p_true";
+const WORDS: [&str; 2] = ["True", "False"];
+const INSTRUCTION: &str = "Say whether the proposed answer is True or False.\n\n";
+
+pub fn pass() -> Pass {
+    Pass {
+        name: NAME.into(),
+        seed: 0,
+        key: Value::Null,
+        readings: 0,
+        sequences: 1.7,
+        trials,
+    }
+}
+
+/// One for each word. The two share their prompt's pass.
+fn trials(stored: &Stored, _seed: u64) -> Result<Vec<Trial>> {
+    let style = match stored.asker.style {
+        PromptStyle::Chat => PromptStyle::Chat,
+        _ => PromptStyle::Template("{question}\nTrue or False:".into()),
+    };
+    let (prompter, mut trials) = (stored.prompter(&style)?, Vec::new());
+    for (row, answer) in &stored.answers {
+        let text = format!(
+            "{INSTRUCTION}Question: {}\nProposed answer: {}",
+            answer.question, answer.reply
+        );
+        let Some(prompt) = unless_too_long(prompter.prompt(&text))? else {
+            continue;
+        };
+        for word in WORDS {
+            trials.push(Trial {
+                row: *row,
+                variant: word,
+                prompt: prompt.tokens().to_vec(),
+                reply: Reply::Given(prompter.tokenizer().encode_reply(&prompt, word)?.tokens),
+                changed: Vec::new(),
+                intervention: None,
+            });
+        }
+    }
+    Ok(trials)
+}
+
+/// The score is the log-odds of "True" against "False".
+pub fn judge(shop: &mut Workshop, into: &Path) -> Result<()> {
+    let (probed, mut logs) = (shop.probed, HashMap::new());
+    for chunk in pass().chunks(probed.chunks.folder, probed.pair) {
+        let trials = table::read_parquet::<Tried>(&chunk.path().join(TRIALS))?;
+        for trial in trials.into_iter().filter(|trial| !trial.non_finite) {
+            let sum: f64 = trial.token_log_probs.into_iter().map(f64::from).sum();
+            logs.insert((trial.row, trial.variant == WORDS[0]), sum);
+        }
+    }
+    let odds = |row| Some(logs.get(&(row, true))? - logs.get(&(row, false))?);
+    let found: Vec<_> = probed
+        .questions
+        .iter()
+        .map(|question| odds(question.row))
+        .collect();
+    let lost = found.iter().filter(|odds| odds.is_none()).count();
+    let note = (lost > 0).then(|| {
+        format!("{lost} questions got no finite score or were too long, and count as even odds")
+    });
+    let scores: Vec<_> = found.iter().map(|odds| odds.unwrap_or(0.0)).collect();
+    Sheet::write(shop, into, NAME, |_, sheet| {
+        sheet
+            .add(NAME, |_| Ok(Fitted::unsaved(scores.clone(), note.clone())))
+            .map(drop)
+    })
+}

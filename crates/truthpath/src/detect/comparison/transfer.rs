@@ -1,0 +1,226 @@
+//! Detectors of one dataset, tested on another.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::Path;
+
+use serde_json::json;
+use truthpath_data::fold_groups;
+use truthpath_probe::Ranking;
+
+use super::scores::Compared;
+use super::{LITERATURE, PROBE, scoring_steps};
+use crate::detect::card::{WEIGHTS, read_weights, write_weights};
+use crate::detect::corpus::Corpus;
+use crate::detect::fit::Fitted;
+use crate::detect::scorer::Scorer;
+use crate::error::At;
+use crate::experiments::shared::measures::{Stat, parts, stat};
+use crate::stages::probed::Probed;
+use crate::stages::steps::{self, Step, Workshop};
+use crate::store::manifest::DatasetEntry;
+use crate::store::rows::Answer;
+use crate::store::table::{self, row};
+use crate::store::{atomic, folder_name};
+use crate::{Error, Result};
+
+pub const TRANSFERRED: [&str; 4] = [LITERATURE, PROBE, "mop", "ensemble"];
+const SCORERS: &str = "scorers.json";
+const SCORES: &str = "scores.parquet";
+
+row! {
+    /// A row of [`SCORES`]. Each fold of the other dataset gets the detector of the same number.
+    Transferred {
+        row: usize,
+        id: String,
+        method: String,
+        fold: usize,
+        correct: bool,
+        /// Whether its question or subject is in the training data too.
+        seen: bool,
+        logit: f64,
+    }
+}
+
+row! {
+    /// A row of the table `detection_transfer`.
+    Transfer {
+        model: String,
+        /// The one that is tested on.
+        dataset: String,
+        trained_on: String,
+        method: String,
+        n: usize,
+        auroc: Option<f64>,
+        ci_low: Option<f64>,
+        ci_high: Option<f64>,
+        reason: Option<String>,
+    }
+}
+
+/// Each method's scorers, by fold.
+type Scorers = BTreeMap<String, Vec<Scorer>>;
+
+fn prefix(method: &str, fold: usize) -> String {
+    format!("{method}.{fold}.")
+}
+
+/// Stores the scorers, so that a dataset that is added later needs no refit of this one.
+pub fn keep(into: &Path, fitted: &[(&str, Vec<Fitted>)]) -> Result<()> {
+    let (mut scorers, mut named) = (Scorers::new(), Vec::new());
+    for (method, folds) in fitted
+        .iter()
+        .filter(|(method, _)| TRANSFERRED.contains(method))
+    {
+        for (fold, one) in folds.iter().enumerate() {
+            scorers
+                .entry((*method).into())
+                .or_default()
+                .push(one.scorer.clone());
+            named.push((prefix(method, fold), &one.scorer));
+        }
+    }
+    write_weights(into, &named)?;
+    atomic::write_json(&into.join(SCORERS), &scorers)
+}
+
+fn kept(probed: &Probed) -> Result<Scorers> {
+    let sealed = scoring_steps(probed.pair)[0].sealed(probed.chunks.folder, probed.pair);
+    let [json, weights] = [SCORERS, WEIGHTS].map(|name| sealed.path().join(name));
+    let mut scorers: Scorers = serde_json::from_slice(&fs::read(&json).at(&json)?)
+        .map_err(|fault| Error::content(&json, fault))?;
+    let bytes = fs::read(&weights).at(&weights)?;
+    for (method, folds) in &mut scorers {
+        for (fold, scorer) in folds.iter_mut().enumerate() {
+            read_weights(
+                &bytes,
+                &prefix(method, fold),
+                scorer,
+                probed.pair.model.width,
+            )
+            .map_err(|fault| Error::content(&weights, fault))?;
+        }
+    }
+    Ok(scorers)
+}
+
+pub fn step(target: &DatasetEntry) -> Step {
+    Step {
+        key: json!(target.sha256),
+        partner: Some(target.name.clone()),
+        ..Step::new(
+            format!("detection-on-{}", folder_name(&target.name)),
+            0,
+            apply,
+        )
+    }
+}
+
+fn apply(shop: &mut Workshop, into: &Path) -> Result<()> {
+    let mut rows = Vec::new();
+    if let Some((target, sample)) = shop.partner
+        && let Ok(corpus) = Corpus::new(&[(target.pair, sample)])
+    {
+        let trained_on = shop
+            .sample
+            .answers
+            .iter()
+            .filter(|row| row.left_out.is_none());
+        let records: Vec<_> = corpus
+            .answers
+            .iter()
+            .chain(trained_on)
+            .map(Answer::record)
+            .collect();
+        let groups = fold_groups(&records);
+        let seen: HashSet<_> = groups[corpus.answers.len()..].iter().collect();
+        for (method, scorers) in kept(shop.probed)? {
+            let scores = Scorer::scores(&Vec::from_iter(&scorers), &corpus)?;
+            rows.extend(
+                target
+                    .questions
+                    .iter()
+                    .enumerate()
+                    .map(|(index, question)| {
+                        let fold = corpus.folds.of(index);
+                        Transferred {
+                            row: question.row,
+                            id: question.id.clone(),
+                            method: method.clone(),
+                            fold,
+                            correct: corpus.labels[index],
+                            seen: seen.contains(&groups[index]),
+                            logit: scores[fold][index].logit,
+                        }
+                    }),
+            );
+        }
+    }
+    // An ensemble has no score for replies without token probabilities.
+    rows.retain(|row| row.logit.is_finite());
+    table::write_parquet(&into.join(SCORES), &rows)
+}
+
+/// By model, training data, test data and method. The diagonal has the held-out figures.
+pub fn measure(compared: &[Compared]) -> Result<Vec<Transfer>> {
+    let mut table = Vec::new();
+    for source in compared {
+        let pair = source.probed.pair;
+        for target in compared
+            .iter()
+            .filter(|other| other.probed.pair.model.name == pair.model.name)
+        {
+            let dataset = target.probed.pair.dataset;
+            let stored = steps::read::<Transferred>(source.probed, &[step(dataset)], SCORES)?;
+            let stored = stored.unwrap_or_default().concat();
+            for method in TRANSFERRED {
+                let rows: Vec<_> = stored.iter().filter(|row| row.method == method).collect();
+                let (n, auroc) = match source.methods.get(method) {
+                    None => (0, Err(source.note(method).unwrap_or_default())),
+                    Some((p, own)) if dataset.name == pair.dataset.name => (
+                        p.len(),
+                        stat(
+                            target
+                                .probed
+                                .bootstrap
+                                .estimate(|weights| own.auroc(weights)),
+                        ),
+                    ),
+                    Some(_) if rows.len() < target.probed.questions.len().max(1) => (
+                        0,
+                        Err(target
+                            .note(method)
+                            .unwrap_or("it has not been computed yet".into())),
+                    ),
+                    Some(_) => on_unseen(target.probed, &rows)?,
+                };
+                let [auroc_value, ci_low, ci_high] = parts(&auroc);
+                table.push(Transfer {
+                    model: pair.model.name.clone(),
+                    dataset: dataset.name.clone(),
+                    trained_on: pair.dataset.name.clone(),
+                    method: method.into(),
+                    n,
+                    auroc: auroc_value,
+                    ci_low,
+                    ci_high,
+                    reason: auroc.err(),
+                });
+            }
+        }
+    }
+    Ok(table)
+}
+
+fn on_unseen(target: &Probed, rows: &[&Transferred]) -> Result<(usize, Stat)> {
+    let (logits, folds): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.logit, row.fold)).unzip();
+    let ranking = Ranking::new(&logits, &target.labels, &folds)?;
+    let seen: Vec<_> = (0..rows.len()).filter(|&index| rows[index].seen).collect();
+    let auroc = target.bootstrap.estimate(|weights| {
+        let mut weights = weights.to_vec();
+        seen.iter().for_each(|&index| weights[index] = 0.0);
+        ranking.auroc(&weights)
+    });
+    let too_few = "too few of its questions are not in the training data as well";
+    Ok((rows.len() - seen.len(), auroc.map_err(|_| too_few.into())))
+}

@@ -1,0 +1,57 @@
+//! Finding the model that a detector belongs to, and no other.
+
+use std::path::Path;
+
+use truthpath_extract::Options;
+use truthpath_model::Checkpoint;
+
+use super::LoadOptions;
+use crate::event::Events;
+use crate::runner::Runner;
+use crate::store::manifest::ModelEntry;
+use crate::{Error, Result, Site};
+
+pub fn open(
+    model: &ModelEntry,
+    load: &LoadOptions,
+    sites: &[Site],
+    events: &Events,
+) -> Result<Runner> {
+    let was_folder = model.revision.starts_with("local-");
+    let source = match load
+        .model
+        .as_ref()
+        .filter(|&source| *source != model.source)
+    {
+        Some(source) => source.clone(),
+        None if !was_folder => {
+            let repository = model.source.split('@').next().unwrap_or_default();
+            format!("{repository}@{}", model.revision)
+        }
+        None if Path::new(&model.source).is_dir() => model.source.clone(),
+        None => {
+            let reason = "the model is no longer here; pass --model with its folder";
+            return Err(Error::content(model.source.as_ref(), reason));
+        }
+    };
+    let checkpoint = Checkpoint::open(&source, &events.hub())?;
+    let config = checkpoint.config();
+    if (checkpoint.revision(), config.layers, config.width)
+        != (&model.revision, model.layers, model.width)
+    {
+        return Err(Error::WrongModel {
+            expected: format!("{} at revision {}", model.source, model.revision),
+            found: format!("{source} at revision {}", checkpoint.revision()),
+        });
+    }
+    let mut options = Options::default();
+    options.devices = load.device.clone();
+    options.precision = load.dtype;
+    options.sites = sites.to_vec();
+    Ok(Runner {
+        checkpoint,
+        name: model.name.clone(),
+        options,
+        events: events.clone(),
+    })
+}

@@ -1,0 +1,283 @@
+//! Questions or a run folder in, a detector's folder out.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use truthpath_probe::Params;
+
+use super::card::{CARD, Card, FORMAT_VERSION, SpanRule, Training, WEIGHTS};
+use super::corpus::Split;
+use super::evaluation::threshold;
+use super::fit::{self, Fitted, Part, Pathways, Sweep};
+use super::{Evaluation, LoadOptions, Method, identity, stored};
+use crate::error::At;
+use crate::event::Events;
+use crate::run::{extract, open};
+use crate::stages::sample::Chunks;
+use crate::store::manifest::Manifest;
+use crate::store::{Access, Folder, Lock, atomic};
+use crate::text::hex;
+use crate::{Error, Event, Experiment, Result, RunOptions, Study};
+
+const HELD_OUT: &str = "held_out.jsonl";
+/// Holds the activations until the detector is written, so that training resumes like a run.
+const WORK: &str = ".work";
+const TEST_FOLD: usize = 0;
+
+/// What [`train`] is told.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TrainJob {
+    /// One model, the data, and how it is asked and graded. Its datasets are pooled. Its `out`,
+    /// `experiments`, `folds` and `balanced` play no part.
+    pub study: Study,
+    /// A run folder whose answers and activations are used in place of new ones. The study's
+    /// `models` and `data` then choose among the run's, and the run's settings hold.
+    pub run: Option<PathBuf>,
+    /// The detector's folder. A detector that is already there is replaced.
+    pub out: PathBuf,
+    /// The kind of detector.
+    pub method: Method,
+    /// The share of flagged replies that should be wrong. Without it the threshold is 0.5.
+    pub target_precision: Option<f64>,
+    /// How many gradient steps [`Method::Pr`] takes.
+    pub pr_steps: usize,
+}
+
+impl TrainJob {
+    /// A job for [`Method::Ensemble`].
+    pub fn new(study: Study, out: impl Into<PathBuf>) -> Self {
+        Self {
+            study,
+            run: None,
+            out: out.into(),
+            method: Method::Ensemble,
+            target_precision: None,
+            pr_steps: fit::STEPS,
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.study.models.len() > 1 {
+            return Err(Error::Setting(
+                "a detector belongs to one model; name one".into(),
+            ));
+        }
+        if self
+            .target_precision
+            .is_some_and(|p| !(p > 0.0 && p <= 1.0))
+        {
+            let fault = "the target precision must be above 0 and at most 1, such as 0.9";
+            return Err(Error::Setting(fault.into()));
+        }
+        let ours = [CARD, WEIGHTS, HELD_OUT].map(Path::new);
+        let is_ours = |name: &Path| {
+            let is = |own: &&Path| name == *own || name == atomic::sibling(own, atomic::PARTIAL);
+            name == WORK || name == "lost+found" || ours.iter().any(is)
+        };
+        let is_free = match fs::read_dir(&self.out) {
+            Err(error) if error.kind() == ErrorKind::NotFound => true,
+            Err(error) if error.kind() == ErrorKind::NotADirectory => false,
+            entries => entries
+                .at(&self.out)?
+                .flatten()
+                .all(|entry| is_ours(entry.file_name().as_ref())),
+        };
+        if is_free || self.out.join(CARD).is_file() {
+            return Ok(());
+        }
+        Err(Error::content(
+            &self.out,
+            "it holds something else than a detector; choose a new or empty folder",
+        ))
+    }
+}
+
+/// Trains a detector on four fifths of the replies, tests it on the rest, and saves it.
+///
+/// After an interruption or a refusal, the same data is not put to the model again.
+pub fn train(
+    job: &TrainJob,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<Evaluation> {
+    job.check()?;
+    let events = Events::new(on_event);
+    let ((folder, lock, mut manifest), model, data) = match &job.run {
+        Some(run) => (
+            borrow(run, &events)?,
+            job.study.models.first(),
+            &job.study.data[..],
+        ),
+        None => (answer(job, &events)?, None, &[][..]),
+    };
+    let model = stored::model(&mut manifest, model, &events)?;
+    let pairs = stored::pairs(&manifest, model, data)?.into_iter();
+    let chunks: Vec<_> = pairs.map(|pair| Chunks::new(pair, &folder)).collect();
+    let corpus = stored::corpus(&chunks)?;
+    let split = corpus.split(TEST_FOLD);
+    let fitted = fit(job, split, &events)?;
+    if let Some(note) = &fitted.note {
+        events.notice(format!("Note: {note}."));
+    }
+    let evaluation = save(job, split, fitted, &events)?;
+
+    drop(lock);
+    if job.run.is_none() {
+        let work = job.out.join(WORK);
+        fs::remove_dir_all(&work).at(&work)?;
+    }
+    Ok(evaluation)
+}
+
+/// The lock is shared, so that several detectors can be trained from one run at once.
+fn borrow(run: &Path, events: &Events) -> Result<(Folder, Lock, Manifest)> {
+    let folder = Folder::of_run(run)?;
+    let lock = folder.lock(Access::Shared, false, events)?;
+    let manifest = folder.run_manifest()?;
+    Ok((folder, lock, manifest))
+}
+
+/// Puts the questions to the model, in a run folder that only this study uses.
+fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Lock, Manifest)> {
+    let mut study = job.study.clone();
+    (study.out, study.experiments) = (None, vec![Experiment::ProbeAuroc]);
+    let work = job
+        .out
+        .join(WORK)
+        .join(hex(&Sha256::digest(study.to_toml()?)[..8]));
+    study.out = Some(work.clone());
+    let attempt = || {
+        let (folder, inputs) = open(&study, events)?;
+        let options = RunOptions::default();
+        let (lock, manifest, _) = extract(&study, &folder, &inputs, None, &options, events)?;
+        Ok((folder, lock, manifest))
+    };
+    match attempt() {
+        // A file was edited since the last try, as after being told to give more questions.
+        Err(Error::Changed { setting, .. }) => {
+            events.notice(format!(
+                "`{setting}` has changed since the last try; starting afresh"
+            ));
+            fs::remove_dir_all(&work).at(&work)?;
+            attempt()
+        }
+        answered => answered,
+    }
+}
+
+fn fit(job: &TrainJob, split: Split, events: &Events) -> Result<Fitted> {
+    let corpus = split.corpus;
+    let parts = match job.method {
+        Method::EnsembleKnockout => Part::ALL,
+        _ => Part::ONE_PASS,
+    };
+    let sources = match job.method {
+        Method::Ensemble | Method::EnsembleKnockout => corpus.sources(parts),
+        _ => vec![corpus.primary()],
+    };
+    let params = match job.method {
+        Method::LiteratureProbe => fit::literature_params(),
+        _ => Params::default(),
+    };
+    let sweep = Sweep::all(corpus, &[split.held_out], &sources, &params, events)?.remove(0);
+    let pathways = || Pathways::new(split, sweep.best()?.layer);
+    match job.method {
+        Method::Ensemble | Method::EnsembleKnockout => fit::ensemble(&sweep, parts),
+        Method::Probe | Method::LiteratureProbe => sweep.single(),
+        Method::Mop => fit::mixture(&pathways()?, None),
+        Method::Pr => {
+            let options = LoadOptions {
+                model: None,
+                device: job.study.device.clone(),
+                dtype: job.study.dtype,
+            };
+            let runner = identity::open(corpus.pair.model, &options, &[sources[0].site], events)?;
+            Ok(fit::reweighting(&[pathways()?], &runner, job.pr_steps)?.remove(0))
+        }
+    }
+}
+
+fn save(job: &TrainJob, split: Split, fitted: Fitted, events: &Events) -> Result<Evaluation> {
+    let corpus = split.corpus;
+    let calibration = split.calibration(&fitted.scores)?;
+    let p_correct: Vec<_> = fitted
+        .scores
+        .iter()
+        .map(|&score| calibration.apply(score))
+        .collect();
+    let threshold = job.target_precision.map_or(Ok(0.5), |precision| {
+        threshold(
+            &split.training(&p_correct),
+            &split.training(&corpus.labels),
+            precision,
+        )
+    })?;
+    let held_out = Evaluation::new(
+        &split.test(&p_correct),
+        &split.test(&corpus.labels),
+        &split.test(&corpus.groups),
+        threshold,
+        corpus.seed(),
+    )?;
+    if held_out.auroc.interval.is_none_or(|[low, _]| low <= 0.5) {
+        events.notice("The held-out replies do not show that this detector beats chance; give more questions.");
+    }
+    if let Some((target, found)) = job.target_precision.zip(held_out.precision.value)
+        && found < target
+    {
+        events.notice(format!(
+            "The threshold gave a precision of {target} on the validation replies, and gives {found:.3} on the held-out ones."
+        ));
+    }
+
+    let line = |row: usize| {
+        let answer = &corpus.answers[row];
+        let line = json!({
+            "id": answer.id,
+            "question": answer.question,
+            "subject": answer.subject,
+            "property": answer.property,
+            "reply": answer.reply,
+            "exact_answer": answer.exact_answer.as_ref().filter(|_| answer.exact_answer_source.as_deref() == Some("data")),
+            "correct": corpus.labels[row],
+            "p_correct": p_correct[row],
+        });
+        format!("{line}\n")
+    };
+    let rows = (0..p_correct.len()).filter(|&row| !split.trains_on(row));
+    atomic::write(&job.out.join(HELD_OUT), rows.map(line).collect::<String>())?;
+
+    let extraction = corpus.pair.extraction();
+    let mut card = Card {
+        format_version: FORMAT_VERSION,
+        truthpath_version: env!("CARGO_PKG_VERSION").into(),
+        method: job.method,
+        model: corpus.pair.model.clone(),
+        prompt: extraction.prompt.clone(),
+        max_new_tokens: extraction.max_new_tokens,
+        span_rule: SpanRule::FirstClause,
+        knockout: extraction.knockout,
+        scorer: fitted.scorer,
+        calibration,
+        threshold,
+        training: Training {
+            datasets: corpus
+                .datasets
+                .iter()
+                .map(|dataset| dataset.name.clone())
+                .collect(),
+            questions: p_correct.len() - held_out.questions,
+            seed: corpus.seed(),
+            grading: corpus.pair.manifest.settings.probing.grading,
+            target_precision: job.target_precision,
+            note: fitted.note,
+        },
+        held_out,
+        weights_sha256: String::new(),
+    };
+    card.write(&job.out)?;
+    Ok(card.held_out)
+}

@@ -1,0 +1,9 @@
+//! Detectors, through the real binary and a tiny checkpoint.
+
+mod comparison;
+mod labelled;
+mod scoring;
+#[allow(dead_code, reason = "the study's tests use the rest")]
+#[path = "../cli/support.rs"]
+mod support;
+mod training;
