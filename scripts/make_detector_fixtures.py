@@ -63,7 +63,7 @@ def rankings(rng: np.random.Generator) -> list[Json]:
     """Distinct scores far from zero, tied scores, and classes that do not overlap."""
     labels = rng.random(60) < 0.3
     noise = rng.normal(size=60)
-    cases = [
+    cases: list[Any] = [
         np.round(20 + 3 * noise + 4 * labels, 3),
         np.round(noise + labels) + 0.0,
         np.round(noise + 9 * labels, 2),

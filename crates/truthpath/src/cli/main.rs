@@ -28,7 +28,8 @@ use clap::{Parser, Subcommand};
 Examples:
   truthpath run --preset quick
   truthpath run --model HuggingFaceTB/SmolLM2-360M --data questions.csv --out runs/mine
-  truthpath data questions.csv"
+  truthpath data questions.csv
+  truthpath train --model HuggingFaceTB/SmolLM2-360M --data questions.csv --out my-detector"
 )]
 struct Cli {
     #[command(subcommand)]

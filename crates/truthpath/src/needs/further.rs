@@ -117,7 +117,7 @@ impl fmt::Display for GradientNeeds {
         if !self.left_out.is_empty() {
             writeln!(
                 f,
-                "  left out: {}. Name it in --experiments to try with only the layers up to the probe's.",
+                "  gradient steps left out: {}. Name each in --experiments to try with only the layers up to the probe's.",
                 self.left_out
             )?;
         }

@@ -9,7 +9,7 @@ use crate::support::*;
 
 const SMALL: &str = "run --model llama --data quiz.jsonl --chunk-size 40 --gradient-sample 40";
 const NAMES: &str = "answer_accuracy verdict_split probe_auroc controls delta_p random_knockout \
-                     patching answer_only saliency abstention popularity self_awareness";
+                     patching answer_only saliency abstention popularity self_awareness detection";
 
 /// Every experiment under two seeds, in one go.
 static WHOLE: LazyLock<(Said, Files)> = LazyLock::new(|| {
@@ -35,7 +35,7 @@ fn assert_whole_tables(desk: &Desk) {
 }
 
 #[test]
-fn every_experiment_gives_a_table_and_a_figure_from_two_loadings() {
+fn every_experiment_gives_a_table_and_a_figure_from_few_loadings() {
     let desk = desk();
     for name in NAMES.split_whitespace() {
         assert!(
@@ -48,7 +48,8 @@ fn every_experiment_gives_a_table_and_a_figure_from_two_loadings() {
             assert_ne!(row["value"].is_null(), row["reason"].is_null(), "{row}");
         }
     }
-    assert_eq!(WHOLE.0.err.matches("Loading").count(), 2, "{}", WHOLE.0.err);
+    // For all passes, for saliency, and to learn and then to apply the reweighting.
+    assert_eq!(WHOLE.0.err.matches("Loading").count(), 4, "{}", WHOLE.0.err);
     assert_has(&WHOLE.0.out, "The paper's claims: ");
     assert_eq!(desk.parquet("whole/tables/claims.parquet").len(), 9);
 }
@@ -300,8 +301,9 @@ fn a_dry_run_counts_the_passes_and_says_when_gradients_do_not_fit() {
     let desk = Desk::new();
     let study = "run --model llama --data quiz.jsonl --gradient-sample 50 --dry-run --out run";
     let plan = desk.ok(&format!("{study} --experiments all")).out;
-    assert_has(&plan, "further passes: 480 questions");
-    assert_has(&plan, "with gradients: 50 questions\n  memory on cpu");
+    assert_has(&plan, "further passes: 600 questions");
+    // 50 for saliency, and two steps of 20 for the reweighting.
+    assert_has(&plan, "with gradients: 90 questions\n  memory on cpu");
     assert!(!desk.ok(study).out.contains("gradients"));
 
     // Small weights, and 600 GB of values that autodiff would keep.
@@ -313,8 +315,8 @@ fn a_dry_run_counts_the_passes_and_says_when_gradients_do_not_fit() {
     });
     let plan = desk.ok(&format!("{study} --experiments all")).out;
     assert_has(&plan, "with gradients: 0 questions\n  does not fit");
-    assert_has(&plan, "left out: saliency");
+    assert_has(&plan, "left out: saliency, detection");
     let plan = desk.ok(&format!("{study} --experiments all,saliency")).out;
     assert_has(&plan, "with gradients: 50 questions\n  does not fit");
-    assert!(!plan.contains("left out"));
+    assert_has(&plan, "left out: detection.");
 }
