@@ -4,9 +4,7 @@ use truthpath_model::Weights;
 
 use crate::backend::{self, guarded};
 use crate::pass::Forward;
-use crate::{
-    Device, Devices, Error, Outcome, Plan, Reader, Request, Result, Share, Work, schedule,
-};
+use crate::{Device, Error, Outcome, Plan, Reader, Request, Result, Share, Work, schedule};
 
 /// A model loaded on its devices.
 pub struct Engine {
@@ -63,8 +61,11 @@ impl Engine {
         shares.dedup_by_key(|share| share.device);
         let taken = |share: Share| {
             matches!(share.device, Device::Cuda(_)).then_some(())?;
-            let rooms = backend::rooms(&Devices::List(vec![share.device])).ok()?;
-            Some(share.free_bytes?.saturating_sub(rooms.first()?.1?))
+            Some(
+                share
+                    .free_bytes?
+                    .saturating_sub(share.device.free_memory()?),
+            )
         };
         shares.into_iter().map(taken).sum()
     }

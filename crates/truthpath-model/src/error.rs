@@ -39,7 +39,9 @@ pub enum Error {
         limit: usize,
     },
     /// A text is too large to tokenise.
-    #[error("the text that starts {start:?} has {bytes} bytes and the limit is {limit}: shorten it")]
+    #[error(
+        "the text that starts {start:?} has {bytes} bytes and the limit is {limit}: shorten it"
+    )]
     TooLarge {
         /// Its first characters.
         start: String,

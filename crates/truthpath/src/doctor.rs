@@ -10,7 +10,7 @@ use truthpath_extract::{
 use truthpath_model::{Config, Hub, Weights};
 use truthpath_report::printable;
 
-use crate::needs::{Disk, free_memory};
+use crate::needs::Disk;
 use crate::text::{bytes, list};
 
 /// What the `quick` preset needs, rounded up.
@@ -65,7 +65,13 @@ pub fn doctor(devices: &Devices, dtype: Option<Precision>) -> Diagnosis {
     let hub = Hub::from_env();
     let smaller =
         "only the smallest models will fit; `truthpath run --dry-run` tells what a study needs";
-    findings.push(room("memory", free_memory(), "", ENOUGH_MEMORY, smaller));
+    findings.push(room(
+        "memory",
+        Device::Cpu.free_memory(),
+        "",
+        ENOUGH_MEMORY,
+        smaller,
+    ));
     let disks = [
         (
             Path::new("."),

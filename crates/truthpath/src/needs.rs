@@ -6,7 +6,6 @@ mod further;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use sysinfo::System;
 use truthpath_extract::{Device, Plan};
 use truthpath_model::{Config, Hub, PromptStyle};
 use truthpath_report::printable;
@@ -100,7 +99,7 @@ impl Needs {
                     0
                 },
             gradients: GradientNeeds::all(schedule)?,
-            free_memory: free_memory(),
+            free_memory: Device::Cpu.free_memory(),
             run_disk: Disk::holding(folder.root()),
             cache_disk: Disk::holding(hub.cache_dir()),
         })
@@ -240,16 +239,6 @@ fn placement(plan: &Plan) -> Vec<String> {
         )
     });
     shares.collect()
-}
-
-/// Within a container's limit, where there is one.
-pub(crate) fn free_memory() -> Option<u64> {
-    let mut system = System::new().ok()?;
-    system.refresh_memory();
-    let limit = system.cgroup_limits().map_or(u64::MAX, |limits| {
-        limits.total_memory.saturating_sub(limits.rss)
-    });
-    Some(system.available_memory().min(limit)).filter(|&free| free > 0)
 }
 
 /// The file system that a path, which need not exist yet, is on.

@@ -73,6 +73,14 @@ impl Devices {
     }
 }
 
+impl Device {
+    /// The bytes that are free now, where the back end can tell. For the CPU that is main memory,
+    /// within a container's limit.
+    pub fn free_memory(self) -> Option<u64> {
+        survey(&Devices::List(vec![self])).rooms.first()?.1
+    }
+}
+
 /// The devices that may be used, or the first reason why they cannot.
 pub(crate) fn rooms(devices: &Devices) -> Result<Vec<Room>> {
     let Survey { checks, rooms } = survey(devices);

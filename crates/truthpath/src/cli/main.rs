@@ -51,7 +51,22 @@ enum Command {
     Completions(completions::Args),
 }
 
+/// These libraries assert on some damaged files. The reader catches that, and names the file.
+fn hide_caught_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let file = panic.location().map_or("", |location| location.file());
+        if !["parquet-", "calamine-", "bytes-"]
+            .iter()
+            .any(|name| file.contains(name))
+        {
+            usual(panic);
+        }
+    }));
+}
+
 fn main() -> ExitCode {
+    hide_caught_panics();
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),

@@ -3,6 +3,7 @@ use std::path::{self, Path};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use truthpath::Experiment;
 use truthpath_report::printable;
 
 use crate::flags::StudyFlags;
@@ -30,7 +31,8 @@ pub struct Args {
         help_heading = "Slurm"
     )]
     sbatch: Vec<String>,
-    /// An sbatch option for the array alone, such as --array-sbatch=--gres=gpu:1
+    /// An sbatch option for the array, such as --array-sbatch=--gres=gpu:1; the analysis gets it too
+    /// if it has gradients to compute
     #[arg(
         long,
         value_name = "OPTION",
@@ -38,7 +40,7 @@ pub struct Args {
         help_heading = "Slurm"
     )]
     array_sbatch: Vec<String>,
-    /// An sbatch option for the analysis alone, which needs no GPU
+    /// An sbatch option for the analysis alone
     #[arg(
         long,
         value_name = "OPTION",
@@ -78,6 +80,18 @@ pub fn run(args: Args) -> Result<()> {
             .map(|option| format!(" {}", quote(option)))
             .collect()
     };
+    // Gradients wait for the probes, so with them the analysis loads the models too.
+    let loads_models = study.experiments.iter().any(|experiment| {
+        matches!(
+            experiment,
+            Experiment::All | Experiment::Saliency | Experiment::Detection
+        )
+    });
+    let inherited = if loads_models {
+        &args.array_sbatch[..]
+    } else {
+        &[]
+    };
     let extract = format!(
         "{HEAD}{run} --shard \"$SLURM_ARRAY_TASK_ID/{}\"\n",
         args.shards
@@ -96,7 +110,7 @@ echo "analysis job ${{analysis%%;*}}"
         folder = quote_path(&folder)?,
         last = args.shards - 1,
         array_options = options(&args.array_sbatch),
-        analysis_options = options(&args.analysis_sbatch),
+        analysis_options = options(&[inherited, &args.analysis_sbatch].concat()),
     );
 
     fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;

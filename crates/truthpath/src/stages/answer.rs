@@ -153,7 +153,10 @@ impl Asker<'_> {
         for (row, record) in records.iter().enumerate() {
             let mut answer = Answer::blank(record);
             let given = match self.pose(record, purpose, &mut answer) {
-                Err(truthpath_model::Error::TooLong { .. }) => {
+                Err(
+                    truthpath_model::Error::TooLong { .. }
+                    | truthpath_model::Error::TooLarge { .. },
+                ) => {
                     answer.left_out = Some(LeftOut::TooLong);
                     None
                 }

@@ -138,7 +138,9 @@ pub fn reply_as_read<'a>(
 /// `None` for a prompt that the model's context cannot hold.
 pub fn unless_too_long<T>(result: truthpath_model::Result<T>) -> Result<Option<T>> {
     match result {
-        Err(truthpath_model::Error::TooLong { .. }) => Ok(None),
+        Err(truthpath_model::Error::TooLong { .. } | truthpath_model::Error::TooLarge { .. }) => {
+            Ok(None)
+        }
         other => Ok(Some(other?)),
     }
 }

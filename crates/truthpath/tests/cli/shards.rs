@@ -97,3 +97,16 @@ echo '7;cluster'
     assert_has(&arguments, "--comment=it's $HOME\n--dependency=afterok:7\n");
     assert!(!desk.path("x").exists() && !desk.path(format!("{out}/slurm/x")).exists());
 }
+
+#[test]
+fn an_analysis_with_gradients_gets_the_gpu_too() {
+    let desk = Desk::new();
+    let slurm = STUDY.replace("run", "slurm --shards 2 --array-sbatch=--gres=gpu:1");
+    for (experiments, jobs) in [("core", 1), ("all", 2)] {
+        desk.ok(&format!(
+            "{slurm} --experiments {experiments} --out {experiments}"
+        ));
+        let script = desk.read(&format!("{experiments}/slurm/submit.sh"));
+        assert_eq!(script.matches("--gres=gpu:1").count(), jobs);
+    }
+}
