@@ -73,7 +73,9 @@ impl Plan {
     /// Fails if a device is unusable or the model cannot fit.
     pub fn new(config: &Config, options: &Options) -> Result<Self> {
         let rooms = backend::rooms(&options.devices)?;
-        Self::place(config, options, &rooms)
+        let plan = Self::place(config, options, &rooms)?;
+        backend::check_transfers(&plan)?;
+        Ok(plan)
     }
 
     fn place(config: &Config, options: &Options, rooms: &[Room]) -> Result<Self> {

@@ -10,23 +10,29 @@ use cudarc::driver::{CudaContext, DriverError};
 use super::{Check, Survey};
 use crate::Device;
 
-/// Whether the driver's and NVRTC's libraries load.
+pub(super) enum Library {
+    Driver,
+    Compiler,
+    Nccl,
+}
+
 #[allow(unsafe_code)]
-fn libraries() -> (bool, bool) {
+pub(super) fn loads(library: Library) -> bool {
     // SAFETY: these map NVIDIA's shared libraries and run their initialisers, as any CUDA call
     // would. The safe calls panic where a library is absent.
     unsafe {
-        (
-            cudarc::driver::sys::is_culib_present(),
-            cudarc::nvrtc::sys::is_culib_present(),
-        )
+        match library {
+            Library::Driver => cudarc::driver::sys::is_culib_present(),
+            Library::Compiler => cudarc::nvrtc::sys::is_culib_present(),
+            Library::Nccl => cudarc::nccl::sys::is_culib_present(),
+        }
     }
 }
 
 /// Surveys one card, or all of them.
 pub(super) fn survey(only: Option<usize>) -> Survey {
     let mut survey = Survey::default();
-    let (has_driver, has_compiler) = libraries();
+    let (has_driver, has_compiler) = (loads(Library::Driver), loads(Library::Compiler));
     let count = match has_driver.then(CudaContext::device_count) {
         Some(Ok(count)) if count > 0 => {
             survey

@@ -93,6 +93,23 @@ pub(crate) fn rooms(devices: &Devices) -> Result<Vec<Room>> {
     }
 }
 
+/// Gradients cross between CUDA cards by NCCL. Without it CubeCL does not fail: the next card reads
+/// whatever its buffer held.
+pub(crate) fn check_transfers(plan: &Plan) -> Result<()> {
+    #[cfg(feature = "cuda")]
+    let has_nccl = || cuda::loads(cuda::Library::Nccl);
+    #[cfg(not(feature = "cuda"))]
+    let has_nccl = || false;
+    let between_cards = matches!(plan.footprint.kind, Device::Cuda(_)) && plan.shares().len() > 1;
+    if plan.footprint.gradients && between_cards && !has_nccl() {
+        return Err(Error::DoesNotFit(
+            "gradients over several cards need NCCL; install libnccl and add it to LD_LIBRARY_PATH"
+                .into(),
+        ));
+    }
+    Ok(())
+}
+
 fn survey(devices: &Devices) -> Survey {
     match devices {
         // A card with a broken toolkit is reported, not passed over for a run that takes days.
