@@ -196,11 +196,13 @@ impl Rows {
         let text = |extra| cells::text(&*value(extra)?);
 
         let id = text(Extra::Id).unwrap_or_else(|| number.to_string());
-        let mut record = Record::new(
-            id,
-            self.question(row, &layout)?,
-            self.answers(row, &layout)?,
-        );
+        let question = self.question(row, &layout)?;
+        let answers = match self.answers(row, &layout) {
+            // Whoever can do without answers should not have to choose between them.
+            Err(Fault::Ambiguous(_)) if self.options.answers_optional => Vec::new(),
+            answers => answers?,
+        };
+        let mut record = Record::new(id, question, answers);
         record.subject = text(Extra::Subject);
         record.property = text(Extra::Property);
         record.exact_answer = text(Extra::ExactAnswer);
