@@ -228,3 +228,11 @@ fn a_folder_is_read_part_by_part_in_natural_order() {
     assert_eq!(dataset.as_ref().unwrap().records[1].id, "2");
     assert_eq!(rows(dataset), ["A? = a", "B? = b"]);
 }
+
+#[test]
+fn answer_fields_that_disagree_matter_only_where_answers_do() {
+    let text = "question,answer,ground_truth\nWhich river?,Nile,Rhine\n";
+    assert_refused(read(text), &["answer", "ground_truth"]);
+    let optional = read_with(text, |options| options.answers_optional = true);
+    assert_eq!(rows(optional), ["Which river? = "]);
+}

@@ -1,4 +1,4 @@
-use truthpath_extract::{Intervention, Reading, Readout, Request, Site};
+use truthpath_extract::{Intervention, Precision, Reading, Readout, Request, Site};
 
 use crate::reference::{assert_close, cases, flatten, worst_error};
 use crate::tiny;
@@ -58,4 +58,28 @@ fn saliency_and_factor_gradients_match_pytorch() {
             );
         }
     }
+}
+
+/// CUDA differentiates in bf16, where the backward pass rounds as often again as the forward one.
+#[test]
+fn bf16_saliency_drifts_by_less_than_a_fifth() {
+    let (mut engine, _) = tiny("llama", |options| {
+        options.devices = "cpu".parse().unwrap();
+        options.precision = Some(Precision::Bf16);
+        options.gradients = true;
+    });
+    let case = &cases("llama")[0];
+    let (prompt, reply) = (case.tokens("prompt"), case.tokens("reply"));
+    let (layers, length) = (case.floats("factors").len(), prompt.len() + reply.len());
+    let readout = Readout::new(Site::MlpOut, layers - 2, 0, case.floats("direction"));
+    let unchanged = Intervention::scale(case.positions("keys"), Vec::new()).differentiate(readout);
+    let mut readings = vec![Reading::new(vec![length - 1], vec![unchanged])];
+    let outcomes = engine
+        .run(&[Request::given(prompt, reply)], &mut readings)
+        .unwrap();
+
+    let gradients = outcomes[0].intervened[0].gradients().unwrap();
+    let at = |index| gradients.saliency(index / length, index % length..index % length + 1) as f32;
+    let found: Vec<_> = (0..layers * length).map(at).collect();
+    assert_close(&found, &case.floats("saliency"), 0.2);
 }
