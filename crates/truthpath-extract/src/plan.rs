@@ -54,6 +54,8 @@ pub struct Share {
     pub layers: Range<usize>,
     /// The memory it is expected to need: weights, cache and temporary tensors.
     pub bytes: u64,
+    /// The part of `bytes` that each token of the budget takes. The CPU pays only for those in use.
+    pub bytes_per_token: u64,
     /// The memory it had free, where the back end can tell.
     pub free_bytes: Option<u64>,
 }
@@ -222,6 +224,7 @@ fn split(footprint: &Footprint, rooms: &[Room], tokens: usize) -> Vec<Share> {
         Share {
             device,
             bytes: footprint.bytes(&layers, tokens),
+            bytes_per_token: footprint.token_bytes(count),
             layers,
             free_bytes,
         }
@@ -241,7 +244,7 @@ fn budget(footprint: &Footprint, shares: &[Share]) -> usize {
                 4096,
             ),
         };
-        (allowance / footprint.token_bytes(share.layers.len())).min(most) as usize
+        (allowance / share.bytes_per_token).min(most) as usize
     };
     let tokens = shares.iter().map(fitting).min().unwrap_or(0);
     (tokens - tokens % 128).max(MIN_TOKENS)

@@ -1,10 +1,10 @@
 //! What a study will take, from configs alone, and whether this machine has it.
 
 mod cost;
+mod disk;
 mod further;
 
 use std::fmt;
-use std::path::{Path, PathBuf};
 
 use truthpath_extract::{Device, Plan};
 use truthpath_model::{Config, Hub, PromptStyle};
@@ -19,12 +19,13 @@ use crate::store::tensors::VALUE_BYTES;
 use crate::text::{bytes, duration};
 use crate::{Error, Result};
 use cost::Cost;
+pub(crate) use disk::Disk;
 use further::GradientNeeds;
 
 /// A question's rows in the Parquet files and tables, without its probe scores.
 const TEXT_BYTES_PER_QUESTION: usize = 1000;
 /// The figures and the page.
-const REPORT_BYTES: u64 = 2_000_000;
+const REPORT_BYTES: u64 = 1_400_000;
 /// `for_each_layer` keeps the layers in progress within this, or works on one at a time.
 const PROBING_BUDGET: usize = 2 << 30;
 /// The share of a device's matrix-product rate that the time estimate assumes.
@@ -190,10 +191,14 @@ impl ModelNeeds {
     fn new(job: &Job, manifest: &Manifest) -> Result<Self> {
         let (config, settings) = (job.checkpoint.config(), &manifest.settings.extraction);
         let shares = job.plan.shares();
+        let idle = job
+            .plan
+            .token_budget()
+            .saturating_sub(cached_tokens(job, settings)) as u64;
         let on_cpu: u64 = shares
             .iter()
             .filter(|share| share.device == Device::Cpu)
-            .map(|share| share.bytes)
+            .map(|share| share.bytes - idle * share.bytes_per_token)
             .sum();
         // Two chunks are in memory at once, each with both passes at every position that is read.
         let held = job
@@ -212,6 +217,25 @@ impl ModelNeeds {
             placement: placement(&job.plan),
         })
     }
+}
+
+/// About how many tokens the largest chunk would hold in the cache, were there room for all.
+fn cached_tokens(job: &Job, settings: &Extraction) -> usize {
+    let largest = job.chunks.iter().max_by_key(|chunk| chunk.records().len());
+    let Some(chunk) = largest.filter(|_| job.revisits.is_empty()) else {
+        return usize::MAX;
+    };
+    let cost = Cost::new(
+        job.checkpoint,
+        &job.prompter,
+        chunk.records().iter(),
+        settings,
+    );
+    let shared = job
+        .prompter
+        .prompt("")
+        .map_or(0, |prompt| prompt.tokens().len());
+    shared + (cost.tokens * chunk.records().len() as f64) as usize
 }
 
 fn stored_per_question(config: &Config, settings: &Extraction) -> usize {
@@ -239,43 +263,6 @@ fn placement(plan: &Plan) -> Vec<String> {
         )
     });
     shares.collect()
-}
-
-/// The file system that a path, which need not exist yet, is on.
-#[derive(Clone, Debug)]
-pub(crate) struct Disk {
-    path: PathBuf,
-    device: Option<u64>,
-    pub free: Option<u64>,
-}
-
-impl Disk {
-    pub fn holding(path: &Path) -> Self {
-        let existing = path
-            .ancestors()
-            .find(|folder| folder.exists())
-            .unwrap_or(Path::new("."));
-        #[cfg(unix)]
-        let device = existing
-            .metadata()
-            .ok()
-            .map(|found| std::os::unix::fs::MetadataExt::dev(&found));
-        #[cfg(not(unix))]
-        let device = None;
-        // Some network file systems report no size at all.
-        let stats = fs4::statvfs(existing)
-            .ok()
-            .filter(|stats| stats.total_space() > 0);
-        Self {
-            path: path.to_owned(),
-            device,
-            free: stats.map(|stats| stats.available_space()),
-        }
-    }
-
-    fn is_same(&self, other: &Self) -> bool {
-        self.device.is_some() && self.device == other.device
-    }
 }
 
 fn of_free(free: Option<u64>) -> String {

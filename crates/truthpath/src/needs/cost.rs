@@ -1,12 +1,14 @@
-//! The arithmetic behind the time estimate.
+//! The arithmetic behind the estimates.
 
 use truthpath_data::Record;
 use truthpath_model::{Checkpoint, Prompter};
 
 use crate::store::manifest::Extraction;
 
-/// The FLOPs of one question.
+/// The tokens and FLOPs of one question.
 pub struct Cost {
+    /// Its own tokens and its reply's.
+    pub tokens: f64,
     /// It and its reply, once through the layers.
     pub sequence: f64,
     /// The reply's logits.
@@ -34,6 +36,7 @@ impl Cost {
         let head = (config.vocab_size * config.width) as f64;
         let heads = if config.tied_embeddings { 1.0 } else { 2.0 };
         Self {
+            tokens: question + reply,
             sequence: 2.0 * (config.parameters() as f64 - heads * head) * (question + reply),
             logits: 2.0 * head * reply,
         }

@@ -12,6 +12,7 @@ use crate::{Error, Result};
 
 /// Inputs are padded to whole blocks, the unit of the product's inner loop.
 pub(super) const BLOCK: usize = 16;
+const SLAB_BYTES: usize = 64 << 20;
 
 pub(crate) struct Packed {
     /// An anonymous mapping is aligned for any vector, and can ask for huge pages.
@@ -35,6 +36,28 @@ fn outputs_of(part: &Projection) -> impl Iterator<Item = Option<Output<'_>>> {
         .into_iter()
         .enumerate()
         .map(|(row, bias)| Some((&part.weight, row, bias)))
+}
+
+fn fill(panel: &mut [u8], outputs: &[Option<Output<'_>>], lanes: usize, is_bf16: bool) {
+    for (place, output) in outputs.iter().enumerate() {
+        let Some((weight, row, _)) = *output else {
+            continue;
+        };
+        if is_bf16 {
+            let place = 2 * (place % lanes) + place / lanes;
+            let steps = panel.as_chunks_mut::<2>().0.chunks_exact_mut(2 * lanes);
+            let bytes = weight.bytes(row..row + 1);
+            steps
+                .zip(bytes.as_chunks().0)
+                .for_each(|(step, value)| step[place] = *value);
+        } else {
+            let steps = bytemuck::cast_slice_mut::<_, f32>(panel).chunks_exact_mut(2 * lanes);
+            let values = weight.to_f32(row..row + 1);
+            steps
+                .zip(values)
+                .for_each(|(step, value)| step[place] = value);
+        }
+    }
 }
 
 impl Packed {
@@ -74,32 +97,18 @@ impl Packed {
         #[cfg(target_os = "linux")]
         let _ = panels.advise(memmap2::Advice::HugePage);
 
-        let work = panels
-            .par_chunks_mut(panel_bytes)
-            .zip(order.par_chunks(2 * lanes));
-        work.for_each(|(panel, outputs)| {
-            for (place, output) in outputs.iter().enumerate() {
-                let Some((weight, row, _)) = *output else {
-                    continue;
-                };
-                if is_bf16 {
-                    let place = 2 * (place % lanes) + place / lanes;
-                    let steps = panel.as_chunks_mut::<2>().0.chunks_exact_mut(2 * lanes);
-                    let bytes = weight.bytes(row..row + 1);
-                    steps
-                        .zip(bytes.as_chunks().0)
-                        .for_each(|(step, value)| step[place] = *value);
-                } else {
-                    let steps =
-                        bytemuck::cast_slice_mut::<_, f32>(panel).chunks_exact_mut(2 * lanes);
-                    let values = weight.to_f32(row..row + 1);
-                    steps
-                        .zip(values)
-                        .for_each(|(step, value)| step[place] = value);
-                }
-            }
-        });
-        parts.iter().for_each(|part| part.weight.release());
+        // The source's pages leave memory slab by slab, or an output head would be there twice.
+        let slab = SLAB_BYTES.div_ceil(panel_bytes);
+        for (panels, order) in panels
+            .chunks_mut(slab * panel_bytes)
+            .zip(order.chunks(slab * 2 * lanes))
+        {
+            let work = panels
+                .par_chunks_mut(panel_bytes)
+                .zip(order.par_chunks(2 * lanes));
+            work.for_each(|(panel, outputs)| fill(panel, outputs, lanes, is_bf16));
+            parts.iter().for_each(|part| part.weight.release());
+        }
 
         let mut bias: Vec<f32> = order
             .iter()
