@@ -107,6 +107,11 @@ libfuzzer_sys::fuzz_target!(init: start(), |bytes: &[u8]| {
     by_field.answer_field = Some(field.into());
     read(&[&parquet], &by_field);
 
+    // As the schema in a Parquet footer, after the version and the opening of the list.
+    let footer = [b"\x15\x02\x19\xfc", bytes].concat();
+    let length = (footer.len() as u32).to_le_bytes();
+    read(&[b"PAR1", &footer, &length, b"PAR1"], &options);
+
     // As a JSON line, a printed list and a number.
     let text = String::from_utf8_lossy(bytes);
     let list = json!({"question": "?", "answer": format!("['a', {text}")});

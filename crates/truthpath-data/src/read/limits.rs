@@ -16,7 +16,7 @@ pub(super) const ANSWERS: usize = 10_000;
 pub(super) const KEPT_BYTES: usize = 1024 * MIB;
 /// What cannot be streamed: an unpacked workbook, or the used columns of a Parquet row group.
 pub(super) const WHOLE_BYTES: usize = 512 * MIB;
-/// A workbook, or Parquet that comes through gzip or a pipe.
+/// A workbook, a Parquet footer, or Parquet that comes through gzip or a pipe.
 pub(super) const HELD_FILE_BYTES: usize = 256 * MIB;
 /// The values of one column of a Parquet row group, which may take no room at all in the file.
 pub(super) const GROUP_VALUES: i64 = 16_000_000;

@@ -124,6 +124,29 @@ fn a_parquet_row_that_unpacks_too_far_is_refused() {
     );
 }
 
+/// A file without rows whose one column has a path of `depth` names. The library's writer would
+/// overflow the stack on a deep one.
+fn nested_parquet(depth: usize) -> Vec<u8> {
+    let mut footer = b"\x15\x02\x19\xfc".to_vec();
+    let elements = depth + 1;
+    footer.extend([elements | 0x80, elements >> 7 | 0x80, elements >> 14].map(|part| part as u8));
+    footer.extend(b"\x35\x02\x18\x01g\x15\x02\x00".repeat(depth));
+    footer.extend(b"\x15\x0c\x25\x02\x18\x01x\x00\x16\x00\x19\x0c\x00");
+    let length = (footer.len() as u32).to_le_bytes();
+    [b"PAR1", &footer[..], &length, b"PAR1"].concat()
+}
+
+#[test]
+fn a_parquet_schema_that_is_too_deep_is_refused() {
+    assert_refused(read(nested_parquet(32)), &["no question field"]);
+    for depth in [33, 200_000] {
+        assert_refused(
+            read(nested_parquet(depth)),
+            &["quiz.dat", "nested deeper than the limit of 32 levels"],
+        );
+    }
+}
+
 #[test]
 fn a_workbook_that_unpacks_too_far_is_refused() {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));

@@ -1,5 +1,8 @@
 //! Parquet, of which only the columns in use are read.
 
+mod footer;
+
+use std::fmt::Display;
 use std::path::Path;
 
 use parquet::basic::{ConvertedType, LogicalType};
@@ -16,7 +19,7 @@ use super::value::Value;
 use crate::dates::{DAY_SECONDS, clock, with_clock};
 use crate::{Error, Place, Result};
 
-fn damaged(path: &Path, error: parquet::errors::ParquetError) -> Error {
+fn damaged(path: &Path, error: impl Display) -> Error {
     let error: String = error.to_string().chars().take(200).collect();
     Error::format(
         path,
@@ -27,26 +30,40 @@ fn damaged(path: &Path, error: parquet::errors::ParquetError) -> Error {
 }
 
 pub(super) fn read(input: impl ChunkReader + 'static, rows: &mut Rows) -> Result<()> {
+    check_depth(&input, &rows.path)?;
     let reader = SerializedFileReader::new(input).map_err(|error| damaged(&rows.path, error))?;
     read_rows(&reader, rows)
 }
 
+fn check_depth(input: &impl ChunkReader, path: &Path) -> Result<()> {
+    let footer =
+        read_footer(input).ok_or_else(|| damaged(path, "it is cut off or has no footer"))?;
+    match footer::schema_depth(&footer) {
+        None => Err(damaged(path, "its schema is damaged")),
+        Some(..=limits::DEPTH) => Ok(()),
+        Some(_) => Err(Error::limit(
+            path,
+            format!(
+                "its columns are {}; write a file without the deep ones",
+                limits::too_deep()
+            ),
+        )),
+    }
+}
+
+/// A file ends in its footer, the footer's length and the bytes that it also opens with.
+fn read_footer(input: &impl ChunkReader) -> Option<bytes::Bytes> {
+    let end = input.len().checked_sub(8)?;
+    let tail = input.get_bytes(end, 8).ok()?;
+    let length = u32::from_le_bytes(tail.strip_suffix(super::PARQUET)?.try_into().ok()?);
+    let start = end.checked_sub(length.into())?;
+    let length = Some(length as usize).filter(|length| *length <= limits::HELD_FILE_BYTES)?;
+    input.get_bytes(start, length).ok()
+}
+
 fn read_rows(reader: &dyn FileReader, rows: &mut Rows) -> Result<()> {
     let path = rows.path.clone();
-    let metadata = reader.metadata();
-    let schema = metadata.file_metadata().schema();
-    if metadata
-        .file_metadata()
-        .schema_descr()
-        .columns()
-        .iter()
-        .any(|column| column.path().parts().len() > limits::DEPTH)
-    {
-        return Err(Error::limit(
-            &path,
-            format!("its columns are {}", limits::too_deep()),
-        ));
-    }
+    let schema = reader.metadata().file_metadata().schema();
     let outline = outline(schema);
     let layout = Layout::of(&outline, &rows.options);
     if layout.questions.is_empty() {
