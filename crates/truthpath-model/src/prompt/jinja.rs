@@ -5,6 +5,8 @@ use std::fmt::{self, Write};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, Value};
 
+use super::{statements, variables};
+
 const NAME: &str = "chat template";
 
 /// One unit is an instruction or 64 bytes of text made.
@@ -28,12 +30,18 @@ pub(super) fn compile(source: &str) -> Result<Environment<'static>, String> {
         Err::<Value, _>(Error::new(ErrorKind::InvalidOperation, message))
     });
     environment.add_filter("tojson", super::tojson::tojson);
+    variables::add_filters(&mut environment);
 
     // Jinja reads every line end as `\n`.
     let source = source.replace("\r\n", "\n").replace('\r', "\n");
-    environment
-        .add_template_owned(NAME, without_generation_tags(&source))
-        .map_err(describe)?;
+    // First as written, since the brackets that the checks add could mend a faulty `set`.
+    let source = statements::rewrite(&source, without_generation)?;
+    let checked = statements::rewrite(&source, variables::checked_set)?;
+    for source in [source, checked] {
+        environment
+            .add_template_owned(NAME, source)
+            .map_err(describe)?;
+    }
     Ok(environment)
 }
 
@@ -70,18 +78,12 @@ fn describe(error: Error) -> String {
 }
 
 /// `{% generation %}` marks text for training and writes its body, as a bare `with` block does.
-fn without_generation_tags(source: &str) -> String {
-    let mut parts = source.split("{%");
-    let mut result = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let tag = part.split_once("%}").map_or("", |(tag, _)| tag);
-        result.push_str("{%");
-        match tag.trim_matches(|c: char| c.is_whitespace() || c == '-' || c == '+') {
-            "generation" | "endgeneration" => result += &part.replacen("generation", "with", 1),
-            _ => result += part,
-        }
+fn without_generation(word: &str, rest: &str) -> Option<String> {
+    match (word, rest) {
+        ("generation", "") => Some("with".into()),
+        ("endgeneration", "") => Some("endwith".into()),
+        _ => None,
     }
-    result
 }
 
 /// Always midnight on 26 July 2024, so that a study gives the same prompts on any day.

@@ -2,8 +2,10 @@
 
 mod chat;
 mod jinja;
+mod statements;
 mod style;
 mod tojson;
+mod variables;
 
 use std::ops::Range;
 
@@ -54,7 +56,8 @@ impl Prompter {
 
     /// The prompt for a question, which may be empty.
     ///
-    /// Fails with [`Error::TooLong`] if the model's context cannot hold it and the longest reply.
+    /// Fails if the model's context cannot hold it and the longest reply, or if it has more than
+    /// 1 MiB: see [`Error::is_too_long`].
     pub fn prompt(&self, question: &str) -> Result<Prompt> {
         check_size(question)?;
         let (text, shown) = match &self.chat {
