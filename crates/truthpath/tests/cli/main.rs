@@ -6,6 +6,7 @@ mod experiments;
 mod faults;
 mod hub;
 mod inspect;
+mod limits;
 mod machine;
 mod pytorch;
 mod resume;
