@@ -37,7 +37,7 @@ fn run() -> Result<(), Box<dyn Error>> {
         }
     }
 
-    let dataset = Dataset::read(path.as_ref(), &options)?;
+    let dataset = Dataset::read(path, &options)?;
     eprintln!("{} records: {}", dataset.records.len(), dataset.fields);
     for row in &dataset.skipped {
         eprintln!("skipped {row}");

@@ -21,13 +21,14 @@ pub enum Benchmark {
 }
 
 impl Benchmark {
-    /// All four, in the order of the study's figures.
-    pub const ALL: [Self; 4] = [Self::PopQa, Self::TriviaQa, Self::HotpotQa, Self::Nq];
+    /// Every benchmark, in the order of the study's figures.
+    pub const ALL: &'static [Self] = &[Self::PopQa, Self::TriviaQa, Self::HotpotQa, Self::Nq];
 
     /// The benchmark with this [`name`](Self::name), in any case.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL
-            .into_iter()
+            .iter()
+            .copied()
             .find(|benchmark| benchmark.name().eq_ignore_ascii_case(name))
     }
 
@@ -141,7 +142,7 @@ impl Benchmark {
 
     /// Reads its file, and names the dataset after the benchmark.
     pub fn read(self, path: impl AsRef<Path>, options: &ReadOptions) -> Result<Dataset> {
-        let mut dataset = Dataset::read(path.as_ref(), options)?;
+        let mut dataset = Dataset::read(path, options)?;
         dataset.name = self.name().into();
         Ok(dataset)
     }

@@ -87,8 +87,8 @@ impl Dataset {
     }
 
     /// Reads a file, whose content decides its format, or a folder of parts.
-    pub fn read(path: &Path, options: &ReadOptions) -> Result<Self> {
-        crate::read::dataset(path, options)
+    pub fn read(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
+        crate::read::dataset(path.as_ref(), options)
     }
 
     /// Keeps the first of equal questions, gives it the answers of them all, and returns how many

@@ -12,6 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The file system refused, or a compressed stream is damaged.
     #[error("{}: cannot read it: {cause}", shown(path))]
+    #[non_exhaustive]
     Io {
         /// The file or folder.
         path: PathBuf,
@@ -20,6 +21,7 @@ pub enum Error {
     },
     /// The file is of no known format, is damaged, or holds no questions.
     #[error("{}: {}", shown(path), Escaped(problem))]
+    #[non_exhaustive]
     Format {
         /// The file or folder.
         path: PathBuf,
@@ -28,6 +30,7 @@ pub enum Error {
     },
     /// No field, or more than one, could hold the questions or the answers.
     #[error("{}: {}", shown(path), Escaped(problem))]
+    #[non_exhaustive]
     Fields {
         /// The file.
         path: PathBuf,
@@ -40,6 +43,7 @@ pub enum Error {
         shown(path),
         Escaped(detail)
     )]
+    #[non_exhaustive]
     NoAnswers {
         /// The file or folder.
         path: PathBuf,
@@ -51,6 +55,7 @@ pub enum Error {
     BadRow(BadRow),
     /// The input is past one of the reader's limits.
     #[error("{}: {}", shown(path), Escaped(problem))]
+    #[non_exhaustive]
     Limit {
         /// The file.
         path: PathBuf,
@@ -59,6 +64,7 @@ pub enum Error {
     },
     /// One line of a stream cannot be used.
     #[error("line {line}: {}", Escaped(cause))]
+    #[non_exhaustive]
     BadLine {
         /// The line, counted from 1.
         line: usize,

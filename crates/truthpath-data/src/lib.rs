@@ -37,3 +37,7 @@ pub use grading::{Grade, Grading, Reason};
 pub use record::{Record, fold_groups};
 pub use spans::{QuestionSpans, SpanSource, answer_span, question_spans};
 pub use starter::starter;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

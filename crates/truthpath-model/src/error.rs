@@ -11,6 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A file could not be read or written.
     #[error("{}: {cause}", one_line(path.display()))]
+    #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
@@ -18,10 +19,11 @@ pub enum Error {
         cause: io::Error,
     },
     /// A file is damaged, contradicts another, or describes a model that is not supported.
-    #[error("{}: {}", one_line(file), one_line(problem))]
+    #[error("{}: {}", one_line(path.display()), one_line(problem))]
+    #[non_exhaustive]
     File {
-        /// The file.
-        file: String,
+        /// The file or folder.
+        path: PathBuf,
         /// What is wrong with it.
         problem: String,
     },
@@ -32,6 +34,7 @@ pub enum Error {
     #[error(
         "the prompt and its reply take {tokens} tokens and the model reads {limit}: shorten the text"
     )]
+    #[non_exhaustive]
     TooLong {
         /// The tokens needed.
         tokens: usize,
@@ -42,6 +45,7 @@ pub enum Error {
     #[error(
         "the text that starts {start:?} has {bytes} bytes and the limit is {limit}: shorten it"
     )]
+    #[non_exhaustive]
     TooLarge {
         /// Its first characters.
         start: String,
@@ -55,6 +59,7 @@ pub enum Error {
         "the hub refused {page} (HTTP {status}): check the name; if it is gated, accept the licence on that page and {}",
         if *had_token { "check that HF_TOKEN is valid and may read it" } else { "set HF_TOKEN" }
     )]
+    #[non_exhaustive]
     Denied {
         /// The repository's web page.
         page: String,
@@ -72,6 +77,7 @@ pub enum Error {
         one_line(file),
         one_line(cause)
     )]
+    #[non_exhaustive]
     Network {
         /// The repository and file.
         file: String,
@@ -86,6 +92,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a text was refused for its length, in tokens or in bytes. A shorter one would pass,
+    /// so a caller with many texts can leave this one out and go on.
+    pub fn is_too_long(&self) -> bool {
+        matches!(self, Self::TooLong { .. } | Self::TooLarge { .. })
+    }
+
     pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Io {
             path: path.to_owned(),
@@ -93,9 +105,9 @@ impl Error {
         }
     }
 
-    pub(crate) fn file(file: impl AsRef<Path>, problem: impl Display) -> Self {
+    pub(crate) fn file(path: impl AsRef<Path>, problem: impl Display) -> Self {
         Self::File {
-            file: file.as_ref().display().to_string(),
+            path: path.as_ref().to_owned(),
             problem: problem.to_string(),
         }
     }

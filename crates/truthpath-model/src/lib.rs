@@ -41,3 +41,7 @@ pub use hub::{Download, Hub};
 pub use prompt::{Prompt, PromptStyle, Prompter};
 pub use tokenizer::{Text, Tokenizer};
 pub use weights::{Dtype, Tensor, Weights};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -21,6 +21,7 @@ pub struct QuestionSpans {
 /// Where a span came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum SpanSource {
     /// The record marks it.
     Data,

@@ -107,7 +107,7 @@ fn benchmarks_are_found_under_their_usual_names() {
         "NQ-open.dev.jsonl",
     ];
     names.into_iter().for_each(write);
-    for (benchmark, name) in Benchmark::ALL.into_iter().zip(names) {
+    for (benchmark, name) in Benchmark::ALL.iter().copied().zip(names) {
         let path = benchmark.find_in(dir).unwrap();
         assert_eq!(path, dir.join(name));
         let dataset = benchmark.read(path, &ReadOptions::default()).unwrap();

@@ -44,8 +44,8 @@ impl Checkpoint {
     /// Opens a folder, `owner/name` or `owner/name@revision`; a folder of that name wins.
     ///
     /// Fetches the config and the tokenizer's files, but no weights.
-    pub fn open(source: &str, hub: &Hub) -> Result<Self> {
-        let source = locate(source, hub)?;
+    pub fn open(source: impl AsRef<Path>, hub: &Hub) -> Result<Self> {
+        let source = locate(source.as_ref(), hub)?;
         let config_file = source.path(CONFIG);
         let config = Config::parse(&read_json(&config_file, MAX_SETTINGS_BYTES)?, &config_file)?;
         let revision = match &source {
@@ -127,14 +127,14 @@ impl Checkpoint {
     }
 }
 
-fn locate(source: &str, hub: &Hub) -> Result<Source> {
-    let path = Path::new(source);
+fn locate(path: &Path, hub: &Hub) -> Result<Source> {
     if path.is_file() {
         let problem = "this is a file: name the folder that holds config.json and the weights";
         return Err(Error::file(path, problem));
     }
     if !path.is_dir() {
-        let (snapshot, _) = Snapshot::open(hub, Repo::model(source)?, CONFIG, MAX_SETTINGS_BYTES)?;
+        let repo = Repo::model(&path.to_string_lossy())?;
+        let (snapshot, _) = Snapshot::open(hub, repo, CONFIG, MAX_SETTINGS_BYTES)?;
         return Ok(Source::Hub(snapshot));
     }
     if !path.join(CONFIG).exists() {

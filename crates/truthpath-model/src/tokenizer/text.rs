@@ -2,6 +2,7 @@ use std::ops::Range;
 
 /// Text and its tokens, with the bytes that each token covers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Text {
     /// The text.
     pub text: String,

@@ -102,9 +102,19 @@ fn what_cannot_fit_is_refused() {
         too_long,
         Err(Error::TooLong {
             tokens: 2049,
-            limit: 2048
+            limit: 2048,
+            ..
         })
     ));
+    assert!(too_long.unwrap_err().is_too_long());
+    assert!(prompter.prompt(&filler(2 << 20)).unwrap_err().is_too_long());
+    assert!(
+        !prompter
+            .tokenizer()
+            .decode(&[u32::MAX])
+            .unwrap_err()
+            .is_too_long()
+    );
     refused(
         prompter.tokenizer().encode_reply(&longest, &filler(49)),
         &["2048"],

@@ -33,7 +33,7 @@ pub fn offline_hub() -> Hub {
 }
 
 pub fn open(folder: &Path) -> Result<Checkpoint> {
-    Checkpoint::open(folder.to_str().unwrap(), &offline_hub())
+    Checkpoint::open(folder, &offline_hub())
 }
 
 pub fn prompter(name: &str, style: &str) -> Prompter {

@@ -120,7 +120,7 @@ fn read(
         }
     }
     let dataset = if let Some(benchmark) = Benchmark::from_name(source) {
-        benchmark.read(&locate(benchmark, study, &events.hub())?, options)?
+        benchmark.read(locate(benchmark, study, &events.hub())?, options)?
     } else if let Some(address) = source.strip_prefix("hf://") {
         let (repository, revision, file) = parse_address(address).ok_or_else(|| {
             Error::Setting(format!(
@@ -128,11 +128,11 @@ fn read(
             ))
         })?;
         Dataset::read(
-            &events.hub().dataset_file(&repository, revision, file)?,
+            events.hub().dataset_file(&repository, revision, file)?,
             options,
         )?
     } else if Path::new(source).exists() {
-        Dataset::read(Path::new(source), options)?
+        Dataset::read(source, options)?
     } else {
         let known = list(Benchmark::ALL.iter().map(|known| known.name()));
         let reason = format!("no such file; name a question file, or one of {known}, {STARTER}");

@@ -153,10 +153,7 @@ impl Asker<'_> {
         for (row, record) in records.iter().enumerate() {
             let mut answer = Answer::blank(record);
             let given = match self.pose(record, purpose, &mut answer) {
-                Err(
-                    truthpath_model::Error::TooLong { .. }
-                    | truthpath_model::Error::TooLarge { .. },
-                ) => {
+                Err(error) if error.is_too_long() => {
                     answer.left_out = Some(LeftOut::TooLong);
                     None
                 }

@@ -138,9 +138,7 @@ pub fn reply_as_read<'a>(
 /// `None` for a prompt that the model's context cannot hold.
 pub fn unless_too_long<T>(result: truthpath_model::Result<T>) -> Result<Option<T>> {
     match result {
-        Err(truthpath_model::Error::TooLong { .. } | truthpath_model::Error::TooLarge { .. }) => {
-            Ok(None)
-        }
+        Err(error) if error.is_too_long() => Ok(None),
         other => Ok(Some(other?)),
     }
 }
