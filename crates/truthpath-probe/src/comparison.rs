@@ -4,8 +4,9 @@ use crate::{Bootstrap, Estimate, Result};
 
 /// One measurement of a row. A row may have several, such as one for each seed.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Observation {
-    /// Its row in the [`Bootstrap`]. One past the last row is ignored.
+    /// Its row in the [`Bootstrap`]. An observation of a row that it lacks is ignored.
     pub row: usize,
     /// Whether it is on the first side of the split.
     pub first: bool,
@@ -13,6 +14,18 @@ pub struct Observation {
     pub stratum: u8,
     /// What was measured.
     pub value: f64,
+}
+
+impl Observation {
+    /// An observation with these fields.
+    pub fn new(row: usize, first: bool, stratum: u8, value: f64) -> Self {
+        Self {
+            row,
+            first,
+            stratum,
+            value,
+        }
+    }
 }
 
 /// Means of [`Observation`]s, with paired intervals.

@@ -1,13 +1,14 @@
 //! Probes that score only rows they never saw.
 
+use crate::detection::logistic;
 use crate::error::check_length;
-use crate::{Folds, Matrix, Params, Probe, Result, solver};
+use crate::{Error, Folds, Matrix, Params, Probe, Result, solver};
 
 /// One probe a fold, fitted to the rows outside that fold.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CrossFit {
-    pub(crate) probes: Vec<Probe>,
-    pub(crate) folds: Folds,
+    probes: Vec<Probe>,
+    folds: Folds,
 }
 
 impl CrossFit {
@@ -25,6 +26,44 @@ impl CrossFit {
         })
     }
 
+    /// One fit for each fold of `held_out`, none of whose probes sees that fold.
+    ///
+    /// In each, the held-out fold's probe is fitted to all other folds. Another fold's probe leaves
+    /// out that fold too, and has the same strength. So the scores of the training rows are
+    /// validation scores, fit for choosing a layer, a calibration or a threshold. With `among`,
+    /// only the rows that it marks are trained on.
+    ///
+    /// # Errors
+    /// If the rows that one of the probes trains on lack a class, and as [`CrossFit::new`].
+    pub fn nested(
+        x: Matrix<'_>,
+        labels: &[bool],
+        folds: &Folds,
+        held_out: &[usize],
+        among: Option<&[bool]>,
+        params: &Params,
+    ) -> Result<Vec<Self>> {
+        check_length("labels", x.rows(), labels.len())?;
+        check_length("rows", folds.rows(), x.rows())?;
+        check_length("marks", x.rows(), among.map_or(x.rows(), <[_]>::len))?;
+        if held_out.iter().any(|&fold| fold >= folds.count()) {
+            return Err(Error::Parameter {
+                name: "a held-out fold",
+                requirement: "below the number of folds",
+            });
+        }
+        let mut members = vec![Vec::new(); folds.count()];
+        for row in (0..x.rows()).filter(|&row| among.is_none_or(|marks| marks[row])) {
+            members[folds.of(row)].push(row);
+        }
+        let fits = solver::nested::fit(x, labels, &members, held_out, &params.checked()?)?;
+        let with_folds = |probes| Self {
+            probes,
+            folds: folds.clone(),
+        };
+        Ok(fits.into_iter().map(with_folds).collect())
+    }
+
     /// Each row's probability of `true`, from the probe that never saw it. `x` holds the same
     /// questions in the same order as in fitting, but may hold other activations of them, such as
     /// those after a knockout.
@@ -32,9 +71,17 @@ impl CrossFit {
     /// # Errors
     /// If `x` has another shape than in fitting.
     pub fn predict(&self, x: Matrix<'_>) -> Result<Vec<f64>> {
+        Ok(self.logits(x)?.into_iter().map(logistic).collect())
+    }
+
+    /// As [`CrossFit::predict`], before the logistic function rounds confident scores together.
+    ///
+    /// # Errors
+    /// If `x` has another shape than in fitting.
+    pub fn logits(&self, x: Matrix<'_>) -> Result<Vec<f64>> {
         check_length("rows", self.folds.rows(), x.rows())?;
         (0..x.rows())
-            .map(|row| self.probes[self.folds.of(row)].probability(x.row(row)))
+            .map(|row| self.probes[self.folds.of(row)].logit(x.row(row)))
             .collect()
     }
 

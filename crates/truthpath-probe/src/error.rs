@@ -6,6 +6,7 @@
 pub enum Error {
     /// The values do not fill whole rows.
     #[error("{values} values do not fill rows of {columns} columns")]
+    #[non_exhaustive]
     Shape {
         /// How many values were given.
         values: usize,
@@ -14,6 +15,7 @@ pub enum Error {
     },
     /// Two inputs that must be equally long are not.
     #[error("expected {expected} {what}, found {found}")]
+    #[non_exhaustive]
     Length {
         /// The input whose length is wrong.
         what: &'static str,
@@ -24,6 +26,7 @@ pub enum Error {
     },
     /// A feature or score is NaN or infinite.
     #[error("row {row}, column {column} is not a finite number; leave that row out")]
+    #[non_exhaustive]
     NonFinite {
         /// The row, from 0.
         row: usize,
@@ -32,6 +35,7 @@ pub enum Error {
     },
     /// A setting is outside its range.
     #[error("{name} must be {requirement}")]
+    #[non_exhaustive]
     Parameter {
         /// The setting.
         name: &'static str,
@@ -46,6 +50,7 @@ pub enum Error {
     OneClass,
     /// A fold's rows all have the same label.
     #[error("fold {fold} holds one class only; draw the folds from these labels, or use more rows")]
+    #[non_exhaustive]
     OneClassInFold {
         /// The fold, from 0.
         fold: usize,
@@ -54,6 +59,7 @@ pub enum Error {
     #[error(
         "too few rows: {folds} folds each need both classes, but one class is in only {groups} group(s) of rows"
     )]
+    #[non_exhaustive]
     TooFewRows {
         /// How many folds were needed.
         folds: usize,
@@ -83,6 +89,14 @@ pub(crate) fn check_length(what: &'static str, expected: usize, found: usize) ->
         expected,
         found,
     })
+}
+
+pub(crate) fn check_scores(scores: &[f64], labels: &[bool]) -> Result<()> {
+    check_length("scores", labels.len(), scores.len())?;
+    match scores.iter().position(|score| !score.is_finite()) {
+        Some(row) => Err(Error::NonFinite { row, column: 0 }),
+        None => Ok(()),
+    }
 }
 
 /// Counts the `false` and the `true` labels, and refuses labels that lack either.

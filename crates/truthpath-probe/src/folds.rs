@@ -68,9 +68,14 @@ impl Folds {
     /// The fold of a row, from 0.
     ///
     /// # Panics
-    /// If `row` is not below [`Folds::rows`].
+    /// If `row` is not below [`Folds::rows`], as indexing [`Folds::by_row`] would.
     pub fn of(&self, row: usize) -> usize {
         self.fold_of_row[row]
+    }
+
+    /// Every row's fold.
+    pub fn by_row(&self) -> &[usize] {
+        &self.fold_of_row
     }
 
     /// The number of folds.

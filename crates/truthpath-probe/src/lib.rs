@@ -1,24 +1,4 @@
-//! Linear probes on activations: grouped cross-fitting, metrics and intervals.
-//!
-//! ```
-//! use truthpath_probe::{CrossFit, Folds, Matrix, Params, fold_auroc};
-//!
-//! // Sixty rows of two features; the first leans toward the label.
-//! let labels: Vec<bool> = (0..60).map(|row| row % 3 == 0).collect();
-//! let values: Vec<f32> = (0..60)
-//!     .flat_map(|row| [(row as f32).sin() + 2.0 * f32::from(labels[row]), (row as f32).cos()])
-//!     .collect();
-//! let groups: Vec<usize> = (0..60).map(|row| row / 2).collect();
-//!
-//! let x = Matrix::new(&values, 2)?;
-//! let folds = Folds::stratified(&labels, &groups, 5, 0)?;
-//! let scores = CrossFit::new(x, &labels, &folds, &Params::default())?.predict(x)?;
-//! assert!(fold_auroc(&scores, &labels, &folds)? > 0.95);
-//! # Ok::<(), truthpath_probe::Error>(())
-//! ```
-//!
-//! Where a number cannot be had, an [`Error`] states the reason. On one kind of processor,
-//! results are the same bit for bit whatever the number of threads. The crate does no I/O.
+#![doc = include_str!("../README.md")]
 
 mod bootstrap;
 mod comparison;

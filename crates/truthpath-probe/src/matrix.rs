@@ -1,5 +1,7 @@
 //! The caller's features.
 
+use crate::error::check_length;
+use crate::solver::vector;
 use crate::{Error, Result};
 
 /// Borrowed, finite features in row-major order: one row a question.
@@ -39,6 +41,17 @@ impl<'a> Matrix<'a> {
     /// The number of features in a row.
     pub fn columns(&self) -> usize {
         self.columns
+    }
+
+    /// Each row's dot product with `weights`, summed in `f64`: a stored probe, without its bias.
+    ///
+    /// # Errors
+    /// If there is not one weight a column.
+    pub fn dots(&self, weights: &[f32]) -> Result<Vec<f64>> {
+        check_length("weights", self.columns(), weights.len())?;
+        let weights: Vec<f64> = weights.iter().map(|&weight| weight.into()).collect();
+        let dot = |row| vector::wide_dot(&weights, self.row(row));
+        Ok((0..self.rows()).map(dot).collect())
     }
 
     pub(crate) fn row(&self, row: usize) -> &'a [f32] {

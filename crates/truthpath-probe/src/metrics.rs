@@ -1,7 +1,7 @@
 //! AUROC, Wilson intervals and Cohen's kappa.
 
 use crate::error::{check_length, class_counts};
-use crate::{Error, Folds, Result};
+use crate::{Error, Folds, Ranking, Result};
 
 /// The 97.5% point of the standard normal distribution.
 const Z_95: f64 = 1.959_963_984_540_054;
@@ -21,8 +21,9 @@ pub struct Interval {
 /// # Errors
 /// If a class is missing, a score is not finite, or the lengths differ.
 pub fn auroc(scores: &[f64], labels: &[bool]) -> Result<f64> {
-    check_scores(scores, labels)?;
-    ranked_auroc(scores.iter().copied().zip(labels.iter().copied()).collect())
+    let ranking = Ranking::new(scores, labels, &vec![0; labels.len()])?;
+    class_counts(labels.iter().copied())?;
+    unweighted(&ranking)
 }
 
 /// The mean of the folds' own AUROCs. Cross-fitted scores come from a different probe in each
@@ -31,33 +32,14 @@ pub fn auroc(scores: &[f64], labels: &[bool]) -> Result<f64> {
 /// # Errors
 /// As [`auroc`], and if any one fold lacks a class.
 pub fn fold_auroc(scores: &[f64], labels: &[bool], folds: &Folds) -> Result<f64> {
-    check_scores(scores, labels)?;
-    let mut sum = 0.0;
-    for rows in folds.members(labels)? {
-        sum += ranked_auroc(rows.iter().map(|&row| (scores[row], labels[row])).collect())?;
-    }
-    Ok(sum / folds.count() as f64)
+    folds.members(labels)?;
+    unweighted(&Ranking::new(scores, labels, folds.by_row())?)
 }
 
-pub(crate) fn check_scores(scores: &[f64], labels: &[bool]) -> Result<()> {
-    check_length("scores", labels.len(), scores.len())?;
-    match scores.iter().position(|score| !score.is_finite()) {
-        Some(row) => Err(Error::NonFinite { row, column: 0 }),
-        None => Ok(()),
-    }
-}
-
-fn ranked_auroc(mut rows: Vec<(f64, bool)>) -> Result<f64> {
-    let [negatives, positives] = class_counts(rows.iter().map(|row| row.1))?;
-    rows.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut wins, mut negatives_below) = (0.0, 0.0);
-    for tied in rows.chunk_by(|a, b| a.0 == b.0) {
-        let tied_positives = tied.iter().filter(|row| row.1).count() as f64;
-        let tied_negatives = tied.len() as f64 - tied_positives;
-        wins += tied_positives * (negatives_below + tied_negatives / 2.0);
-        negatives_below += tied_negatives;
-    }
-    Ok(wins / (positives as f64 * negatives as f64))
+fn unweighted(ranking: &Ranking) -> Result<f64> {
+    ranking
+        .auroc(&vec![1.0; ranking.rows.len()])
+        .ok_or(Error::OneClass)
 }
 
 /// Wilson's 95% interval for the share `successes / n`.

@@ -1,5 +1,6 @@
 //! One fitted probe.
 
+use crate::detection::logistic;
 use crate::error::check_length;
 use crate::solver::{self, vector};
 use crate::{Matrix, Params, Result};
@@ -34,7 +35,7 @@ impl Probe {
     /// If `x` has another number of columns than the training rows had.
     pub fn predict(&self, x: Matrix<'_>) -> Result<Vec<f64>> {
         (0..x.rows())
-            .map(|row| self.probability(x.row(row)))
+            .map(|row| self.logit(x.row(row)).map(logistic))
             .collect()
     }
 
@@ -60,9 +61,8 @@ impl Probe {
         self.converged
     }
 
-    pub(crate) fn probability(&self, features: &[f32]) -> Result<f64> {
+    pub(crate) fn logit(&self, features: &[f32]) -> Result<f64> {
         check_length("columns", self.weights.len(), features.len())?;
-        let logit = vector::wide_dot(&self.weights, features) + self.bias;
-        Ok(1.0 / (1.0 + (-logit).exp()))
+        Ok(vector::wide_dot(&self.weights, features) + self.bias)
     }
 }

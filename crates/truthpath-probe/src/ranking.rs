@@ -1,8 +1,7 @@
 //! AUROC under many weightings of the same rows.
 
 use crate::Result;
-use crate::error::check_length;
-use crate::metrics::check_scores;
+use crate::error::{check_length, check_scores};
 
 /// Scores that are sorted once, so that each resample's AUROC takes one pass over them.
 #[derive(Clone, Debug)]
@@ -20,7 +19,8 @@ pub(crate) struct Ranked {
 }
 
 impl Ranking {
-    /// `folds` holds each row's fold; give all rows the same one to rank them together.
+    /// `folds` holds each row's fold, as [`Folds::by_row`](crate::Folds::by_row) does. Give all rows
+    /// the same one to rank them together.
     ///
     /// # Errors
     /// If a score is not finite, or the lengths differ.

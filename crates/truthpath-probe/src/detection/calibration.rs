@@ -1,8 +1,7 @@
 //! From scores to probabilities.
 
 use crate::Result;
-use crate::error::class_counts;
-use crate::metrics::check_scores;
+use crate::error::{check_scores, class_counts};
 
 /// For standardised scores. It is above 0, so that calibrating never changes a ranking.
 const LEAST_SLOPE: f64 = 1e-3;

@@ -1,8 +1,7 @@
 //! Every way of cutting a ranking in two: the source of curves and thresholds.
 
 use crate::Result;
-use crate::error::class_counts;
-use crate::metrics::check_scores;
+use crate::error::{check_scores, class_counts};
 
 /// The rows that score at least `threshold`.
 #[derive(Clone, Copy, Debug, PartialEq)]

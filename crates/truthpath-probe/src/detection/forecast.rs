@@ -79,7 +79,7 @@ impl Forecast {
     pub fn brier(&self, weights: &[f64]) -> Option<f64> {
         let square =
             |(&(p, label), weight): (&(f64, bool), &f64)| weight * (p - f64::from(label)).powi(2);
-        per_weight(self.rows.iter().zip(weights).map(square).sum(), weights)
+        self.per_weight(self.rows.iter().zip(weights).map(square).sum(), weights)
     }
 
     /// The expected calibration error: the distance between predicted and observed share in each
@@ -89,7 +89,7 @@ impl Forecast {
         for (&(p, label), weight) in self.rows.iter().zip(weights) {
             excess[bin_of(p)] += weight * (p - f64::from(label));
         }
-        per_weight(excess.iter().map(|excess| excess.abs()).sum(), weights)
+        self.per_weight(excess.iter().map(|excess| excess.abs()).sum(), weights)
     }
 
     /// The bins that hold a row, from the lowest.
@@ -107,13 +107,13 @@ impl Forecast {
         }
         bins
     }
+
+    fn per_weight(&self, sum: f64, weights: &[f64]) -> Option<f64> {
+        let total: f64 = weights.iter().take(self.rows.len()).sum();
+        (total > 0.0).then(|| sum / total)
+    }
 }
 
 fn bin_of(probability: f64) -> usize {
     ((probability * BINS as f64).ceil() as usize).clamp(1, BINS) - 1
-}
-
-fn per_weight(sum: f64, weights: &[f64]) -> Option<f64> {
-    let total: f64 = weights.iter().sum();
-    (total > 0.0).then(|| sum / total)
 }

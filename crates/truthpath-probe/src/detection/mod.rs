@@ -1,5 +1,6 @@
-//! What turns a probe into a detector: validation scores, calibration, thresholds, and the measures
-//! and curves by which detectors are compared.
+//! What turns a probe into a detector: calibration, thresholds, and the measures and curves by
+//! which detectors are compared. [`CrossFit::nested`](crate::CrossFit::nested) gives the validation
+//! scores to choose them on.
 //!
 //! ```
 //! use truthpath_probe::detection::{Calibration, Forecast};
@@ -15,7 +16,6 @@
 mod calibration;
 mod cuts;
 mod forecast;
-mod nested;
 
 pub use calibration::{Calibration, logistic};
 pub use cuts::{Cut, cuts};

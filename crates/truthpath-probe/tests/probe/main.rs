@@ -1,6 +1,7 @@
 //! Tests of the public API.
 
 mod data;
+mod detection;
 mod leaks;
 mod properties;
 mod reasons;

@@ -12,23 +12,32 @@ fn fit(data: &Data, params: &Params) -> Result<Probe, Error> {
 
 #[test]
 fn a_matrix_is_whole_and_finite() {
-    assert_eq!(
+    assert!(matches!(
         Matrix::new(&[0.0; 7], 3).unwrap_err(),
         Error::Shape {
             values: 7,
-            columns: 3
+            columns: 3,
+            ..
         }
-    );
-    assert_eq!(
+    ));
+    assert!(matches!(
         Matrix::new(&[], 0).unwrap_err(),
         Error::Shape {
             values: 0,
-            columns: 0
+            columns: 0,
+            ..
         }
-    );
+    ));
     for bad in [f32::NAN, f32::NEG_INFINITY] {
         let error = Matrix::new(&[0.0, 0.0, 0.0, 0.0, 0.0, bad], 3).unwrap_err();
-        assert_eq!(error, Error::NonFinite { row: 1, column: 2 });
+        assert!(matches!(
+            error,
+            Error::NonFinite {
+                row: 1,
+                column: 2,
+                ..
+            }
+        ));
     }
 }
 
@@ -54,8 +63,8 @@ fn one_class() {
         .iter_mut()
         .enumerate()
         .for_each(|(row, label)| *label &= folds.of(row) != 3);
-    let reason = Error::OneClassInFold { fold: 3 };
-    assert_eq!(fold_auroc(&[0.0; 30], &labels, &folds), Err(reason.clone()));
+    let reason = fold_auroc(&[0.0; 30], &labels, &folds).unwrap_err();
+    assert!(matches!(reason, Error::OneClassInFold { fold: 3, .. }));
     assert_eq!(
         CrossFit::new(data.x(), &labels, &folds, &Params::default()),
         Err(reason)
@@ -75,22 +84,24 @@ fn constant_features() {
 fn too_few_rows() {
     let mut data = Data::noise(9, 4, 0);
     let result = Folds::stratified(&data.labels, &data.groups, 5, 0);
-    assert_eq!(
+    assert!(matches!(
         result,
         Err(Error::TooFewRows {
             folds: 5,
-            groups: 3
+            groups: 3,
+            ..
         })
-    );
+    ));
     assert!(fit(&data, &Params::default()).unwrap().converged());
     data.groups.fill(0);
-    assert_eq!(
+    assert!(matches!(
         fit(&data, &Params::default()),
         Err(Error::TooFewRows {
             folds: 2,
-            groups: 1
+            groups: 1,
+            ..
         })
-    );
+    ));
     assert!(fit(&data, &with_strengths(&[1.0])).unwrap().converged());
 
     assert_eq!(
@@ -144,10 +155,14 @@ fn values_out_of_range() {
     let one_fold = Folds::stratified(&data.labels, &data.groups, 1, 0);
     assert!(matches!(one_fold, Err(Error::Parameter { .. })));
     assert!(matches!(wilson(3, 2), Err(Error::Parameter { .. })));
-    assert_eq!(
+    assert!(matches!(
         auroc(&[0.0, f64::NAN], &[true, false]),
-        Err(Error::NonFinite { row: 1, column: 0 })
-    );
+        Err(Error::NonFinite {
+            row: 1,
+            column: 0,
+            ..
+        })
+    ));
 }
 
 #[test]

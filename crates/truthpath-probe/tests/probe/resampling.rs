@@ -40,13 +40,8 @@ fn a_statistic_that_hangs_on_one_row_gets_no_interval() {
 /// From `(how many, first, stratum, value)`.
 fn observations(kinds: &[(usize, bool, u8, f64)]) -> Vec<Observation> {
     let each = kinds.iter().flat_map(|kind| vec![kind; kind.0]).enumerate();
-    each.map(|(row, &(_, first, stratum, value))| Observation {
-        row,
-        first,
-        stratum,
-        value,
-    })
-    .collect()
+    each.map(|(row, &(_, first, stratum, value))| Observation::new(row, first, stratum, value))
+        .collect()
 }
 
 #[test]

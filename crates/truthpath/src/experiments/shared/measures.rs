@@ -95,18 +95,10 @@ pub fn compare(probed: &Probed, layer: usize, value: impl Fn(&Case) -> Option<f6
     for verdict in cases.chunk_by(|a, b| a.0.said_correct() == b.0.said_correct()) {
         // A band that is too wide hides a threshold on the probability; one too narrow, all else.
         let bands = (verdict.len() / seeds).isqrt().clamp(1, BANDS);
-        observations.extend(
-            verdict
-                .iter()
-                .enumerate()
-                .map(|(rank, (case, value))| Observation {
-                    row: case.index,
-                    first: case.q_anchored(),
-                    stratum: (usize::from(case.said_correct()) * BANDS
-                        + rank * bands / verdict.len()) as u8,
-                    value: *value,
-                }),
-        );
+        observations.extend(verdict.iter().enumerate().map(|(rank, (case, value))| {
+            let stratum = usize::from(case.said_correct()) * BANDS + rank * bands / verdict.len();
+            Observation::new(case.index, case.q_anchored(), stratum as u8, *value)
+        }));
     }
 
     let in_q = observations.iter().filter(|one| one.first).count();

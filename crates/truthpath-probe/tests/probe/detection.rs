@@ -46,7 +46,7 @@ struct Fit {
 }
 
 fn fixture() -> Fixture {
-    serde_json::from_str(include_str!("fixtures/detection.json")).unwrap()
+    serde_json::from_str(include_str!("../fixtures/detection.json")).unwrap()
 }
 
 #[track_caller]
@@ -125,6 +125,7 @@ fn a_measure_that_cannot_be_had_has_a_reason() {
     let forecast = forecast(0.5).unwrap();
     assert_eq!(forecast.average_precision(false, &[1.0]), None);
     assert_eq!(forecast.brier(&[0.0]), None);
+    assert_eq!(forecast.brier(&[1.0, 9.0]), Some(0.25));
 }
 
 impl Nested {
