@@ -22,7 +22,8 @@ pub(crate) struct Decoder<K: Kernels> {
     /// On the last stage's device, and dropped before it. Absent when only the first layers are loaded.
     head: Option<Head<K>>,
     stages: Vec<Stage<K>>,
-    /// The cache has one row more than this, into which padding is written.
+    /// The cache has one row more than this, into which padding is written. It is 0 after a
+    /// failure, which may have left the cache with parts missing.
     slots: usize,
 }
 
@@ -94,6 +95,30 @@ impl<K: Kernels> Decoder<K> {
         })
     }
 
+    fn allocate_cache(&mut self, rows: usize) {
+        let key_width = self.config.kv_heads * self.config.head_dim;
+        for Stage {
+            kernels,
+            layers,
+            caches,
+        } in &mut self.stages
+        {
+            caches.clear();
+            let table = |width| kernels.table(rows, width);
+            caches.extend(layers.iter().map(|_| {
+                Cache {
+                    keys: table(key_width),
+                    values: table(key_width),
+                    captured: self
+                        .sites
+                        .iter()
+                        .map(|_| table(self.config.width))
+                        .collect(),
+                }
+            }));
+        }
+    }
+
     fn run(&mut self, pass: &Pass<'_>) -> Result<Output> {
         let depth: usize = self.stages.iter().map(|stage| stage.layers.len()).sum();
         let mut hidden = self.embed(&pass.tokens);
@@ -160,7 +185,7 @@ impl<K: Kernels> Decoder<K> {
                 .kernels
                 .edge_gradients(total, &layouts, depth)?;
             output.gradients = gradients.ok_or_else(|| {
-                Error::Option("these kernels cannot differentiate; set Options::gradients".into())
+                Error::Setting("these kernels cannot differentiate; set Options::gradients".into())
             })?;
         }
         Ok(output)
@@ -262,36 +287,21 @@ fn readout_sum<B: Backend>(
 }
 
 impl<K: Kernels> Forward for Decoder<K> {
-    fn resize_cache(&mut self, slots: usize) {
+    fn resize_cache(&mut self, slots: usize) -> Result<()> {
         if slots == self.slots {
-            return;
+            return Ok(());
         }
-        let key_width = self.config.kv_heads * self.config.head_dim;
-        for Stage {
-            kernels,
-            layers,
-            caches,
-        } in &mut self.stages
-        {
-            caches.clear();
-            let table = |width| kernels.table(slots + 1, width);
-            caches.extend(layers.iter().map(|_| {
-                Cache {
-                    keys: table(key_width),
-                    values: table(key_width),
-                    captured: self
-                        .sites
-                        .iter()
-                        .map(|_| table(self.config.width))
-                        .collect(),
-                }
-            }));
-        }
+        self.slots = 0;
+        guarded(|| {
+            self.allocate_cache(slots + 1);
+            Ok(())
+        })?;
         self.slots = slots;
+        Ok(())
     }
 
     fn forward(&mut self, pass: &Pass<'_>) -> Result<Output> {
-        K::host(|| self.run(pass))
+        guarded(|| K::host(|| self.run(pass))).inspect_err(|_| self.slots = 0)
     }
 
     fn read(&self, slots: &[Slot]) -> Result<Vec<Vec<f32>>> {
@@ -304,6 +314,6 @@ impl<K: Kernels> Forward for Decoder<K> {
                 .map(|table| table.clone().select(0, rows.clone()))
                 .collect()
         };
-        self.collect(self.stages.iter().map(of_stage).collect(), slots.len())
+        guarded(|| self.collect(self.stages.iter().map(of_stage).collect(), slots.len()))
     }
 }

@@ -9,7 +9,7 @@ use crate::error::parse_choice;
 use crate::{Error, Result};
 
 /// One device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Device {
     /// The processor, on all of rayon's threads.
@@ -22,7 +22,7 @@ pub enum Device {
 }
 
 /// Where to run. Parses from `auto`, `cpu`, `cuda`, `wgpu` or a list such as `cuda:0,cuda:1`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Devices {
     /// CUDA if this build has it and a card is there, else the CPU.
@@ -36,7 +36,7 @@ pub enum Devices {
 
 /// The number format of weights and matrix products. Norms, softmax, rotary angles and the
 /// residual stream are always f32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Precision {
@@ -74,7 +74,7 @@ impl FromStr for Device {
             ("cpu", Ok(0)) => Ok(Self::Cpu),
             ("cuda", Ok(index)) => Ok(Self::Cuda(index)),
             ("wgpu", Ok(index)) => Ok(Self::Wgpu(index)),
-            _ => Err(Error::Option(format!(
+            _ => Err(Error::Setting(format!(
                 "unknown device {text:?}; use auto, cpu, cuda, wgpu or a list such as cuda:0,cuda:1"
             ))),
         }
@@ -112,7 +112,7 @@ impl FromStr for Devices {
 
 impl fmt::Display for Precision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+        f.pad(match self {
             Self::F32 => "f32",
             Self::Bf16 => "bf16",
         })

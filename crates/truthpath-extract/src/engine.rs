@@ -2,9 +2,10 @@
 
 use truthpath_model::Weights;
 
-use crate::backend::{self, guarded};
 use crate::pass::Forward;
-use crate::{Device, Error, Outcome, Plan, Reader, Request, Result, Share, Work, schedule};
+use crate::{
+    Device, Error, Outcome, Plan, Reader, Request, Result, Share, Work, backend, schedule,
+};
 
 /// A model loaded on its devices.
 pub struct Engine {
@@ -17,7 +18,7 @@ impl Engine {
     /// Streams the weights to the plan's devices, one matrix at a time.
     pub fn load(weights: &Weights, plan: &Plan) -> Result<Self> {
         if *weights.config() != plan.footprint.config {
-            return Err(Error::Option(
+            return Err(Error::Setting(
                 "the plan is for another model; make it from these weights' config".into(),
             ));
         }
@@ -31,22 +32,21 @@ impl Engine {
     /// Answers and reads the requests, and gives their outcomes in the same order.
     ///
     /// Pass a few hundred at a time: they are batched together, and tokens that their prompts open
-    /// with are computed once. Nothing is carried from one call to the next.
+    /// with are computed once. Nothing is carried from one call to the next, so the engine can be
+    /// used again after an error.
     pub fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>> {
-        guarded(|| {
-            schedule::run(
-                &mut *self.decoder,
-                &self.plan,
-                &mut self.work,
-                requests,
-                reader,
-            )
-        })
+        schedule::run(
+            &mut *self.decoder,
+            &self.plan,
+            &mut self.work,
+            requests,
+            reader,
+        )
     }
 
     /// The logits of the token that follows `tokens`.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
-        guarded(|| schedule::logits(&mut *self.decoder, &self.plan, tokens))
+        schedule::logits(&mut *self.decoder, &self.plan, tokens)
     }
 
     /// What [`run`](Self::run) has computed so far.

@@ -1,12 +1,15 @@
 //! What can go wrong.
 
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// A failure to plan, load or run. Each message is one line and says what to change.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A name or an option that is not valid.
     #[error("{0}")]
-    Option(String),
+    Setting(String),
     /// A device that this machine or this build cannot use.
     #[error("{0}")]
     Unavailable(String),
@@ -42,11 +45,11 @@ pub(crate) fn parse_choice<T: Copy + std::fmt::Display>(
     what: &str,
     text: &str,
     choices: &[T],
-) -> crate::Result<T> {
+) -> Result<T> {
     let names: Vec<String> = choices.iter().map(T::to_string).collect();
     match names.iter().position(|name| name == text) {
         Some(index) => Ok(choices[index]),
-        None => Err(Error::Option(format!(
+        None => Err(Error::Setting(format!(
             "unknown {what} {text:?}; use one of {}",
             names.join(", ")
         ))),

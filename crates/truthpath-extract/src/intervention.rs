@@ -10,7 +10,7 @@ use crate::error::parse_choice;
 use crate::{Error, Result, Site};
 
 /// How attention to a token is blocked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Knockout {
@@ -23,7 +23,7 @@ pub enum Knockout {
 
 /// A change to the attention from some queries to some keys, in every head. A token's attention
 /// to itself never changes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Intervention {
     pub(crate) keys: Vec<usize>,
     queries: Range<usize>,
@@ -32,7 +32,7 @@ pub struct Intervention {
     pub(crate) readout: Option<Readout>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Change {
     Knockout(Knockout),
     Scale(Vec<f32>),
@@ -53,7 +53,7 @@ impl Effect {
 }
 
 /// A number to differentiate: the dot product of a direction with one activation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Readout {
     pub(crate) site: Site,
     pub(crate) layer: usize,
@@ -149,7 +149,7 @@ impl Intervention {
 
 impl fmt::Display for Knockout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+        f.pad(match self {
             Self::Zero => "zero",
             Self::Mask => "mask",
         })

@@ -29,7 +29,7 @@ impl Site {
 
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+        f.pad(match self {
             Self::AttnOut => "attn_out",
             Self::MlpOut => "mlp_out",
             Self::ResidPost => "resid_post",
@@ -56,7 +56,7 @@ pub struct TokenScore {
 }
 
 /// The result of one request.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Outcome {
     /// The reply's tokens, generated or given.

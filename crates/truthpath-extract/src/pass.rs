@@ -75,7 +75,7 @@ pub(crate) struct Output {
 /// The decoder, whatever its back end.
 pub(crate) trait Forward: Send {
     /// Makes the cache hold `slots` tokens. Its contents are then undefined.
-    fn resize_cache(&mut self, slots: usize);
+    fn resize_cache(&mut self, slots: usize) -> Result<()>;
 
     fn forward(&mut self, pass: &Pass<'_>) -> Result<Output>;
 

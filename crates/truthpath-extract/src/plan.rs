@@ -11,8 +11,8 @@ use crate::{Device, Devices, Error, Precision, Result, Site, backend};
 /// Below this many cached tokens, decoding would run only a few rows at a time.
 const MIN_TOKENS: usize = 512;
 
-/// How to load a model.
-#[derive(Clone, Debug)]
+/// How to load a model. Start from [`Options::default`] and set fields.
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Options {
     /// Where to run.
@@ -138,7 +138,7 @@ impl Plan {
 }
 
 fn footprint(config: &Config, options: &Options, rooms: &[Room]) -> Result<Footprint> {
-    let refuse = |problem: String| Err(Error::Option(problem));
+    let refuse = |problem: String| Err(Error::Setting(problem));
     let Some(&(kind, _)) = rooms.first() else {
         return refuse("the list of devices is empty; name at least one".into());
     };

@@ -3,7 +3,7 @@
 use crate::Intervention;
 
 /// One sequence to run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     /// The prompt, then the reply if it is given.
     pub(crate) tokens: Vec<u32>,
@@ -13,7 +13,8 @@ pub struct Request {
 }
 
 impl Request {
-    /// Continues `prompt` greedily until the [`Reader`] stops it, or for `max_tokens`.
+    /// Continues `prompt` greedily until the [`Reader`] stops it, or for `max_tokens`. The engine
+    /// itself knows no end token.
     pub fn generate(prompt: Vec<u32>, max_tokens: usize) -> Self {
         Self {
             max_new_tokens: max_tokens,
@@ -61,14 +62,15 @@ pub enum Step {
 }
 
 /// The positions to read in a finished sequence, and the interventions to read them under.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reading {
     pub(crate) positions: Vec<usize>,
     pub(crate) interventions: Vec<Intervention>,
 }
 
 impl Reading {
-    /// Positions count over prompt and reply, and are readable from the prompt's last token on.
+    /// Positions count over prompt and reply, and are readable from the prompt's last token on. To
+    /// read an earlier token of a text, end the prompt there and give the rest as the reply.
     pub fn new(positions: Vec<usize>, interventions: Vec<Intervention>) -> Self {
         Self {
             positions,
@@ -79,6 +81,42 @@ impl Reading {
 
 /// Steers a run: ends replies and, once a reply is known, chooses what to read from it.
 /// `row` is the request's index; rows arrive in no particular order.
+///
+/// ```
+/// use truthpath_extract::model::{Config, Weights};
+/// use truthpath_extract::{Engine, Options, Plan, Reader, Reading, Request, Site, Step};
+///
+/// /// Ends a reply with an even token, and reads that token.
+/// struct UntilEven {
+///     prompt_length: usize,
+/// }
+///
+/// impl Reader for UntilEven {
+///     fn step(&mut self, _row: usize, reply: &[u32]) -> Step {
+///         match reply.last() {
+///             Some(token) if token % 2 == 0 => Step::StopAfter,
+///             _ => Step::Continue,
+///         }
+///     }
+///
+///     fn reading(&mut self, _row: usize, reply: &[u32]) -> Reading {
+///         Reading::new(vec![self.prompt_length + reply.len() - 1], vec![])
+///     }
+/// }
+///
+/// # let config = Config::from_json(r#"{"model_type": "llama", "architectures": ["LlamaForCausalLM"],
+/// #   "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4,
+/// #   "vocab_size": 100, "max_position_embeddings": 64, "rms_norm_eps": 1e-5, "rope_theta": 1e4}"#)?;
+/// let plan = Plan::new(&config, &Options::default())?;
+/// let mut engine = Engine::load(&Weights::random(&config, 0), &plan)?;
+/// let requests = [Request::generate(vec![5, 6, 7], 20)];
+/// let outcome = engine.run(&requests, &mut UntilEven { prompt_length: 3 })?.remove(0);
+///
+/// assert_eq!(outcome.truncated, outcome.reply.iter().all(|token| token % 2 == 1));
+/// let values = outcome.clean.get(Site::MlpOut, 0).unwrap();
+/// assert_eq!(values.len(), config.layers * config.width);
+/// # Ok::<(), truthpath_extract::Error>(())
+/// ```
 pub trait Reader {
     /// Called after each generated token, with which `reply` ends.
     fn step(&mut self, row: usize, reply: &[u32]) -> Step;
@@ -92,7 +130,8 @@ pub trait Reader {
     }
 }
 
-/// Readings known in advance, one a request. Replies run to their limit.
+/// Readings known in advance, one a request. Replies run to their limit, and nothing is read of a
+/// request that has none.
 impl Reader for Vec<Reading> {
     fn step(&mut self, _: usize, _: &[u32]) -> Step {
         Step::Continue

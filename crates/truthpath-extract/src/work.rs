@@ -1,7 +1,7 @@
 //! Counts of the work that an engine has done.
 
 /// The work of one kind of pass.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Phase {
     /// Tokens computed. Shared tokens count once, padding never.
@@ -13,7 +13,7 @@ pub struct Phase {
 }
 
 /// Running totals since the engine was loaded.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Work {
     /// Prompts and given replies.

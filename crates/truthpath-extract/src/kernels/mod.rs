@@ -176,7 +176,7 @@ pub(crate) struct Attention<B: Backend> {
 }
 
 pub(crate) fn required(weights: &Weights, name: &str) -> Result<truthpath_model::Tensor> {
-    let missing = || Error::Option(format!("the checkpoint has no tensor {name}"));
+    let missing = || Error::Setting(format!("the checkpoint has no tensor {name}"));
     weights.tensor(name).ok_or_else(missing)
 }
 

@@ -141,7 +141,7 @@ fn prepare(decoder: &mut dyn Forward, plan: &Plan, requests: &[Request]) -> Resu
         .iter()
         .map(Request::longest)
         .fold(plan.token_budget(), usize::max);
-    decoder.resize_cache(slots);
+    decoder.resize_cache(slots)?;
     Ok(slots)
 }
 

@@ -1,4 +1,7 @@
-use truthpath_extract::{Intervention, Knockout, Options, Plan, Reading, Readout, Request, Site};
+use truthpath_extract::{
+    Engine, Error, Intervention, Knockout, Options, Outcome, Plan, Reader, Reading, Readout,
+    Request, Site, Step,
+};
 use truthpath_model::Config;
 
 use crate::tiny;
@@ -60,6 +63,31 @@ fn a_card_that_is_not_there_is_a_one_line_error() {
     let mut options = Options::default();
     options.devices = "cuda:999".parse().unwrap();
     let error = Plan::new(&Config::shape("llama-3.2-1b").unwrap(), &options).unwrap_err();
-    assert!(matches!(error, truthpath_extract::Error::Unavailable(_)));
+    assert!(matches!(error, Error::Unavailable(_)));
     assert_eq!(error.to_string().lines().count(), 1);
 }
+
+#[test]
+#[should_panic(expected = "the reader's own fault")]
+fn a_readers_panic_is_not_blamed_on_the_device() {
+    struct Faulty;
+    impl Reader for Faulty {
+        fn step(&mut self, _: usize, _: &[u32]) -> Step {
+            panic!("the reader's own fault")
+        }
+
+        fn reading(&mut self, _: usize, _: &[u32]) -> Reading {
+            Reading::default()
+        }
+    }
+    let (mut engine, _) = tiny("llama", |_| {});
+    let _ = engine.run(&[Request::generate(vec![1], 2)], &mut Faulty);
+}
+
+// Callers move engines between threads, and box errors.
+const _: () = {
+    const fn movable<T: Send + 'static>() {}
+    const fn shareable<T: Send + Sync + 'static>() {}
+    movable::<Engine>();
+    shareable::<(Error, Plan, Request, Reading, Outcome)>();
+};
