@@ -1,17 +1,18 @@
-//! Draws the study's two main figures, a heat map and a report from made-up curves.
+//! Draws the study's two main figures, a heat map and a report from made-up curves and questions.
 //!
-//! `cargo run -p truthpath-report --example synthetic -- FOLDER [MODELS [DATASETS]]`
+//! `cargo run -p truthpath-report --example synthetic -- FOLDER [MODELS [DATASETS [QUESTIONS]]]`
 
 use std::error::Error;
 use std::fs;
 use std::path::PathBuf;
 
 use truthpath_report::{
-    Axis, Cell, Estimate, Figure, Group, HeatMap, Panel, PathwayRow, Report, Section, Table,
-    VerdictRow, answer_accuracy, verdict_split,
+    Axis, Cell, Figure, Group, HeatMap, Panel, PathwayRow, Question, QuestionSet, Report, Section,
+    Table, VerdictRow, answer_accuracy, verdict_split,
 };
 
-const NOTE: &str = "Synthetic data: these curves come from a formula, not from any model.";
+const NOTE: &str = "Synthetic data: these figures come from a formula, not from any model.";
+/// The size of the two groups together.
 const QUESTIONS: usize = 600;
 const MODELS: [(&str, usize); 6] = [
     ("Synthetic-32", 32),
@@ -30,8 +31,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(arguments.next().ok_or("name a folder to write to")?);
     let models = arguments.next().map_or(Ok(2), |count| count.parse())?;
     let datasets = arguments.next().map_or(Ok(4), |count| count.parse())?;
+    let questions = arguments
+        .next()
+        .map_or(Ok(QUESTIONS), |count| count.parse())?;
 
-    let (mut pathways, mut verdicts) = (Vec::new(), Vec::new());
+    let (mut pathways, mut verdicts, mut sets) = (Vec::new(), Vec::new(), Vec::new());
     let mut auroc = Figure::new("Probe AUROC by Layer").note(NOTE);
     let mut table =
         Table::new(["Model", "Dataset", "Questions", "AUROC"]).caption("At the last layer");
@@ -45,18 +49,25 @@ fn main() -> Result<(), Box<dyn Error>> {
                 let (pathway, verdict, auroc) = made_up(model, &dataset, set, layer, layers);
                 if layer + 1 == layers {
                     let score = Cell::number(auroc, 3);
-                    table = table.row([model.into(), (&dataset).into(), QUESTIONS.into(), score]);
+                    table = table.row([
+                        model.into(),
+                        Cell::dataset(&dataset),
+                        QUESTIONS.into(),
+                        score,
+                    ]);
                 }
                 pathways.push(pathway);
                 verdicts.push(verdict);
                 aurocs.push(auroc);
             }
             map = map.row(aurocs);
+            let asked = (0..questions).map(|index| question(set * questions + index, layers));
+            sets.push(QuestionSet::new(model, &dataset, asked));
             names.push(dataset);
         }
         let (x, y) = (
             Axis::new("Layer").whole_numbers(),
-            Axis::new("").categories(names),
+            Axis::new("").datasets(names),
         );
         auroc = auroc.panel(Panel::new(model, x, y).heat_map(map));
     }
@@ -88,6 +99,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 .figure(auroc)
                 .table(table),
         )
+        .section(Section::new("Questions").questions(sets))
         .section(Section::new("Settings").settings([
             ("Source", "sines and exponentials"),
             ("Prompt", "Q: {question}\nA:"),
@@ -119,25 +131,11 @@ fn made_up(
         (group(n, high), group(QUESTIONS - n, low))
     };
     let ((q_anchored, a_anchored), (said_correct, said_wrong)) = (split(0.0), split(0.6));
-    let (model, dataset) = (model.to_owned(), dataset.to_owned());
-    let kappa = Some(0.2 + (0.75 - 0.3 * level) * rise + 0.04 * wobble(1.0));
+    let kappa = 0.2 + (0.75 - 0.3 * level) * rise + 0.04 * wobble(1.0);
     let auroc = Some(0.6 + (0.33 - 0.2 * level) * rise + 0.006 * wobble(3.0));
     (
-        PathwayRow {
-            model: model.clone(),
-            dataset: dataset.clone(),
-            layer,
-            q_anchored,
-            a_anchored,
-        },
-        VerdictRow {
-            model,
-            dataset,
-            layer,
-            said_correct,
-            said_wrong,
-            kappa,
-        },
+        PathwayRow::new(model, dataset, layer, q_anchored, a_anchored),
+        VerdictRow::new(model, dataset, layer, said_correct, said_wrong).kappa(kappa),
         auroc,
     )
 }
@@ -147,12 +145,21 @@ fn group(n: usize, value: f64) -> Group {
     let k = 1.96_f64.powi(2) / n as f64;
     let centre = (value + k / 2.0) / (1.0 + k);
     let half = (k * value * (1.0 - value) + k * k / 4.0).sqrt() / (1.0 + k);
-    Group {
-        n,
-        accuracy: Some(Estimate {
-            value,
-            low: centre - half,
-            high: centre + half,
-        }),
-    }
+    Group::new(n).accuracy(value, centre - half, centre + half)
+}
+
+/// A sum, whose reply is off by one two times in three.
+fn question(number: usize, layers: usize) -> Question {
+    let (left, right) = (number * 37 % 9973, number * 91 % 997);
+    let opening = "If you add them up without a slip, what is the sum of ";
+    let text = format!("{opening}{left} and {right}?");
+    let is_correct = number.is_multiple_of(3);
+    let reply = format!("It is {}", left + right + usize::from(!is_correct));
+    let wave = |layer: usize, pace: f64| 0.5 + 0.49 * (pace * (number + 7 * layer) as f64).sin();
+    Question::new(number.to_string(), &text, &reply)
+        .mark_question(opening.len()..text.len() - 1)
+        .mark_reply("It is ".len()..reply.len())
+        .answers([(left + right).to_string()])
+        .correct(is_correct)
+        .probabilities((0..layers).map(|layer| Some((wave(layer, 1.0), wave(layer, 2.3)))))
 }

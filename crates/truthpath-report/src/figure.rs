@@ -50,7 +50,7 @@ impl Figure {
         self
     }
 
-    /// Sets the sentence or two on how to read the figure that a report shows with it.
+    /// Sets the sentences on how to read the figure that a report shows with it.
     pub fn guide(mut self, guide: impl Into<String>) -> Self {
         self.guide = guide.into();
         self
@@ -69,6 +69,7 @@ pub struct Panel {
     pub(crate) empty_message: String,
     pub(crate) strips: Vec<Panel>,
     pub(crate) heat_map: Option<HeatMap>,
+    pub(crate) dataset: Option<String>,
 }
 
 impl Panel {
@@ -83,12 +84,13 @@ impl Panel {
             empty_message: NOTHING_TO_DRAW.into(),
             strips: Vec::new(),
             heat_map: None,
+            dataset: None,
         }
     }
 
     /// Adds a series.
     pub fn series(mut self, series: Series) -> Self {
-        if series.shape == Shape::Bars {
+        if series.is_bars {
             self.y = self.y.covering(0.0, 0.0);
         }
         self.series.push(series);
@@ -112,6 +114,12 @@ impl Panel {
     /// Sets what the panel says if every point is a gap.
     pub fn when_empty(mut self, message: impl Into<String>) -> Self {
         self.empty_message = message.into();
+        self
+    }
+
+    /// Names the one dataset that the panel shows, so that a report hides it with that dataset.
+    pub fn dataset(mut self, name: impl Into<String>) -> Self {
+        self.dataset = Some(name.into());
         self
     }
 
@@ -141,6 +149,8 @@ pub struct Axis {
     pub(crate) covers: Vec<f64>,
     pub(crate) whole_numbers: bool,
     pub(crate) categories: Vec<String>,
+    /// Which of the categories are datasets.
+    datasets: Vec<usize>,
 }
 
 impl Axis {
@@ -151,6 +161,7 @@ impl Axis {
             covers: Vec::new(),
             whole_numbers: false,
             categories: Vec::new(),
+            datasets: Vec::new(),
         }
     }
 
@@ -160,11 +171,20 @@ impl Axis {
         self
     }
 
-    /// Names the values 0, 1, 2 and so on. On a y axis they run from the top down.
+    /// Names the values 0, 1, 2 and so on, after any that have a name already. On a y axis they run
+    /// from the top down.
     pub fn categories(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.categories = names.into_iter().map(Into::into).collect();
+        self.categories.extend(names.into_iter().map(Into::into));
         let count = self.categories.len() as f64;
         self.covering(-0.5, count - 0.5)
+    }
+
+    /// As [`Axis::categories`], where each is a dataset: a report hides its bars or cells with it.
+    pub fn datasets(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let first = self.categories.len();
+        let mut axis = self.categories(names);
+        axis.datasets.extend(first..axis.categories.len());
+        axis
     }
 
     /// Puts ticks on whole numbers only.
@@ -172,10 +192,20 @@ impl Axis {
         self.whole_numbers = true;
         self
     }
+
+    pub(crate) fn category(&self, value: f64) -> Option<&str> {
+        let name = self.categories.get(value as usize);
+        name.filter(|_| value >= 0.0).map(String::as_str)
+    }
+
+    pub(crate) fn dataset(&self, value: f64) -> Option<&str> {
+        self.category(value)
+            .filter(|_| self.datasets.contains(&(value as usize)))
+    }
 }
 
 /// How a series' line is stroked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LineStyle {
     /// Unbroken, with filled markers.
@@ -187,14 +217,6 @@ pub enum LineStyle {
     Dotted,
 }
 
-/// What a series' points are drawn as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shape {
-    Marked,
-    Smooth,
-    Bars,
-}
-
 /// Points joined in the order given.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
@@ -203,8 +225,9 @@ pub struct Series {
     pub(crate) points: Vec<Point>,
     pub(crate) colour: usize,
     pub(crate) style: LineStyle,
-    pub(crate) shape: Shape,
+    pub(crate) is_bars: bool,
     pub(crate) in_legend: bool,
+    pub(crate) dataset: Option<String>,
 }
 
 impl Series {
@@ -215,13 +238,14 @@ impl Series {
             points: points.into_iter().collect(),
             colour: 0,
             style: LineStyle::Solid,
-            shape: Shape::Marked,
+            is_bars: false,
             in_legend: true,
+            dataset: None,
         }
     }
 
-    /// Picks a colour and a marker shape. There are 8 colours and 5 shapes, so the first 40
-    /// indices all look different.
+    /// Picks a colour and a marker shape. The first 8 indices differ in both, and the first 64 in
+    /// at least one.
     pub fn colour(mut self, index: usize) -> Self {
         self.colour = index;
         self
@@ -233,17 +257,17 @@ impl Series {
         self
     }
 
-    /// Draws the line without markers, as for a density or a ROC curve.
-    pub fn smooth(mut self) -> Self {
-        self.shape = Shape::Smooth;
-        self
-    }
-
     /// Draws a bar from 0 to each point, beside the panel's other bars at that x, for an axis with
     /// [`Axis::categories`]. A band becomes an error bar and a gap a cross. The three styles fill a
     /// bar strongly, lightly and hardly at all.
     pub fn bars(mut self) -> Self {
-        self.shape = Shape::Bars;
+        self.is_bars = true;
+        self
+    }
+
+    /// Names the dataset that the series shows, so that a report hides it with that dataset.
+    pub fn dataset(mut self, name: impl Into<String>) -> Self {
+        self.dataset = Some(name.into());
         self
     }
 
@@ -289,7 +313,8 @@ impl Point {
         self
     }
 
-    /// Sets what a report shows after the series' label on hovering. By default it is the value.
+    /// Sets what a report shows after the series' label on hovering. By default it is the value;
+    /// an empty text leaves the point out.
     pub fn hover(mut self, text: impl Into<String>) -> Self {
         self.hover = Some(text.into());
         self

@@ -1,6 +1,7 @@
 //! A grid of values shown as colours.
 
 use crate::Axis;
+use crate::text::fixed;
 
 /// Rows of values for [`Panel::heat_map`](crate::Panel::heat_map). The value in row `r` and
 /// column `c` is drawn at x = `c`, y = `r`.
@@ -8,7 +9,8 @@ use crate::Axis;
 #[must_use]
 pub struct HeatMap {
     pub(crate) scale: Axis,
-    pub(crate) rows: Vec<Vec<Option<f64>>>,
+    /// Each cell's value, and what hovering shows.
+    pub(crate) rows: Vec<Vec<(Option<f64>, String)>>,
 }
 
 impl HeatMap {
@@ -21,8 +23,20 @@ impl HeatMap {
     }
 
     /// Adds a row. A cell without a finite value stays white.
-    pub fn row(mut self, values: impl IntoIterator<Item = Option<f64>>) -> Self {
-        self.rows.push(values.into_iter().collect());
+    pub fn row(self, values: impl IntoIterator<Item = Option<f64>>) -> Self {
+        self.row_with_hover(values.into_iter().map(|value| {
+            let finite = value.filter(|value| value.is_finite());
+            (value, finite.map_or("no value".into(), |v| fixed(v, 3)))
+        }))
+    }
+
+    /// Adds a row of values, each with what a report shows on hovering over its cell.
+    pub fn row_with_hover(
+        mut self,
+        cells: impl IntoIterator<Item = (Option<f64>, impl Into<String>)>,
+    ) -> Self {
+        let cells = cells.into_iter().map(|(value, text)| (value, text.into()));
+        self.rows.push(cells.collect());
         self
     }
 
@@ -34,7 +48,7 @@ impl HeatMap {
     pub(crate) fn cells(&self) -> impl Iterator<Item = (usize, usize, f64)> {
         self.rows.iter().enumerate().flat_map(|(row, values)| {
             let cells = values.iter().enumerate();
-            cells.filter_map(move |(column, value)| {
+            cells.filter_map(move |(column, (value, _))| {
                 Some((column, row, value.filter(|value| value.is_finite())?))
             })
         })

@@ -20,7 +20,8 @@
 //! ```
 //!
 //! [`answer_accuracy`] and [`verdict_split`] build the study's two main figures from plain
-//! rows. The crate reads no files and no system fonts, and the same input gives the same bytes.
+//! rows, and [`QuestionSet`] fills the page's table of questions. The crate reads no files
+//! and no system fonts, and the same input gives the same bytes.
 
 mod draw;
 mod error;
@@ -29,6 +30,7 @@ mod figure;
 mod font;
 mod heat_map;
 mod page;
+mod question;
 mod study;
 mod table;
 mod text;
@@ -37,8 +39,11 @@ pub use error::{Error, Result};
 pub use figure::{Axis, Figure, LineStyle, Panel, Point, Series};
 pub use heat_map::HeatMap;
 pub use page::{Report, Section};
-pub use study::{
-    Estimate, Group, MIN_GROUP, PathwayRow, VerdictRow, answer_accuracy, verdict_split,
-};
+pub use question::{Question, QuestionSet};
+pub use study::{Group, MIN_GROUP, PathwayRow, VerdictRow, answer_accuracy, verdict_split};
 pub use table::{Cell, Table};
 pub use text::printable;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -2,19 +2,35 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::text::{escape, fixed, printable, put};
+use crate::text::{dataset_attribute, escape, fixed, printable, put};
 
 /// One value of a [`Table`]. Strings, integers and options of either convert into it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cell {
     text: String,
-    is_number: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Kind {
+    #[default]
+    Text,
+    Number,
+    Dataset,
 }
 
 impl Cell {
     /// An empty cell.
     pub fn blank() -> Self {
         Self::default()
+    }
+
+    /// A dataset's name. A report hides the cell's row with that dataset, or a heading's column.
+    pub fn dataset(name: impl Into<String>) -> Self {
+        Self {
+            text: name.into(),
+            kind: Kind::Dataset,
+        }
     }
 
     /// A number to so many decimals; blank for `None` or a value that is not finite.
@@ -32,8 +48,12 @@ impl Cell {
         let [value, low, high] = numbers.map(|number| fixed(number, decimals));
         Self {
             text: format!("{value} ({low} to {high})"),
-            is_number: true,
+            kind: Kind::Number,
         }
+    }
+
+    fn as_dataset(&self) -> Option<&str> {
+        (self.kind == Kind::Dataset).then_some(&self.text)
     }
 
     fn scaled(value: Option<f64>, factor: f64, decimals: u8, unit: &str) -> Self {
@@ -43,22 +63,22 @@ impl Cell {
         let text = value.map(|value| fixed(value, decimals) + unit);
         Self {
             text: text.unwrap_or_default(),
-            is_number: true,
+            kind: Kind::Number,
         }
     }
 }
 
 macro_rules! cell_from {
-    ($is_number:literal: $($kind:ty),*) => {$(
-        impl From<$kind> for Cell {
-            fn from(value: $kind) -> Self {
-                Self { text: value.to_string(), is_number: $is_number }
+    ($kind:ident: $($source:ty),*) => {$(
+        impl From<$source> for Cell {
+            fn from(value: $source) -> Self {
+                Self { text: value.to_string(), kind: Kind::$kind }
             }
         }
     )*};
 }
-cell_from!(false: &str, &String, String);
-cell_from!(true: i32, i64, u32, u64, usize);
+cell_from!(Text: &str, &String, String);
+cell_from!(Number: i32, i64, u32, u64, usize);
 
 impl<T: Into<Cell>> From<Option<T>> for Cell {
     fn from(value: Option<T>) -> Self {
@@ -73,19 +93,18 @@ pub struct Table {
     caption: String,
     headings: Vec<Cell>,
     rows: Vec<Vec<Cell>>,
+    /// Each with the number of rows above it.
+    subheadings: Vec<(usize, String)>,
 }
 
 impl Table {
     /// A table without rows.
-    pub fn new(headings: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let headings = headings
-            .into_iter()
-            .map(|heading| Cell::from(heading.into()))
-            .collect();
+    pub fn new(headings: impl IntoIterator<Item = impl Into<Cell>>) -> Self {
         Self {
             caption: String::new(),
-            headings,
+            headings: headings.into_iter().map(Into::into).collect(),
             rows: Vec::new(),
+            subheadings: Vec::new(),
         }
     }
 
@@ -98,6 +117,12 @@ impl Table {
     /// Adds a row. A short one is filled with blanks; a long one adds columns without a heading.
     pub fn row(mut self, cells: impl IntoIterator<Item = impl Into<Cell>>) -> Self {
         self.rows.push(cells.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Adds a line across all columns, which heads the rows that are added next.
+    pub fn subheading(mut self, text: impl Into<String>) -> Self {
+        self.subheadings.push((self.rows.len(), text.into()));
         self
     }
 
@@ -127,7 +152,7 @@ impl Table {
         if !self.caption.is_empty() {
             put!(out, "{}\n", printable(&self.caption));
         }
-        for cells in lines {
+        for (index, cells) in lines.iter().enumerate() {
             let mut line = String::new();
             for (column, text) in cells.iter().enumerate() {
                 let padding = " ".repeat(widths[column] - text.width());
@@ -138,36 +163,54 @@ impl Table {
                 }
             }
             put!(out, "{}\n", line.trim_end());
+            // The rows start after the headings and their rule.
+            for text in
+                (index.checked_sub(1).into_iter()).flat_map(|rows| self.subheadings_after(rows))
+            {
+                put!(out, "{}\n", printable(text));
+            }
         }
         out
     }
 
-    /// An HTML `table` element. Cells of numeric columns have the class `number`.
-    pub fn to_html(&self) -> String {
+    pub(crate) fn to_html(&self) -> String {
         let numeric = self.numeric_columns();
-        let row_html = |row: &[Cell], tag: &str| {
-            let mut out = String::from("<tr>");
+        let cells = |row: &[Cell], tag: &str| {
+            let mut out = String::new();
             for (column, &is_numeric) in numeric.iter().enumerate() {
                 let class = if is_numeric { " class=\"number\"" } else { "" };
-                put!(
-                    out,
-                    "<{tag}{class}>{}</{tag}>",
-                    escape(text_at(row, column))
-                );
+                let dataset =
+                    dataset_attribute(self.headings.get(column).and_then(Cell::as_dataset));
+                let text = escape(text_at(row, column));
+                put!(out, "<{tag}{class}{dataset}>{text}</{tag}>");
             }
-            out + "</tr>\n"
+            out
         };
         let mut out = String::from("<table>\n");
         if !self.caption.is_empty() {
             put!(out, "<caption>{}</caption>\n", escape(&self.caption));
         }
-        put!(
-            out,
-            "<thead>{}</thead>\n<tbody>\n",
-            row_html(&self.headings, "th")
-        );
-        out.extend(self.rows.iter().map(|row| row_html(row, "td")));
+        let headings = cells(&self.headings, "th");
+        put!(out, "<thead><tr>{headings}</tr></thead>\n<tbody>\n");
+        for index in 0..=self.rows.len() {
+            for text in self.subheadings_after(index) {
+                let (columns, text) = (numeric.len(), escape(text));
+                put!(
+                    out,
+                    "<tr><th colspan=\"{columns}\"><span>{text}</span></th></tr>\n"
+                );
+            }
+            if let Some(row) = self.rows.get(index) {
+                let dataset = dataset_attribute(row.iter().find_map(Cell::as_dataset));
+                put!(out, "<tr{dataset}>{}</tr>\n", cells(row, "td"));
+            }
+        }
         out + "</tbody>\n</table>\n"
+    }
+
+    fn subheadings_after(&self, rows: usize) -> impl Iterator<Item = &str> {
+        let there = self.subheadings.iter().filter(move |one| one.0 == rows);
+        there.map(|one| one.1.as_str())
     }
 
     fn numeric_columns(&self) -> Vec<bool> {
@@ -181,7 +224,7 @@ impl Table {
                 self.rows
                     .iter()
                     .filter_map(|row| row.get(column))
-                    .any(|cell| cell.is_number)
+                    .any(|cell| cell.kind == Kind::Number)
             })
             .collect()
     }

@@ -17,12 +17,42 @@ pub fn printable(text: &str) -> String {
 /// Makes text safe inside an HTML or SVG element or a quoted attribute. Line feeds and tabs stay.
 pub(crate) fn escape(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
-    for c in text.chars() {
+    for c in legible(text).chars() {
         match c {
             '&' => out.push_str("&amp;"),
             '<' => out.push_str("&lt;"),
             '>' => out.push_str("&gt;"),
             '"' => out.push_str("&quot;"),
+            _ => out.push(c),
+        }
+    }
+    out
+}
+
+/// A JSON string that is safe inside a `script` element. It reads as [`escape`]'s text does.
+pub(crate) fn json(text: &str) -> String {
+    let mut out = String::from('"');
+    for c in legible(text).chars() {
+        match c {
+            '"' | '\\' | '\n' | '\t' => out.extend(c.escape_default()),
+            '&' | '<' | '>' => out.push_str(&format!("\\u{:04x}", u32::from(c))),
+            _ => out.push(c),
+        }
+    }
+    out + "\""
+}
+
+/// The attribute by which the page's script hides an element with its dataset.
+pub(crate) fn dataset_attribute(dataset: Option<&str>) -> String {
+    let attribute = |name| format!(" data-set=\"{}\"", escape(&printable(name)));
+    dataset.map(attribute).unwrap_or_default()
+}
+
+/// As [`printable`], but line feeds and tabs stay.
+fn legible(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
             '\n' | '\t' => out.push(c),
             _ => push_printable(&mut out, c),
         }

@@ -25,6 +25,7 @@
 mod activations;
 mod bench;
 mod choices;
+mod compare;
 pub mod detect;
 mod dice;
 mod doctor;
@@ -47,6 +48,7 @@ mod text;
 pub use activations::{ExtractJob, extract_activations};
 pub use bench::{BenchOptions, Rate, Throughput, bench};
 pub use choices::{Position, Shard};
+pub use compare::compare;
 pub use doctor::{Diagnosis, Finding, doctor};
 pub use error::{Error, Result};
 pub use event::{Event, Unit};

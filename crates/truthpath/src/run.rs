@@ -49,12 +49,12 @@ pub fn run_shard(
 
 /// Writes a run folder's tables, figures and page again, without its models or question files.
 pub fn report(
-    folder: &Path,
+    folder: impl AsRef<Path>,
     options: &RunOptions,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Summary> {
     let events = Events::new(on_event);
-    let folder = Folder::of_run(folder)?;
+    let folder = Folder::of_run(folder.as_ref())?;
     let _lock = folder.lock(Access::Exclusive, options.wait, &events)?;
     stages::analyse(&folder, folder.run_manifest()?, &[], &events)
 }

@@ -59,7 +59,7 @@ impl Summary {
         self.results.iter().fold(table, |table, row| {
             table.row([
                 Cell::from(&row.model),
-                Cell::from(&row.dataset),
+                Cell::dataset(&row.dataset),
                 Cell::from(row.probed),
                 Cell::percent(row.accuracy),
                 Cell::from(row.layer),

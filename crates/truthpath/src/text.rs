@@ -21,6 +21,17 @@ pub(crate) fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.join(", ")
 }
 
+/// The distinct values, as "300" or as "300 or 1000".
+pub(crate) fn either<T: ToString>(values: impl IntoIterator<Item = T>) -> String {
+    let mut distinct = Vec::new();
+    for value in values.into_iter().map(|value| value.to_string()) {
+        if !distinct.contains(&value) {
+            distinct.push(value);
+        }
+    }
+    distinct.join(" or ")
+}
+
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,7 +1,7 @@
 //! The few SVG elements that figures are made of. All text is escaped here.
 
 use crate::font::{FAMILY, Font};
-use crate::text::{escape, put};
+use crate::text::{dataset_attribute, escape, put};
 
 #[derive(Clone, Copy)]
 pub(super) enum Anchor {
@@ -13,9 +13,35 @@ pub(super) enum Anchor {
 #[derive(Default)]
 pub(super) struct Canvas {
     body: String,
+    in_page: bool,
 }
 
 impl Canvas {
+    /// A canvas that also keeps what the page's script needs.
+    pub fn in_page() -> Self {
+        Self {
+            body: String::new(),
+            in_page: true,
+        }
+    }
+
+    /// Draws what a page hides with `dataset`.
+    pub fn of_dataset(&mut self, dataset: Option<&str>, draw: impl FnOnce(&mut Self)) {
+        match dataset.filter(|_| self.in_page) {
+            Some(_) => self.in_page_only(&dataset_attribute(dataset), draw),
+            None => draw(self),
+        }
+    }
+
+    /// Draws a group that exported figures lack. Each of the `attributes` has a space before it.
+    pub fn in_page_only(&mut self, attributes: &str, draw: impl FnOnce(&mut Self)) {
+        if self.in_page {
+            put!(self.body, "<g{attributes}>");
+            draw(self);
+            self.body.push_str("</g>\n");
+        }
+    }
+
     /// `paint` holds the path's other attributes.
     pub fn path(&mut self, outline: &str, paint: &str) {
         put!(self.body, "<path d=\"{outline}\" {paint}/>\n");
@@ -23,14 +49,7 @@ impl Canvas {
 
     /// A rectangle between two x and two y, each pair in any order.
     pub fn rectangle(&mut self, across: (f64, f64), down: (f64, f64), paint: &str) {
-        put!(
-            self.body,
-            "<rect x=\"{:.1}\" y=\"{:.1}\" width=\"{:.1}\" height=\"{:.1}\" {paint}/>\n",
-            across.0.min(across.1),
-            down.0.min(down.1),
-            (across.1 - across.0).abs(),
-            (down.1 - down.0).abs()
-        );
+        put!(self.body, "<rect {} {paint}/>\n", extent(across, down));
     }
 
     /// A thin straight line.
@@ -92,28 +111,27 @@ impl Canvas {
         );
     }
 
-    /// An unpainted rectangle that shows `title` under the pointer.
+    /// An unpainted rectangle that shows `title` under the pointer, also without a script.
     pub fn hover_area(
         &mut self,
-        (left, right): (f64, f64),
-        (top, bottom): (f64, f64),
+        across: (f64, f64),
+        down: (f64, f64),
+        attributes: &str,
         title: &str,
     ) {
         put!(
             self.body,
-            "<rect class=\"hover\" x=\"{left:.1}\" y=\"{top:.1}\" width=\"{:.1}\" height=\"{:.1}\" \
-             fill-opacity=\"0\"><title>{}</title></rect>\n",
-            right - left,
-            bottom - top,
+            "<rect {}{attributes}><title>{}</title></rect>\n",
+            extent(across, down),
             escape(title)
         );
     }
 
     /// An `svg` element for a page, which supplies the font.
-    pub fn into_element(self, width: f64, height: f64, label: &str) -> String {
+    pub fn into_element(self, width: f64, height: f64, attributes: &str) -> String {
         format!(
-            "<svg {}>\n{}</svg>",
-            root_attributes(width, height, label),
+            "<svg {} {attributes}>\n{}</svg>",
+            size(width, height),
             self.body
         )
     }
@@ -121,20 +139,36 @@ impl Canvas {
     /// A file of its own, on white.
     pub fn into_document(self, width: f64, height: f64, label: &str, css: &str) -> String {
         format!(
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" {}>\n\
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" {} {}>\n\
              <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{}<style>\n{css}</style>\n</svg>\n",
-            root_attributes(width, height, label),
+            size(width, height),
+            picture(label),
             self.body
         )
     }
 }
 
-fn root_attributes(width: f64, height: f64, label: &str) -> String {
+fn size(width: f64, height: f64) -> String {
     let (width, height) = (width.ceil(), height.ceil());
+    format!("width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\"")
+}
+
+/// The attributes of a drawing that has text, and a name for screen readers.
+pub(super) fn picture(label: &str) -> String {
     format!(
-        "width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" role=\"img\" \
-         aria-label=\"{}\" font-family=\"{FAMILY}\" text-rendering=\"geometricPrecision\"",
+        "role=\"img\" aria-label=\"{}\" font-family=\"{FAMILY}\" \
+         text-rendering=\"geometricPrecision\"",
         escape(label)
+    )
+}
+
+fn extent(across: (f64, f64), down: (f64, f64)) -> String {
+    format!(
+        "x=\"{:.1}\" y=\"{:.1}\" width=\"{:.1}\" height=\"{:.1}\"",
+        across.0.min(across.1),
+        down.0.min(down.1),
+        (across.1 - across.0).abs(),
+        (down.1 - down.0).abs()
     )
 }
 

@@ -4,9 +4,9 @@ use super::canvas::{Anchor, Canvas};
 use super::panel::Frame;
 use super::scale::Span;
 use super::theme;
-use crate::HeatMap;
 use crate::font::Font;
 use crate::text::fixed;
+use crate::{HeatMap, Panel};
 
 const KEY_STEPS: usize = 40;
 const KEY_HEIGHT: f64 = 9.0;
@@ -15,29 +15,38 @@ fn span(map: &HeatMap) -> Span {
     Span::new(&map.scale, map.cells().map(|(_, _, value)| value))
 }
 
-pub(super) fn cells(canvas: &mut Canvas, map: &HeatMap, frame: &Frame, hover: bool) {
+pub(super) fn cells(canvas: &mut Canvas, map: &HeatMap, frame: &Frame, panel: &Panel) {
     let span = span(map);
     for (column, row, value) in map.cells() {
         let (x, y) = (column as f64, row as f64);
-        let ((left, top), (right, bottom)) =
-            (frame.at(x - 0.5, y - 0.5), frame.at(x + 0.5, y + 0.5));
-        let (across, down) = ((left, right), (top.min(bottom), top.max(bottom)));
-        let share = span.fraction(value);
-        canvas.rectangle(across, down, &paint(share));
-        let label = fixed(value, 2);
-        if theme::TICK.width(&label) + 6.0 < right - left && down.1 - down.0 > 14.0 {
-            let font = Font {
-                colour: if share < 0.6 { "#fff" } else { theme::INK },
-                ..theme::TICK
-            };
-            let (x, y) = frame.at(x, y);
-            canvas.text(&label, font, Anchor::Middle, x, y);
-        }
-        if hover {
-            let title = format!("{}: {}", map.scale.label, fixed(value, 3));
-            canvas.hover_area(across, down, &title);
-        }
+        of_cell(canvas, panel, (x, y), |canvas| {
+            let (across, down) = frame.cell(x, y);
+            let share = span.fraction(value);
+            canvas.rectangle(across, down, &paint(share));
+            let label = fixed(value, 2);
+            let (width, height) = (across.1 - across.0, (down.1 - down.0).abs());
+            if theme::TICK.width(&label) + 6.0 < width && height > 14.0 {
+                let font = Font {
+                    colour: if share < 0.6 { "#fff" } else { theme::INK },
+                    ..theme::TICK
+                };
+                let (x, y) = frame.at(x, y);
+                canvas.text(&label, font, Anchor::Middle, x, y);
+            }
+        });
     }
+}
+
+/// Draws what a page hides with the dataset of the cell's column, or with that of its row.
+pub(super) fn of_cell(
+    canvas: &mut Canvas,
+    panel: &Panel,
+    (x, y): (f64, f64),
+    draw: impl FnOnce(&mut Canvas),
+) {
+    canvas.of_dataset(panel.x.dataset(x), |canvas| {
+        canvas.of_dataset(panel.y.dataset(y), draw);
+    });
 }
 
 /// Draws the key in the middle of `left` to `right`, from `top` down. Returns where it ends.

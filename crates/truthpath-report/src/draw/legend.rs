@@ -3,7 +3,6 @@
 use super::canvas::{Anchor, Canvas};
 use super::series::{SWATCH_WIDTH, swatch};
 use super::theme::LEGEND;
-use crate::figure::Shape;
 use crate::{Figure, LineStyle, Panel};
 
 const LABEL_INDENT: f64 = SWATCH_WIDTH + 6.0;
@@ -16,7 +15,8 @@ pub(crate) struct Entry<'a> {
     pub label: &'a str,
     pub colour: usize,
     pub style: LineStyle,
-    pub shape: Shape,
+    pub is_bars: bool,
+    pub dataset: Option<&'a str>,
 }
 
 /// The figure's distinct entries, in one block for each colour.
@@ -31,7 +31,8 @@ pub(crate) fn entries(figure: &Figure) -> Vec<Vec<Entry<'_>>> {
             label: &series.label,
             colour: series.colour,
             style: series.style,
-            shape: series.shape,
+            is_bars: series.is_bars,
+            dataset: series.dataset.as_deref(),
         };
         let block = blocks.entry(series.colour).or_default();
         if !block.contains(&entry) {

@@ -3,6 +3,7 @@
 mod bars;
 mod canvas;
 mod heat;
+mod hover;
 mod legend;
 mod panel;
 mod scale;
@@ -12,8 +13,9 @@ mod theme;
 pub(crate) use legend::{Entry, entries};
 
 use crate::figure::NOTHING_TO_DRAW;
+use crate::text::dataset_attribute;
 use crate::{Figure, Panel};
-use canvas::{Anchor, Canvas};
+use canvas::{Anchor, Canvas, picture};
 use panel::Layout;
 
 const MARGIN: f64 = 14.0;
@@ -67,26 +69,20 @@ pub(crate) fn sheet(figure: &Figure, css: &str) -> String {
     canvas.into_document(width, y + MARGIN, &figure.title, css)
 }
 
-/// One panel as an element of a page, with hover titles.
+/// One panel as an element of a page, with hover areas.
 pub(crate) fn inline_panel(panel: &Panel, figure_title: &str) -> String {
     let (width, plot_height) = GRID_PANEL;
-    let layout = Layout::new(panel, width, plot_height).with_hover();
-    let mut canvas = Canvas::default();
+    let layout = Layout::new(panel, width, plot_height);
+    let mut canvas = Canvas::in_page();
     let bottom = layout.draw(&mut canvas, 0.0, layout.title_height() + 2.0);
-    canvas.into_element(
-        width,
-        bottom + 2.0,
-        &format!("{figure_title}: {}", panel.title),
-    )
+    let label = picture(&format!("{figure_title}: {}", panel.title));
+    let attributes = label + &dataset_attribute(panel.dataset.as_deref());
+    canvas.into_element(width, bottom + 2.0, &attributes)
 }
 
 /// A legend entry's sample of line as an element of a page.
 pub(crate) fn inline_swatch(entry: &Entry) -> String {
     let mut canvas = Canvas::default();
     series::swatch(&mut canvas, entry, 1.0, 6.0);
-    canvas.into_element(
-        series::SWATCH_WIDTH + 2.0,
-        12.0,
-        &format!("{:?} sample", entry.style),
-    )
+    canvas.into_element(series::SWATCH_WIDTH + 2.0, 12.0, "aria-hidden=\"true\"")
 }

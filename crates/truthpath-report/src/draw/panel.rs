@@ -2,9 +2,7 @@
 
 use super::canvas::{Anchor, Canvas};
 use super::scale::{Span, Tick};
-use super::{bars, heat, series, theme};
-use crate::figure::Shape;
-use crate::text::put;
+use super::{bars, heat, hover, series, theme};
 use crate::{Axis, Panel};
 
 const STRIP_HEIGHT: f64 = 84.0;
@@ -16,11 +14,11 @@ const INSET: f64 = 7.0;
 
 /// A plot's rectangle and the values that it spans.
 pub(super) struct Frame {
-    left: f64,
-    right: f64,
-    top: f64,
-    bottom: f64,
-    x: Span,
+    pub left: f64,
+    pub right: f64,
+    pub top: f64,
+    pub bottom: f64,
+    pub x: Span,
     y: Span,
     /// Whether y grows down the page.
     downward: bool,
@@ -36,11 +34,17 @@ impl Frame {
         (self.right - self.left - 2.0 * INSET) / self.x.length()
     }
 
-    fn across(&self, x: f64) -> f64 {
+    /// The left and right, and the top and bottom, of the unit square round a point.
+    pub fn cell(&self, x: f64, y: f64) -> ((f64, f64), (f64, f64)) {
+        let (from, to) = (self.at(x - 0.5, y - 0.5), self.at(x + 0.5, y + 0.5));
+        ((from.0, to.0), (from.1, to.1))
+    }
+
+    pub fn across(&self, x: f64) -> f64 {
         self.left + INSET + self.x.fraction(x) * (self.right - self.left - 2.0 * INSET)
     }
 
-    fn down(&self, y: f64) -> f64 {
+    pub fn down(&self, y: f64) -> f64 {
         let share = self.y.fraction(y);
         let share = if self.downward { 1.0 - share } else { share };
         self.bottom - INSET - share * (self.bottom - self.top - 2.0 * INSET)
@@ -93,7 +97,6 @@ pub(super) struct Layout<'a> {
     title: Vec<String>,
     x: Span,
     plots: Vec<Plot<'a>>,
-    hover: bool,
 }
 
 impl<'a> Layout<'a> {
@@ -120,14 +123,6 @@ impl<'a> Layout<'a> {
             title: theme::PANEL_TITLE.wrap(&panel.title, width - gutter - RIGHT_MARGIN),
             x: Span::new(&panel.x, xs),
             plots,
-            hover: false,
-        }
-    }
-
-    pub fn with_hover(self) -> Self {
-        Self {
-            hover: true,
-            ..self
         }
     }
 
@@ -173,10 +168,8 @@ impl<'a> Layout<'a> {
             if index + 1 == self.plots.len() {
                 labels_end = x_labels(canvas, &self.panel.x, &x_ticks, &frame);
             }
-            contents(canvas, plot.panel, &frame, self.hover);
-            if self.hover {
-                hover_columns(canvas, plot.panel, &frame, &self.panel.x);
-            }
+            contents(canvas, plot.panel, &frame, &self.panel.x);
+            hover::areas(canvas, plot.panel, &frame, &self.panel.x);
         }
         let label = theme::LABEL.wrap(&self.panel.x.label, right - left);
         let end = canvas.lines(&label, theme::LABEL, Anchor::Middle, centre, labels_end);
@@ -194,13 +187,10 @@ fn y_axis(canvas: &mut Canvas, plot: &Plot, frame: &Frame, panel_left: f64) {
             canvas.rule((frame.left, y), (frame.right, y), theme::GRID);
         }
         canvas.rule((frame.left - TICK_LENGTH, y), (frame.left, y), theme::AXIS);
-        canvas.text(
-            &tick.label,
-            theme::TICK,
-            Anchor::End,
-            frame.left - TICK_LENGTH - 3.0,
-            y,
-        );
+        canvas.of_dataset(plot.panel.y.dataset(tick.value), |canvas| {
+            let x = frame.left - TICK_LENGTH - 3.0;
+            canvas.text(&tick.label, theme::TICK, Anchor::End, x, y);
+        });
     }
     canvas.rule(
         (frame.left, frame.top),
@@ -240,15 +230,17 @@ fn x_labels(canvas: &mut Canvas, axis: &Axis, ticks: &[Tick], frame: &Frame) -> 
             theme::TICK.wrap(&tick.label, frame.unit() - 4.0)
         };
         let x = frame.across(tick.value);
-        end = end.max(canvas.lines(&lines, theme::TICK, Anchor::Middle, x, top));
+        canvas.of_dataset(axis.dataset(tick.value), |canvas| {
+            end = end.max(canvas.lines(&lines, theme::TICK, Anchor::Middle, x, top));
+        });
     }
     end
 }
 
-fn contents(canvas: &mut Canvas, plot: &Panel, frame: &Frame, hover: bool) {
+fn contents(canvas: &mut Canvas, plot: &Panel, frame: &Frame, x_axis: &Axis) {
     let heat_map = (plot.heat_map.as_ref()).filter(|map| map.cells().next().is_some());
     if let Some(map) = heat_map {
-        heat::cells(canvas, map, frame, hover);
+        heat::cells(canvas, map, frame, plot);
     } else if plot.points().all(|point| point.y.is_none()) {
         let lines = theme::MESSAGE.wrap(&plot.empty_message, frame.right - frame.left - 40.0);
         let height = lines.len() as f64 * theme::MESSAGE.line_height();
@@ -272,47 +264,12 @@ fn contents(canvas: &mut Canvas, plot: &Panel, frame: &Frame, hover: bool) {
         let y = frame.down(level);
         canvas.rule((frame.left, y), (frame.right, y), theme::REFERENCE);
     }
-    let (bars, lines): (Vec<_>, Vec<_>) =
-        plot.series.iter().partition(|one| one.shape == Shape::Bars);
-    bars::draw(canvas, &bars, frame);
+    let (bars, lines): (Vec<_>, Vec<_>) = plot.series.iter().partition(|one| one.is_bars);
+    bars::draw(canvas, &bars, frame, x_axis);
     // All bands first, so that none tints another series' line.
-    lines
-        .iter()
-        .for_each(|one| series::band(canvas, one, frame));
-    lines
-        .iter()
-        .for_each(|one| series::line(canvas, one, frame));
-}
-
-/// One hover area for each x, listing every series there. Areas round single points would hide
-/// each other where curves meet, and could not give the size of a group that is a gap.
-fn hover_columns(canvas: &mut Canvas, plot: &Panel, frame: &Frame, axis: &Axis) {
-    let mut readings: Vec<(f64, String)> = Vec::new();
-    for series in &plot.series {
-        for point in &series.points {
-            let text = point
-                .hover
-                .clone()
-                .or_else(|| point.y.map(|y| (y as f32).to_string()));
-            if let Some((x, text)) = point.x.zip(text) {
-                readings.push((x, format!("{}: {text}", series.label)));
-            }
+    for part in [series::band, series::line] {
+        for one in &lines {
+            canvas.of_dataset(one.dataset.as_deref(), |canvas| part(canvas, one, frame));
         }
-    }
-    readings.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let columns: Vec<_> = readings.chunk_by(|a, b| a.0 == b.0).collect();
-
-    let mut left = frame.left;
-    for (index, column) in columns.iter().enumerate() {
-        let x = column[0].0;
-        let halfway = |next: &&[(f64, String)]| (frame.across(x) + frame.across(next[0].0)) / 2.0;
-        let right = columns.get(index + 1).map_or(frame.right, halfway);
-        let category = axis.categories.get(x as usize).cloned();
-        let mut title = category.unwrap_or_else(|| format!("{} {}", axis.label, x as f32));
-        for (_, reading) in *column {
-            put!(title, "\n{reading}");
-        }
-        canvas.hover_area((left, right), (frame.top, frame.bottom), &title);
-        left = right;
     }
 }

@@ -3,7 +3,6 @@
 use super::canvas::{Canvas, polyline};
 use super::panel::Frame;
 use super::{Entry, bars, theme};
-use crate::figure::Shape;
 use crate::{LineStyle, Point, Series};
 
 pub(super) const SWATCH_WIDTH: f64 = 30.0;
@@ -41,9 +40,6 @@ pub(super) fn line(canvas: &mut Canvas, series: &Series, frame: &Frame) {
         if run.len() > 1 {
             stroke(canvas, series.colour, series.style, &run);
         }
-        if series.shape == Shape::Smooth && run.len() > 1 {
-            continue;
-        }
         // A run's ends are always marked: a lone point stays visible, and a gap looks meant.
         let is_marked =
             |index: usize| index == 0 || index + 1 == run.len() || index % stride == turn;
@@ -63,13 +59,14 @@ pub(super) fn error_bar(canvas: &mut Canvas, x: f64, (low, high): (f64, f64), pa
 /// A sample of a series for the legend, from `left` at the height `y`.
 pub(super) fn swatch(canvas: &mut Canvas, entry: &Entry, left: f64, y: f64) {
     let (colour, style, right) = (entry.colour, entry.style, left + SWATCH_WIDTH);
-    if entry.shape == Shape::Bars {
+    let middle = left + SWATCH_WIDTH / 2.0;
+    if entry.is_bars {
         let paint = bars::paint(colour, style);
-        return canvas.rectangle((left + 6.0, right - 2.0), (y - 4.5, y + 4.5), &paint);
-    }
-    stroke(canvas, colour, style, &[(left, y), (right, y)]);
-    if entry.shape == Shape::Marked {
-        markers(canvas, colour, style, &[(left + SWATCH_WIDTH / 2.0, y)]);
+        canvas.rectangle((left + 3.0, right - 3.0), (y - 5.0, y + 5.0), &paint);
+        bars::marker(canvas, colour, (middle, y));
+    } else {
+        stroke(canvas, colour, style, &[(left, y), (right, y)]);
+        markers(canvas, colour, style, &[(middle, y)]);
     }
 }
 

@@ -26,14 +26,17 @@ const COLOURS: [&str; 8] = [
     "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9", "#882255",
 ];
 
-/// Circle, square, triangle, diamond and inverted triangle, as paths from their centre. They tell
-/// series apart in grey print, and once the colours repeat.
-const MARKERS: [&str; 5] = [
+/// Circle, square, triangle, diamond, inverted triangle, plus, and triangles to the right and left,
+/// as paths from their centre. They tell series apart without colour.
+const MARKERS: [&str; 8] = [
     "m-2.8 0a2.8 2.8 0 1 0 5.6 0a2.8 2.8 0 1 0-5.6 0z",
     "m-2.5-2.5h5v5h-5z",
     "m0-3.5l3.2 5.6h-6.4z",
     "m0-3.4l3.4 3.4l-3.4 3.4l-3.4-3.4z",
     "m0 3.5l3.2-5.6h-6.4z",
+    "m-1-3.4h2v2.4h2.4v2h-2.4v2.4h-2v-2.4h-2.4v-2h2.4z",
+    "m3.5 0l-5.6 3.2v-6.4z",
+    "m-3.5 0l5.6 3.2v-6.4z",
 ];
 
 /// Five even stops of the viridis scale, whose lightness rises steadily.
@@ -58,6 +61,7 @@ pub(super) fn colour(index: usize) -> &'static str {
     COLOURS[index % COLOURS.len()]
 }
 
+/// Each time the colours repeat, they move on by one shape.
 pub(super) fn marker(index: usize) -> &'static str {
-    MARKERS[index % MARKERS.len()]
+    MARKERS[(index % COLOURS.len() + index / COLOURS.len()) % MARKERS.len()]
 }

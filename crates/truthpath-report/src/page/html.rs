@@ -1,18 +1,30 @@
 //! A report as HTML.
 
-use super::{Block, Report};
+use super::{Block, Report, question_table};
 use crate::figure::NOTHING_TO_DRAW;
-use crate::text::{escape, put};
+use crate::text::{dataset_attribute, escape, put};
 use crate::{Figure, draw, font};
 
-const STYLE: &str = include_str!("style.css");
+const STYLE: &str = include_str!("assets/style.css");
+/// One module, so that the later files may use what the first two define.
+const SCRIPT: &str = concat!(
+    include_str!("assets/dom.js"),
+    include_str!("assets/datasets.js"),
+    include_str!("assets/hover.js"),
+    include_str!("assets/questions.js"),
+);
+/// Has the browser refuse any request that the page might make.
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; font-src data:";
 
 pub(super) fn page(report: &Report) -> String {
     let title = escape(&report.title);
     let mut out = format!(
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>{title}</title>\n<style>\n{STYLE}{}</style>\n</head>\n<body>\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
+         <title>{title}</title>\n<style>\n{STYLE}{}</style>\n\
+         <script type=\"module\">\n{SCRIPT}</script>\n</head>\n<body>\n\
          <header>\n<h1>{title}</h1>\n",
         font::css()
     );
@@ -63,6 +75,7 @@ fn block(out: &mut String, block: &Block) {
             "<div class=\"scroll\" tabindex=\"0\">\n{}</div>\n",
             table.to_html()
         ),
+        Block::Questions(sets) => question_table::write(out, sets),
         Block::Settings(settings) => {
             out.push_str("<dl>\n");
             for (name, value) in settings {
@@ -87,7 +100,8 @@ fn figure(out: &mut String, figure: &Figure) {
         for entry in entries {
             put!(
                 out,
-                "<li>{}{}</li>\n",
+                "<li{}>{}<span>{}</span></li>\n",
+                dataset_attribute(entry.dataset),
                 draw::inline_swatch(&entry),
                 escape(entry.label)
             );

@@ -1,10 +1,15 @@
 //! What a report holds. Its markup is written in `html`.
 
 mod html;
+mod question_table;
 
-use crate::{Figure, Table};
+use crate::{Figure, QuestionSet, Table};
 
-/// One HTML page that needs no other file, no network and no script.
+/// One HTML page that needs no other file and no network.
+///
+/// Its script shows values on hovering, and runs the [question tables](Section::questions). If
+/// series, panels, axes, cells or question sets name two datasets or more, each gets a switch that
+/// hides it everywhere. Figures, tables and text can be read without the script.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Report {
@@ -56,6 +61,7 @@ enum Block {
     Figure(Figure),
     SideBySide(Figure, Figure),
     Table(Table),
+    Questions(Vec<QuestionSet>),
     Settings(Vec<(String, String)>),
 }
 
@@ -91,6 +97,12 @@ impl Section {
     /// Adds a table. A long or wide one scrolls by itself.
     pub fn table(self, table: Table) -> Self {
         self.with(Block::Table(table))
+    }
+
+    /// Adds one table of all these questions, which can be searched, sorted, and filtered by model,
+    /// dataset, layer, group and grade.
+    pub fn questions(self, sets: impl IntoIterator<Item = QuestionSet>) -> Self {
+        self.with(Block::Questions(sets.into_iter().collect()))
     }
 
     /// Adds a list of names and values. Line ends in a value are kept.

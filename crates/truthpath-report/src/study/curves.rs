@@ -39,10 +39,10 @@ impl Row for VerdictRow {
 }
 
 fn group_problem(group: Group) -> Option<String> {
-    let estimate = group.accuracy.filter(|_| group.n >= MIN_GROUP)?;
-    outside("an accuracy", estimate.value, SHARE)
-        .or_else(|| outside("an interval end", estimate.low, SHARE))
-        .or_else(|| outside("an interval end", estimate.high, SHARE))
+    let [value, low, high] = group.accuracy.filter(|_| group.n >= MIN_GROUP)?;
+    outside("an accuracy", value, SHARE)
+        .or_else(|| outside("an interval end", low, SHARE))
+        .or_else(|| outside("an interval end", high, SHARE))
 }
 
 fn outside(what: &str, value: f64, range: RangeInclusive<f64>) -> Option<String> {
@@ -68,7 +68,9 @@ pub(super) struct Curve<'a, R> {
 impl<R> Curve<'_, R> {
     pub fn series(&self, name: &str, point: impl Fn(&R) -> Point) -> Series {
         let points = self.rows.values().map(|row| point(row));
-        Series::new(format!("{name} ({})", self.dataset), points).colour(self.colour)
+        Series::new(format!("{name} ({})", self.dataset), points)
+            .colour(self.colour)
+            .dataset(self.dataset)
     }
 }
 

@@ -3,7 +3,7 @@
 mod curves;
 mod rows;
 
-pub use rows::{Estimate, Group, MIN_GROUP, PathwayRow, VerdictRow};
+pub use rows::{Group, MIN_GROUP, PathwayRow, VerdictRow};
 
 use crate::text::fixed;
 use crate::{Axis, Figure, LineStyle, Panel, Point, Result};
@@ -122,9 +122,8 @@ fn accuracy(layer: usize, Group { n, accuracy }: Group) -> Point {
     match accuracy {
         _ if n < MIN_GROUP => Point::gap(x).hover(format!("too few questions, n = {n}")),
         None => Point::gap(x).hover(format!("no estimate, n = {n}")),
-        Some(estimate) => {
-            let [value, low, high] =
-                [estimate.value, estimate.low, estimate.high].map(|share| share * 100.0);
+        Some(shares) => {
+            let [value, low, high] = shares.map(|share| share * 100.0);
             let [v, l, h] = [value, low, high].map(|percent| fixed(percent, 1));
             Point::new(x, value)
                 .band(low, high)

@@ -3,54 +3,93 @@
 /// A group with fewer questions than this is a gap in its curve.
 pub const MIN_GROUP: usize = 10;
 
-/// A share with its 95% Wilson interval.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Estimate {
-    /// The share, from 0 to 1.
-    pub value: f64,
-    /// The interval's lower end.
-    pub low: f64,
-    /// The interval's upper end.
-    pub high: f64,
-}
-
 /// The questions on one side of a split.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[must_use]
 pub struct Group {
-    /// How many there are.
-    pub n: usize,
-    /// The share that the language model answered correctly. Not drawn if `n` is under [`MIN_GROUP`].
-    pub accuracy: Option<Estimate>,
+    pub(super) n: usize,
+    pub(super) accuracy: Option<[f64; 3]>,
+}
+
+impl Group {
+    /// A group of `n` questions whose accuracy is not known.
+    pub fn new(n: usize) -> Self {
+        Self { n, accuracy: None }
+    }
+
+    /// Sets the share that the language model answered correctly, and the ends of its 95% Wilson
+    /// interval. They are not drawn for a group under [`MIN_GROUP`].
+    pub fn accuracy(mut self, value: f64, low: f64, high: f64) -> Self {
+        self.accuracy = Some([value, low, high]);
+        self
+    }
 }
 
 /// One layer's split by pathway, for [`answer_accuracy`](crate::answer_accuracy).
 #[derive(Clone, Debug, PartialEq)]
+#[must_use]
 pub struct PathwayRow {
-    /// Names the panel.
-    pub model: String,
-    /// Names the colour.
-    pub dataset: String,
-    /// Counted from 0.
-    pub layer: usize,
-    /// The knockout changed the probe's predicted class.
-    pub q_anchored: Group,
-    /// The knockout left the probe's predicted class alone.
-    pub a_anchored: Group,
+    pub(super) model: String,
+    pub(super) dataset: String,
+    pub(super) layer: usize,
+    pub(super) q_anchored: Group,
+    pub(super) a_anchored: Group,
+}
+
+impl PathwayRow {
+    /// The model names the panel, and the dataset the colour. Layers count from 0. A question is
+    /// Q-Anchored if the knockout changed the probe's predicted class.
+    pub fn new(
+        model: impl Into<String>,
+        dataset: impl Into<String>,
+        layer: usize,
+        q_anchored: Group,
+        a_anchored: Group,
+    ) -> Self {
+        Self {
+            model: model.into(),
+            dataset: dataset.into(),
+            layer,
+            q_anchored,
+            a_anchored,
+        }
+    }
 }
 
 /// One layer's split by the probe's verdict, for [`verdict_split`](crate::verdict_split).
 #[derive(Clone, Debug, PartialEq)]
+#[must_use]
 pub struct VerdictRow {
-    /// Names the panel.
-    pub model: String,
-    /// Names the colour.
-    pub dataset: String,
-    /// Counted from 0.
-    pub layer: usize,
-    /// The probe called the answer correct.
-    pub said_correct: Group,
-    /// The probe called the answer wrong.
-    pub said_wrong: Group,
-    /// Cohen's κ between "said correct" and "Q-Anchored"; `None` where it is undefined.
-    pub kappa: Option<f64>,
+    pub(super) model: String,
+    pub(super) dataset: String,
+    pub(super) layer: usize,
+    pub(super) said_correct: Group,
+    pub(super) said_wrong: Group,
+    pub(super) kappa: Option<f64>,
+}
+
+impl VerdictRow {
+    /// As [`PathwayRow::new`], with the answers that the probe called correct and wrong.
+    pub fn new(
+        model: impl Into<String>,
+        dataset: impl Into<String>,
+        layer: usize,
+        said_correct: Group,
+        said_wrong: Group,
+    ) -> Self {
+        Self {
+            model: model.into(),
+            dataset: dataset.into(),
+            layer,
+            said_correct,
+            said_wrong,
+            kappa: None,
+        }
+    }
+
+    /// Sets Cohen's κ between "said correct" and "Q-Anchored". Without one, its curve has a gap.
+    pub fn kappa(mut self, kappa: impl Into<Option<f64>>) -> Self {
+        self.kappa = kappa.into();
+        self
+    }
 }

@@ -21,13 +21,9 @@ fn no_text_is_cut_off_or_overlaps_another() {
         {
             let name =
                 |index: usize| format!("{}{index}", if index % 4 == 1 { &long } else { "short" });
-            rows.extend((0..layers).map(|layer| VerdictRow {
-                model: name(panel),
-                dataset: name(set),
-                layer,
-                said_correct: group(if panel == 2 { 0 } else { 50 }, 0.8),
-                said_wrong: group(5, 0.2),
-                kappa: Some(-0.6),
+            let (correct, wrong) = (group(if panel == 2 { 0 } else { 50 }, 0.8), group(5, 0.2));
+            rows.extend((0..layers).map(|layer| {
+                VerdictRow::new(name(panel), name(set), layer, correct, wrong).kappa(-0.6)
             }));
         }
         let figure = verdict_split(&rows, &"A long note. ".repeat(40)).unwrap();
@@ -80,8 +76,8 @@ fn a_value_that_is_not_finite_breaks_the_line() {
 }
 
 #[test]
-fn forty_colour_indices_all_look_different() {
-    let drawings: std::collections::BTreeSet<_> = (0..40)
+fn sixty_four_colour_indices_all_look_different() {
+    let drawings: std::collections::BTreeSet<_> = (0..64)
         .map(|index| {
             let series = Series::new("s", [Point::new(0.0, 0.0)]).colour(index);
             Figure::new("")
@@ -89,7 +85,7 @@ fn forty_colour_indices_all_look_different() {
                 .to_svg()
         })
         .collect();
-    assert_eq!(drawings.len(), 40);
+    assert_eq!(drawings.len(), 64);
 }
 
 proptest! {

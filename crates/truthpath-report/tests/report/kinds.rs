@@ -1,4 +1,4 @@
-//! Bars, smooth curves and heat maps.
+//! Bars and heat maps.
 
 use resvg::usvg::roxmltree;
 use truthpath_report::{Axis, Figure, HeatMap, Panel, Point, Series};
@@ -41,18 +41,6 @@ fn bars_rise_from_zero_on_either_side_of_their_category() {
     let middle = (bars[0].1 + bars[1].1) / 2.0;
     assert!(bars[0].1 < middle && near(middle, middle_of(&figure, "first").0));
     assert!(words(&figure).contains('×') && words(&figure).contains("60"));
-}
-
-#[test]
-fn a_smooth_curve_has_no_markers() {
-    let paths = |shape: fn(Series) -> Series| {
-        let series = Series::new("s", [Point::new(0.0, 1.0), Point::new(1.0, 2.0)]);
-        let panel = Panel::new("", Axis::new("x"), Axis::new("y")).series(shape(series));
-        let svg = Figure::new("").panel(panel).to_svg();
-        svg.matches("a2.8 2.8").count()
-    };
-    assert!(paths(|series| series) > 0);
-    assert_eq!(paths(Series::smooth), 0);
 }
 
 #[test]

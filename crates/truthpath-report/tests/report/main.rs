@@ -4,6 +4,7 @@ mod drawing;
 mod exports;
 mod kinds;
 mod page;
+mod palette;
 mod study;
 mod support;
 mod table;

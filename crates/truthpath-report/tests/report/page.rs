@@ -1,11 +1,9 @@
-use truthpath_report::{Report, Section, Table, answer_accuracy};
+use truthpath_report::{
+    Axis, Cell, Figure, HeatMap, Panel, Point, Question, QuestionSet, Report, Section, Series,
+    Table, answer_accuracy,
+};
 
-use crate::support::{AWKWARD, AWKWARD_SHOWN, contents, row};
-
-/// The body is also well-formed XML, so a strict parser can judge it.
-fn body(page: &str) -> &str {
-    &page[page.find("<body>").unwrap()..page.rfind("</html>").unwrap()]
-}
+use crate::support::{AWKWARD, AWKWARD_SHOWN, body, contents, row, shown};
 
 #[test]
 fn users_text_stays_text_in_every_block() {
@@ -16,14 +14,19 @@ fn users_text_stays_text_in_every_block() {
         .paragraph(AWKWARD)
         .notice(AWKWARD)
         .figure(figure)
-        .table(Table::new([AWKWARD]).caption(AWKWARD).row([AWKWARD]))
+        .table(
+            Table::new([AWKWARD])
+                .caption(AWKWARD)
+                .row([Cell::dataset(AWKWARD)]),
+        )
         .settings([(AWKWARD, AWKWARD)]);
     let page = Report::new(AWKWARD)
         .subtitle(AWKWARD)
         .section(section)
         .section(Section::new("Other"))
         .to_html();
-    assert!(!page.contains("</script") && !page.contains("<b>") && !page.contains('\u{1b}'));
+    assert!(!body(&page).contains("</script"));
+    assert!(!page.contains("<b>") && !page.contains('\u{1b}'));
     for (tag, times) in [
         ("h1", 1),
         ("h2", 1),
@@ -51,13 +54,79 @@ fn hovering_gives_values_and_group_sizes_also_at_gaps() {
     let page = Report::new("")
         .section(Section::new("").figure(figure))
         .to_html();
-    let a_anchored = "A-Anchored (d): 20.0% (10.0 to 30.0), n = 100";
+    let a_anchored = "A-Anchored (d)\t20.0% (10.0 to 30.0), n = 100";
     assert_eq!(
         contents(body(&page), "title"),
         [
-            format!("Layer 0\nQ-Anchored (d): too few questions, n = 3\n{a_anchored}"),
-            format!("Layer 1\nQ-Anchored (d): 80.0% (70.0 to 90.0), n = 42\n{a_anchored}"),
+            format!("Layer 0\nQ-Anchored (d)\ttoo few questions, n = 3\n{a_anchored}"),
+            format!("Layer 1\nQ-Anchored (d)\t80.0% (70.0 to 90.0), n = 42\n{a_anchored}"),
         ]
+    );
+}
+
+#[test]
+fn curves_with_different_x_each_give_their_nearest_point() {
+    let curve = |label, xs: [f64; 2]| Series::new(label, xs.map(|x| Point::new(x, 2.0 * x)));
+    let panel = Panel::new("", Axis::new("x"), Axis::new("y"))
+        .series(curve("a", [0.0, 1.0]))
+        .series(curve("b", [0.125, 0.375]))
+        .series(Series::new("silent", [Point::new(0.5, 0.5).hover("")]));
+    let page = shown(Section::new("").figure(Figure::new("").panel(panel)));
+    assert_eq!(
+        contents(&page, "title"),
+        [
+            "y, at a given x\na\tat 0.00: 0\nb\tat 0.12: 0.25",
+            "y, at a given x\na\tat 0.00: 0\nb\tat 0.38: 0.75",
+            "y, at a given x\na\tat 1.00: 2\nb\tat 0.38: 0.75",
+        ]
+    );
+}
+
+#[test]
+fn every_cell_of_a_heat_map_has_a_reading() {
+    let map = HeatMap::new(Axis::new("AUROC"))
+        .row([Some(0.5)])
+        .row_with_hover([(None, "too few, n = 3")]);
+    let y = Axis::new("Trained on").datasets(["a", "b"]);
+    let panel = Panel::new("", Axis::new("Layer"), y).heat_map(map);
+    let figure = Figure::new("").panel(panel);
+    assert!(!figure.to_svg().contains("data-set"));
+    assert_eq!(
+        contents(&shown(Section::new("").figure(figure)), "title"),
+        [
+            "Trained on a; Layer 0\nAUROC\t0.500",
+            "Trained on b; Layer 0\nAUROC\ttoo few, n = 3"
+        ]
+    );
+}
+
+#[test]
+fn models_share_the_text_of_their_questions() {
+    let set = |model| {
+        let question = Question::new("7", "Which river?", model).answers(["Limpopo"]);
+        QuestionSet::new(model, "d", [question])
+    };
+    let page = shown(Section::new("").questions(["first", "second"].map(set)));
+    let data = &contents(&page, "script")[0];
+    for once in ["Which river?", "Limpopo", "first", "second"] {
+        assert_eq!(data.matches(once).count(), 1, "{once}");
+    }
+}
+
+#[test]
+fn a_question_cannot_end_its_script() {
+    let question = Question::new(AWKWARD, AWKWARD, "<!--")
+        .answers([AWKWARD])
+        .note(AWKWARD);
+    let page = shown(Section::new("").questions([QuestionSet::new(AWKWARD, AWKWARD, [question])]));
+    assert_eq!(page.matches("</script").count(), 1);
+    assert!(!contents(&page, "script")[0].contains(['<', '\u{0}', '\u{1b}']));
+    assert_eq!(
+        contents(&page, "option")
+            .iter()
+            .filter(|name| *name == AWKWARD_SHOWN)
+            .count(),
+        2
     );
 }
 

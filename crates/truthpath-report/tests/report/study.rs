@@ -1,4 +1,4 @@
-use truthpath_report::{Group, VerdictRow, answer_accuracy, verdict_split};
+use truthpath_report::{Group, PathwayRow, VerdictRow, answer_accuracy, verdict_split};
 
 use crate::support::{bands, group, lines, middle_of, row, words};
 
@@ -51,8 +51,7 @@ fn a_group_of_nine_is_a_gap_and_one_of_ten_is_not() {
 
 #[test]
 fn only_a_panel_of_gaps_says_that_it_is_empty() {
-    let mut empty = row("small", "d", 0, 3);
-    empty.a_anchored = Group::default();
+    let empty = PathwayRow::new("small", "d", 0, group(3, 0.8), Group::new(0));
     let figure = answer_accuracy(&[empty, row("large", "d", 0, 50)], "").unwrap();
     assert_eq!(words(&figure).matches("no group has 10 or more").count(), 1);
     assert!(words(&answer_accuracy(&[], "").unwrap()).contains("Nothing to draw"));
@@ -90,8 +89,7 @@ fn impossible_rows_are_refused_by_name() {
     );
 
     for value in [80.0, f64::NAN] {
-        let mut bad = row("m", "d", 0, 50);
-        bad.a_anchored = group(50, value);
+        let bad = PathwayRow::new("m", "d", 0, group(50, 0.8), group(50, value));
         let message = answer_accuracy(&[bad], "").unwrap_err().to_string();
         assert!(
             message.contains(&format!("accuracy of {value}; give a value from 0 to 1")),
@@ -101,14 +99,7 @@ fn impossible_rows_are_refused_by_name() {
 }
 
 fn verdict(layer: usize, kappa: Option<f64>) -> VerdictRow {
-    VerdictRow {
-        model: "m".into(),
-        dataset: "d".into(),
-        layer,
-        said_correct: group(50, 0.6),
-        said_wrong: group(50, 0.4),
-        kappa,
-    }
+    VerdictRow::new("m", "d", layer, group(50, 0.6), group(50, 0.4)).kappa(kappa)
 }
 
 #[test]

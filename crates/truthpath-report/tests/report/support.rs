@@ -1,31 +1,28 @@
 //! Builds rows, and reads drawings back with an XML parser.
 
 use resvg::usvg::{self, roxmltree};
-use truthpath_report::{Axis, Estimate, Figure, Group, Panel, PathwayRow, Point, Series};
+use truthpath_report::{Axis, Figure, Group, Panel, PathwayRow, Point, Report, Section, Series};
 
 pub const AWKWARD: &str = "</script><b>&amp;\"\u{0}\u{1b}[2J\u{ffff}]]>";
 pub const AWKWARD_SHOWN: &str = r#"</script><b>&amp;"\u{0}\u{1b}[2J\u{ffff}]]>"#;
 
 pub fn group(n: usize, value: f64) -> Group {
-    Group {
-        n,
-        accuracy: Some(Estimate {
-            value,
-            low: value - 0.1,
-            high: value + 0.1,
-        }),
-    }
+    Group::new(n).accuracy(value, value - 0.1, value + 0.1)
 }
 
 /// Q-Anchored at 80% with `n` questions; A-Anchored at 20% with 100.
 pub fn row(model: &str, dataset: &str, layer: usize, n: usize) -> PathwayRow {
-    PathwayRow {
-        model: model.into(),
-        dataset: dataset.into(),
-        layer,
-        q_anchored: group(n, 0.8),
-        a_anchored: group(100, 0.2),
-    }
+    PathwayRow::new(model, dataset, layer, group(n, 0.8), group(100, 0.2))
+}
+
+/// A page's body is also well-formed XML, so a strict parser can judge it.
+pub fn body(page: &str) -> &str {
+    &page[page.find("<body>").unwrap()..page.rfind("</html>").unwrap()]
+}
+
+/// The body of a page that holds just this section.
+pub fn shown(section: Section) -> String {
+    body(&Report::new("").section(section).to_html()).to_owned()
 }
 
 pub fn plot(points: impl IntoIterator<Item = Point>) -> Figure {

@@ -1,6 +1,6 @@
-use truthpath_report::{Cell, Table, printable};
+use truthpath_report::{Cell, Section, Table, printable};
 
-use crate::support::contents;
+use crate::support::{contents, shown};
 
 #[test]
 fn columns_align_by_the_width_on_screen() {
@@ -27,7 +27,7 @@ fn what_is_no_number_is_blank_and_zero_has_no_sign() {
         Cell::number(-0.001, 2),
         Cell::number(-0.5, 2),
     ];
-    let html = Table::new(["a"]).row(cells).to_html();
+    let html = shown(Section::new("").table(Table::new(["a"]).row(cells)));
     assert_eq!(contents(&html, "td"), ["", "", "", "0.00", "-0.50"]);
 }
 
@@ -36,9 +36,22 @@ fn ragged_rows_lose_nothing() {
     let table = Table::new(["a", "b"]).row(["1"]).row(["2", "3", "4"]);
     assert_eq!(table.to_text(), "a  b\n-  -  -\n1\n2  3  4\n");
     assert_eq!(
-        contents(&table.to_html(), "td"),
+        contents(&shown(Section::new("").table(table)), "td"),
         ["1", "", "", "2", "3", "4"]
     );
+}
+
+#[test]
+fn a_subheading_stands_above_the_rows_that_follow_it() {
+    let table = Table::new(["a"])
+        .subheading("One")
+        .row(["1"])
+        .subheading("Two")
+        .row(["2"]);
+    assert_eq!(table.to_text(), "a\n-\nOne\n1\nTwo\n2\n");
+    let html = shown(Section::new("").table(table));
+    let places = [">One<", ">1<", ">Two<", ">2<"].map(|text| html.find(text).unwrap());
+    assert!(places.is_sorted());
 }
 
 #[test]

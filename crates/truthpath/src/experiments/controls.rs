@@ -90,9 +90,9 @@ impl Procedure for Controls {
             ],
         };
         let figure = chart.bars(results, &rows).guide(
-            "A refitted probe that stays high shows that the knockout moved the signal and did not \
-             remove it. The next three bars see nothing of the answer's content, so the probe only \
-             reads the answer as far as it rises above them. Shuffled labels must stay near 0.5.",
+            "If the refitted probe stays high, the knockout moved the signal and did not remove it. The \
+             next three bars see nothing of the answer's content, so the probe reads the answer only as \
+             far as it rises above them; shuffled labels must stay near 0.5.",
         );
         out.show("Controls", &[], "controls", figure);
         out.table(

@@ -34,8 +34,9 @@ impl Procedure for DeltaP {
         let rows: Vec<_> = results.pairs.iter().flat_map(of_pair).collect();
         out.table("delta_p", &rows)?;
         let lines = chart("ΔP with the Exact Tokens Blocked").lines(results, &rows).note(MEANING).guide(
-            "The gap between solid and dashed is no evidence: a question is Q-Anchored just when its ΔP \
-             is large enough to flip the probe.",
+            "Each line is how far the knockout lowers the probe's confidence in its first verdict, within one \
+             pathway. The gap between solid and dashed is no evidence: a question is Q-Anchored just when \
+             its ΔP is large enough to flip the probe.",
         );
         let lines = out.figure("delta_p", lines);
         let densities = out.figure("delta_p_density", densities(results));
@@ -56,11 +57,9 @@ fn densities(results: &Results) -> Figure {
             .iter()
             .map(|c| (c.index, 100.0 * c.delta(c.knockout)))
             .collect();
-        let points = density_points(&density_curve(
-            probed,
-            &Density::new(&values, -100.0..=50.0).ok()?,
-        ));
-        Some(of_dataset(results, probed, "", points).smooth())
+        let density = Density::new(&values, -100.0..=50.0).ok()?;
+        let points = density_points(&density_curve(probed, &density), probed.questions.len());
+        Some(of_dataset(results, probed, "", points))
     };
     let panel = |pairs: &[Probed]| {
         let (x, y) = (

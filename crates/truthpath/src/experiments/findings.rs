@@ -1,19 +1,38 @@
 //! What the experiments are given to present, and where their presentation goes.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use truthpath_report::{Figure, Section};
 
 use super::claims::Claims;
 use crate::stages::probed::Probed;
 use crate::stages::tables::Tables;
-use crate::store::Folder;
-use crate::store::manifest::{DatasetEntry, Manifest, ModelEntry};
+use crate::store::manifest::{DatasetEntry, Manifest, ModelEntry, Reporting};
 use crate::store::table::{self, Row};
-use crate::text::list;
-use crate::{Result, Summary};
+use crate::text::{either, list};
+use crate::{Experiment, Result, Summary};
 
-/// The finished part of a run.
-pub struct Results<'r, 'a> {
+/// One of the runs that a page shows.
+pub struct Run<'r> {
+    /// Tells it from the others. A lone run needs none.
+    pub name: &'r str,
     pub manifest: &'r Manifest,
+}
+
+impl Run<'_> {
+    /// Those that any of the runs has, in the report's order.
+    pub fn experiments(runs: &[Self]) -> BTreeSet<Experiment> {
+        let chosen = runs
+            .iter()
+            .map(|run| &run.manifest.settings.reporting.experiments);
+        chosen.flatten().copied().collect()
+    }
+}
+
+/// The finished part of a run, or of several whose models all have different names.
+pub struct Results<'r, 'a> {
+    pub runs: &'r [Run<'r>],
     /// By model, then by dataset.
     pub pairs: &'r [Probed<'a>],
     pub tables: &'r Tables,
@@ -22,9 +41,19 @@ pub struct Results<'r, 'a> {
 
 impl Results<'_, '_> {
     pub fn models(&self) -> impl Iterator<Item = &ModelEntry> {
-        let shown =
-            |model: &&ModelEntry| self.pairs.iter().any(|p| p.pair.model.name == model.name);
-        self.manifest.models.iter().filter(shown)
+        let models = self
+            .pairs
+            .chunk_by(|a, b| a.pair.model.name == b.pair.model.name);
+        models.map(|pairs| pairs[0].pair.model)
+    }
+
+    /// A setting in words: its value, or the runs' values if they differ.
+    pub fn setting<T: ToString>(&self, value: impl Fn(&Reporting) -> T) -> String {
+        either(
+            self.runs
+                .iter()
+                .map(|run| value(&run.manifest.settings.reporting)),
+        )
     }
 
     /// In the order of their colours.
@@ -58,12 +87,16 @@ impl Results<'_, '_> {
     }
 
     fn note_on_data(&self, use_of_seeds: &str) -> String {
-        let sizes = self
-            .datasets()
-            .map(|data| format!("{} ({})", data.title, data.questions));
+        let sizes = self.datasets().map(|data| {
+            let samples = self.pairs.iter().map(|probed| probed.pair.dataset);
+            let sizes = samples
+                .filter(|one| one.name == data.name)
+                .map(|one| one.questions);
+            format!("{} ({})", data.title, either(sizes))
+        });
         let mut note = format!("Questions: {}.", list(sizes));
-        let seeds = self.manifest.settings.reporting.seeds;
-        if seeds > 1 {
+        let seeds = self.setting(|reporting| reporting.seeds);
+        if seeds != "1" {
             note += &format!(" {use_of_seeds} {seeds} seeds.");
         }
         if self
@@ -77,8 +110,10 @@ impl Results<'_, '_> {
 }
 
 pub struct Findings<'a> {
-    folder: &'a Folder,
+    into: &'a Path,
     pub claims: Claims,
+    /// The names of those written.
+    pub tables: Vec<&'static str>,
     /// With the names of their files.
     pub figures: Vec<(&'static str, Figure)>,
     pub sections: Vec<Section>,
@@ -86,16 +121,17 @@ pub struct Findings<'a> {
 
 impl<'a> Findings<'a> {
     /// Writes every table, and collects the rest for the page.
-    pub fn gather(results: &Results, folder: &'a Folder) -> Result<Self> {
+    pub fn gather(results: &Results, into: &'a Path) -> Result<Self> {
         let mut findings = Self {
-            folder,
+            into,
+            tables: Vec::new(),
             claims: Claims::default(),
             figures: Vec::new(),
             sections: Vec::new(),
         };
         findings.table("counts", &results.tables.counts)?;
         findings.table("questions", &results.tables.questions)?;
-        for experiment in &results.manifest.settings.reporting.experiments {
+        for experiment in Run::experiments(results.runs) {
             experiment.procedure().present(results, &mut findings)?;
         }
         findings.table("claims", &findings.claims.rows())?;
@@ -103,8 +139,9 @@ impl<'a> Findings<'a> {
     }
 
     /// Writes `tables/NAME` as Parquet and CSV.
-    pub fn table<R: Row>(&self, name: &str, rows: &[R]) -> Result<()> {
-        let path = self.folder.root().join("tables").join(name);
+    pub fn table<R: Row>(&mut self, name: &'static str, rows: &[R]) -> Result<()> {
+        self.tables.push(name);
+        let path = self.into.join("tables").join(name);
         table::write_parquet(&path.with_extension("parquet"), rows)?;
         table::write_csv(&path.with_extension("csv"), rows)
     }

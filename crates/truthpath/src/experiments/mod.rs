@@ -16,7 +16,7 @@ mod self_awareness;
 pub(crate) mod shared;
 
 pub(crate) use controls::bag_of_words;
-pub(crate) use findings::{Findings, Results};
+pub(crate) use findings::{Findings, Results, Run};
 pub(crate) use shared::rescoring::{RESCORED, VariantScore};
 
 use crate::Result;

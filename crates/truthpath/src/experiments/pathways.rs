@@ -1,8 +1,6 @@
 //! The paper's main figure, and the control that never leaves its side.
 
-use truthpath_report::{
-    Estimate, Group, PathwayRow, Section, VerdictRow, answer_accuracy, verdict_split,
-};
+use truthpath_report::{Group, PathwayRow, Section, VerdictRow, answer_accuracy, verdict_split};
 
 use super::claims::Claim;
 use super::shared::measures::{MATCHED, compare};
@@ -26,12 +24,14 @@ impl Procedure for AnswerAccuracy {
     fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
         let side =
             |row: &tables::AnswerAccuracy| group(row.n, [row.accuracy, row.ci_low, row.ci_high]);
-        let row = |[q, a]: &[tables::AnswerAccuracy; 2]| PathwayRow {
-            model: q.model.clone(),
-            dataset: results.title(&q.dataset),
-            layer: q.layer,
-            q_anchored: side(q),
-            a_anchored: side(a),
+        let row = |[q, a]: &[tables::AnswerAccuracy; 2]| {
+            PathwayRow::new(
+                &q.model,
+                results.title(&q.dataset),
+                q.layer,
+                side(q),
+                side(a),
+            )
         };
         let table = &results.tables.answer_accuracy;
         let rows: Vec<_> = table.as_chunks().0.iter().map(row).collect();
@@ -55,13 +55,16 @@ impl Procedure for VerdictSplit {
     fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
         let side =
             |row: &tables::VerdictSplit| group(row.n, [row.accuracy, row.ci_low, row.ci_high]);
-        let row = |[correct, wrong]: &[tables::VerdictSplit; 2]| VerdictRow {
-            model: correct.model.clone(),
-            dataset: results.title(&correct.dataset),
-            layer: correct.layer,
-            said_correct: side(correct),
-            said_wrong: side(wrong),
-            kappa: correct.kappa,
+        let row = |[correct, wrong]: &[tables::VerdictSplit; 2]| {
+            let dataset = results.title(&correct.dataset);
+            VerdictRow::new(
+                &correct.model,
+                dataset,
+                correct.layer,
+                side(correct),
+                side(wrong),
+            )
+            .kappa(correct.kappa)
         };
         let table = &results.tables.verdict_split;
         let rows: Vec<_> = table.as_chunks().0.iter().map(row).collect();
@@ -80,9 +83,8 @@ impl Procedure for VerdictSplit {
 }
 
 fn group(n: usize, estimate: [Option<f64>; 3]) -> Group {
-    let accuracy = match estimate {
-        [Some(value), Some(low), Some(high)] => Some(Estimate { value, low, high }),
-        _ => None,
-    };
-    Group { n, accuracy }
+    match estimate {
+        [Some(value), Some(low), Some(high)] => Group::new(n).accuracy(value, low, high),
+        _ => Group::new(n),
+    }
 }

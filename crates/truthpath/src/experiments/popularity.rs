@@ -48,7 +48,10 @@ impl Procedure for Popularity {
         let figure = chart
             .bars(results, &rows)
             .note("Only data with a popularity column is shown. In PopQA it is the monthly views of the subject's Wikipedia page.")
-            .guide("Well-known subjects are also answered correctly more often, so any split that follows the probe's verdict shows this gap.");
+            .guide(
+                "A taller bar means that a pathway's questions are about better-known subjects. Those are \
+                 also answered correctly more often, so any split that follows the probe's verdict shows this gap.",
+            );
         let notice = rows
             .is_empty()
             .then(|| "None of the data has a popularity column.".to_owned());

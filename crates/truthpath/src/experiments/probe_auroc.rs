@@ -2,7 +2,7 @@
 
 use truthpath_report::{Axis, Figure, HeatMap, LineStyle, Panel, Section};
 
-use super::shared::charts::{Chart, Curve, figure, layer_axis};
+use super::shared::charts::{Chart, Curve, figure, layer_axis, reading};
 use super::shared::measures::{Measure, parts, stat};
 use super::{Findings, Procedure, Results};
 use crate::stages::probed::Probed;
@@ -68,12 +68,11 @@ impl Procedure for ProbeAuroc {
             reference: 0.5,
             curves: vec![Curve::new("Probe", ["auroc", "all"], LineStyle::Solid, 0)],
         };
-        let reporting = &results.manifest.settings.reporting;
+        let place = results.setting(|one| format!("{}, {}", one.site, one.position));
         let lines = chart
             .lines(results, &drawn)
             .note(format!(
-                "Read at {}, {}. Every question is scored by a probe that never saw it. The grey line is chance.",
-                reporting.site, reporting.position
+                "Read at {place}. Every question is scored by a probe that never saw it. The grey line is chance."
             ))
             .guide(
                 "Each line shows how well a layer's probe tells the model's correct answers from its \
@@ -99,11 +98,15 @@ fn heat_map(results: &Results, table: &[AurocRow]) -> Figure {
             let first = &layers[0];
             if first.model == pair.model.name && first.dataset == pair.dataset.name {
                 names.push(format!("{}, {}", first.site, first.position));
-                map = map.row(layers.iter().map(|row| row.auroc));
+                map = map.row_with_hover(layers.iter().map(|row| {
+                    let parts = [row.auroc, row.ci_low, row.ci_high];
+                    (row.auroc, reading(parts, 3, row.n, &row.reason))
+                }));
             }
         }
         Panel::new(pair.label(), layer_axis(), Axis::new("").categories(names))
             .heat_map(map)
+            .dataset(&pair.dataset.title)
             .when_empty("No layer has an AUROC")
     };
     let title = "Probe AUROC by Site, Position and Layer";

@@ -125,7 +125,7 @@ impl Procedure for Saliency {
                 let spreads = KINDS.map(|kind| Spread::new(probed, &rows, &kind));
                 for ((kind, spread), series) in KINDS.iter().zip(&spreads).zip(&mut series) {
                     let points = tabulate(probed, kind, spread, &mut table);
-                    series.push(of_dataset(results, probed, "", points).smooth());
+                    series.push(of_dataset(results, probed, "", points));
                 }
                 // Nothing that is read before the answer depends on the answer's own attention.
                 let before = probed.pair.reading().1 == Position::BeforeAnswer;
@@ -144,7 +144,7 @@ impl Procedure for Saliency {
                 series.into_iter().fold(panel, Panel::series)
             }));
         }
-        let sample = results.manifest.settings.reporting.gradient_sample;
+        let sample = results.setting(|reporting| reporting.gradient_sample);
         let figure = figure("Saliency of Attention to the Question", results, panels.into_iter())
             .columns(2)
             .note(layers_note(results))
@@ -154,7 +154,7 @@ impl Procedure for Saliency {
                  tokens, and averaged over heads and layers. {INTERVALS}"
             ))
             .guide(
-                "The paper finds two peaks for the probe's loss. But the loss's gradient is the logit's times \
+                "The paper finds two peaks for the probe's loss, but the loss's gradient is the logit's times \
                  |p − y|, which alone puts a peak near 0 wherever the probe is sure and right. Two pathways \
                  should show in the logit's panels too.",
             );
@@ -223,7 +223,7 @@ fn tabulate(
         Ok(density) => {
             let curve = density_curve(probed, density);
             table.extend(curve.iter().map(|(x, height)| row(Some(*x), height)));
-            density_points(&curve)
+            density_points(&curve, spread.n)
         }
         Err(reason) => {
             table.push(row(None, &Err(reason.clone())));

@@ -73,9 +73,9 @@ impl Procedure for SelfAwareness {
             ],
         };
         let figure = chart.lines(results, &rows).guide(
-            "Solid: a second probe predicts whether the knockout will flip the first. Dashed: the first \
-             probe's own score does the same job. Only solid above dashed shows that the model holds \
-             more about the pathway than whether it is right.",
+            "A second probe (solid) and the first probe's own score (dashed) each predict whether the \
+             knockout will flip the first. Only solid above dashed shows that the model holds more about \
+             the pathway than whether it is right.",
         );
         out.show("Self-awareness", &[], NAME, figure);
         out.table(NAME, &rows)

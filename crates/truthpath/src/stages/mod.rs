@@ -17,8 +17,10 @@ pub use answer::Asker;
 pub use extraction::extract;
 pub use probing::bytes_per_layer;
 
+use std::path::Path;
+
 use crate::event::Events;
-use crate::experiments::{Findings, Results};
+use crate::experiments::{Findings, Results, Run};
 use crate::schedule::GradientJob;
 use crate::store::Folder;
 use crate::store::manifest::{Manifest, Pair};
@@ -62,18 +64,32 @@ pub fn analyse(
         return Err(Error::Unfinished(folder.root().to_owned()));
     }
 
-    let tables = Tables::new(&pairs);
-    let mut summary = verdict::summarise(&pairs, &tables, folder.root().join("report.html"));
-    let results = Results {
+    let run = Run {
+        name: "",
         manifest: &manifest,
-        pairs: &pairs,
+    };
+    present(&[run], &pairs, &unfinished, folder.root()).map(|(summary, _)| summary)
+}
+
+/// Writes the tables, figures and page of these pairs. `notices` say what is not among them.
+pub fn present<'a>(
+    runs: &[Run],
+    pairs: &[Probed],
+    notices: &[String],
+    into: &'a Path,
+) -> Result<(Summary, Findings<'a>)> {
+    let tables = Tables::new(pairs);
+    let mut summary = verdict::summarise(pairs, &tables, into.join("report.html"));
+    let results = Results {
+        runs,
+        pairs,
         tables: &tables,
         summary: &summary,
     };
-    let findings = Findings::gather(&results, folder)?;
-    page::write(folder, &results, &findings, &unfinished)?;
+    let findings = Findings::gather(&results, into)?;
+    page::write(into, &results, &findings, notices)?;
     summary.claims = findings.claims.tally();
-    Ok(summary)
+    Ok((summary, findings))
 }
 
 /// A shard's part of the gradient steps, on the pairs whose probes are already fitted.

@@ -26,8 +26,8 @@ pub fn summarise(pairs: &[Probed], tables: &Tables, page: PathBuf) -> Summary {
             .collect(),
         claims: None,
         fallback: pairs
-            .first()
-            .and_then(|one| one.pair.manifest.fallback.clone()),
+            .iter()
+            .find_map(|one| one.pair.manifest.fallback.clone()),
     }
 }
 

@@ -1,12 +1,14 @@
 //! The run folder: where things are, who may write them, and their formats.
 
 pub mod atomic;
+pub mod comparison;
 pub mod manifest;
 pub mod rows;
 pub mod sealed;
 pub mod table;
 pub mod tensors;
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -18,7 +20,7 @@ use serde_json::{Value, json};
 use crate::error::At;
 use crate::event::Events;
 use crate::{Error, Result};
-use manifest::{Manifest, Pair};
+use manifest::{Manifest, ModelEntry, Pair};
 use sealed::{Sealed, State};
 
 const MANIFEST: &str = "manifest.json";
@@ -62,14 +64,21 @@ impl Lock {
 /// A folder that holds a run, is empty, or does not exist yet.
 pub struct Folder {
     root: PathBuf,
+    /// The stored names of the models that a comparison has renamed, by their new ones.
+    stored_names: BTreeMap<String, String>,
 }
 
 impl Folder {
+    fn unchecked(root: &Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            stored_names: BTreeMap::new(),
+        }
+    }
+
     /// Refuses a path that holds anything else. Writes nothing.
     pub fn at(root: &Path) -> Result<Self> {
-        let folder = Self {
-            root: root.to_owned(),
-        };
+        let folder = Self::unchecked(root);
         let not_a_run = |reason| Error::NotARun {
             path: root.to_owned(),
             reason,
@@ -114,11 +123,24 @@ impl Folder {
 
     /// Creates the folder if need be and claims it.
     pub fn lock(&self, access: Access, wait: bool, events: &Events) -> Result<Lock> {
+        atomic::create_folder(&self.root)?;
+        self.claim(Lock::open(&self.root.join(RUN_LOCK))?, access, wait, events)
+    }
+
+    /// Keeps out whoever would rewrite the run, and writes nothing. A copy may have no lock to take.
+    pub fn lock_to_read(&self, wait: bool, events: &Events) -> Result<Option<Lock>> {
+        let path = self.root.join(RUN_LOCK);
+        match File::open(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            file => self
+                .claim(file.at(&path)?, Access::Shared, wait, events)
+                .map(Some),
+        }
+    }
+
+    fn claim(&self, file: File, access: Access, wait: bool, events: &Events) -> Result<Lock> {
         // A process that was just killed may take a moment to let go.
         const TRIES: u64 = 20;
-        atomic::create_folder(&self.root)?;
-        let path = self.root.join(RUN_LOCK);
-        let file = Lock::open(&path)?;
         let mut tries = 0;
         loop {
             let attempt = match access {
@@ -130,7 +152,7 @@ impl Folder {
                 Err(TryLockError::Error(cause)) => {
                     let reason =
                         format!("cannot be locked ({cause}); choose a file system with file locks");
-                    return Err(Error::content(&path, reason));
+                    return Err(Error::content(&self.root.join(RUN_LOCK), reason));
                 }
                 Err(TryLockError::WouldBlock) => tries += 1,
             }
@@ -219,10 +241,17 @@ impl Folder {
         self.scores(pair, 0).exists() || self.chunks(pair).iter().any(Sealed::exists)
     }
 
+    /// Gives the model another name in memory, under which its files are still found.
+    pub fn rename(&mut self, model: &mut ModelEntry, name: String) {
+        let stored = std::mem::replace(&mut model.name, name.clone());
+        self.stored_names.insert(name, stored);
+    }
+
     fn of_pair(&self, stage: &str, pair: Pair) -> PathBuf {
+        let model = &pair.model.name;
         self.root
             .join(stage)
-            .join(folder_name(&pair.model.name))
+            .join(folder_name(self.stored_names.get(model).unwrap_or(model)))
             .join(folder_name(&pair.dataset.name))
     }
 }

@@ -2,6 +2,7 @@
 
 mod claims;
 mod commands;
+mod compare;
 mod experiments;
 mod faults;
 mod hub;

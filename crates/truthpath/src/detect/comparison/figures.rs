@@ -5,11 +5,11 @@ use truthpath_probe::wilson;
 use truthpath_report::{Axis, Figure, HeatMap, LineStyle, MIN_GROUP, Panel, Point, Series};
 
 use super::scores::Compared;
-use super::tables::Measured;
+use super::tables::{MEAN, Measured};
 use super::transfer::{TRANSFERRED, Transfer};
 use super::{LITERATURE, PROBE, title};
 use crate::experiments::Results;
-use crate::experiments::shared::charts::INTERVALS;
+use crate::experiments::shared::charts::{INTERVALS, banded, reading};
 
 /// More would be a tangle.
 const DRAWN: [&str; 6] = [
@@ -52,16 +52,14 @@ fn gains(results: &Results, table: &[Measured]) -> Figure {
             rows.iter()
                 .filter(move |row| row.method == method && row.measure == "auroc")
         };
-        let x = Axis::new("").categories(of(PROBE).map(|row| results.title(&row.dataset)));
-        let bar = |(x, row): (usize, &Measured)| match [
-            row.vs_probe,
-            row.vs_probe_low,
-            row.vs_probe_high,
-        ] {
-            [Some(gain), Some(low), Some(high)] => {
-                Point::new(x as f64, 100.0 * gain).band(100.0 * low, 100.0 * high)
-            }
-            _ => Point::gap(x as f64),
+        let datasets = of(PROBE).filter(|row| row.dataset != MEAN);
+        let x = Axis::new("")
+            .datasets(datasets.map(|row| results.title(&row.dataset)))
+            .categories(of(PROBE).find(|row| row.dataset == MEAN).map(|_| MEAN));
+        let bar = |(x, row): (usize, &Measured)| {
+            let gain = [row.vs_probe, row.vs_probe_low, row.vs_probe_high];
+            let points = gain.map(|part| Some(100.0 * part?));
+            banded(x as f64, points).hover(reading(points, 1, row.n, &row.reason))
         };
         let bars = (0..DRAWN.len())
             .filter(|&index| DRAWN[index] != PROBE)
@@ -80,7 +78,7 @@ fn gains(results: &Results, table: &[Measured]) -> Figure {
     };
     (table.chunk_by(|a, b| a.model == b.model).map(panel))
         .fold(Figure::new("Detectors Against the Tuned Probe"), Figure::panel)
-        .note(format!("{INTERVALS} They are paired. A dash stands for a missing figure."))
+        .note(format!("{INTERVALS} They are paired. A cross stands for a missing figure."))
         .guide(
             "A method beats a well-regularised probe only where its whole interval lies above 0. The \
              literature's probe shows how much of a published gain regularisation alone would give.",
@@ -93,26 +91,25 @@ fn curves(
     compared: &[Compared],
     [x, y]: [&str; 2],
     diagonal: Option<&str>,
-    curve: impl Fn(&str, &[Cut], &Forecast) -> Series,
+    curve: impl Fn(&str, &[Cut], &Forecast) -> Vec<Point>,
 ) -> Figure {
     let panel = |one: &Compared| {
         let [x, y] = [x, y].map(|label| Axis::new(label).covering(0.0, 1.0));
         let line = |(index, method): (usize, &&str)| {
             let (p, forecast) = one.methods.get(*method)?;
-            Some(
-                curve(title(method), &cuts(p, &one.probed.labels).ok()?, forecast)
-                    .colour(COLOURS[index]),
-            )
+            let points = curve(method, &cuts(p, &one.probed.labels).ok()?, forecast);
+            Some(Series::new(title(method), points).colour(COLOURS[index]))
         };
         let guide = diagonal.filter(|_| !one.methods.is_empty()).map(|label| {
-            let ends = [0.0, 1.0].map(|end| Point::new(end, end));
+            let ends = [0.0, 1.0].map(|end| Point::new(end, end).hover(""));
             Series::new(label, ends)
-                .smooth()
                 .style(LineStyle::Dotted)
                 .colour(BLACK)
         });
         (DRAWN.iter().enumerate().filter_map(line).chain(guide)).fold(
-            Panel::new(one.probed.pair.label(), x, y).when_empty(NOTHING),
+            Panel::new(one.probed.pair.label(), x, y)
+                .dataset(&one.probed.pair.dataset.title)
+                .when_empty(NOTHING),
             Panel::series,
         )
     };
@@ -129,51 +126,72 @@ fn thinned(cuts: &[Cut]) -> impl Iterator<Item = &Cut> {
     cuts.iter().rev().step_by(stride).rev()
 }
 
+/// A share of `n` replies, which shows its Wilson interval on hovering.
+fn share(x: f64, share: f64, n: usize) -> Point {
+    let ends = wilson((share * n as f64).round() as usize, n).ok();
+    let parts = [Some(share), ends.map(|e| e.low), ends.map(|e| e.high)];
+    Point::new(x, share).hover(reading(parts, 2, n, &None))
+}
+
 fn roc(compared: &[Compared]) -> Figure {
     let axes = [
         "Share of wrong replies passed",
         "Share of correct replies passed",
     ];
-    curves(
-        "ROC Curves",
-        compared,
-        axes,
-        Some("Chance"),
-        |label, cuts, _| {
-            let points = thinned(cuts).map(|cut| Point::new(cut.false_positive_rate, cut.recall));
-            Series::new(label, [Point::new(0.0, 0.0)].into_iter().chain(points)).smooth()
-        },
-    )
-    .guide("Each point is one threshold. A better detector bends further toward the top left.")
+    let curve = |_: &str, cuts: &[Cut], _: &Forecast| {
+        let correct = cuts
+            .last()
+            .map_or(0.0, |all| all.precision * all.rows as f64)
+            .round() as usize;
+        let points = thinned(cuts).map(|cut| share(cut.false_positive_rate, cut.recall, correct));
+        [share(0.0, 0.0, correct)]
+            .into_iter()
+            .chain(points)
+            .collect()
+    };
+    curves("ROC Curves", compared, axes, Some("Chance"), curve)
+        .guide("Each point is one threshold. A better detector bends further toward the top left.")
 }
 
 fn calibration(compared: &[Compared]) -> Figure {
     let axes = ["Predicted probability", "Share of correct replies"];
-    curves("Calibration", compared, axes, Some("Calibrated"), |label, _, forecast| {
-        let bins = forecast.reliability().into_iter().filter(|bin| bin.rows >= MIN_GROUP);
-        let points = bins.map(|bin| {
-            let point = Point::new(bin.predicted, bin.positives as f64 / bin.rows as f64);
+    let curve = |method: &str, _: &[Cut], forecast: &Forecast| {
+        let bins = forecast.reliability().into_iter();
+        let points = bins.filter(|bin| bin.rows >= MIN_GROUP).map(|bin| {
+            let point = share(
+                bin.predicted,
+                bin.positives as f64 / bin.rows as f64,
+                bin.rows,
+            );
             match wilson(bin.positives, bin.rows) {
-                Ok(ends) if label == title(DRAWN[0]) => point.band(ends.low, ends.high),
+                Ok(ends) if method == DRAWN[0] => point.band(ends.low, ends.high),
                 _ => point,
             }
         });
-        Series::new(label, points)
-    })
-    .note(format!(
-        "Ten equal bins, without those of fewer than {MIN_GROUP} replies. The band is the ensemble's 95% Wilson interval."
-    ))
-    .guide("On the diagonal, a probability of 0.7 means that seven in ten such replies are correct.")
+        points.collect()
+    };
+    curves("Calibration", compared, axes, Some("Calibrated"), curve)
+        .note(format!(
+            "Ten equal bins, without those of fewer than {MIN_GROUP} replies. The band is the \
+             ensemble's 95% Wilson interval."
+        ))
+        .guide(
+            "On the diagonal, a probability of 0.7 means that seven in ten such replies are \
+             correct. A curve below it trusts the replies too much, and one above it too little.",
+        )
 }
 
 fn risk(compared: &[Compared]) -> Figure {
     let axes = ["Share of replies passed", "Share of those that are wrong"];
-    curves("Risk Against Coverage", compared, axes, None, |label, cuts, _| {
+    let curve = |_: &str, cuts: &[Cut], _: &Forecast| {
         let all = cuts.last().map_or(1, |cut| cut.rows) as f64;
-        let points = thinned(cuts).filter(|cut| cut.rows >= MIN_GROUP);
-        Series::new(label, points.map(|cut| Point::new(cut.rows as f64 / all, 1.0 - cut.precision))).smooth()
-    })
-    .guide(
+        let point = |cut: &Cut| share(cut.rows as f64 / all, 1.0 - cut.precision, cut.rows);
+        thinned(cuts)
+            .filter(|cut| cut.rows >= MIN_GROUP)
+            .map(point)
+            .collect()
+    };
+    curves("Risk Against Coverage", compared, axes, None, curve).guide(
         "Replies are passed from the most trusted down. Lower is better; at the right edge every reply \
          is passed, and the risk is the model's own error rate.",
     )
@@ -185,19 +203,17 @@ fn transfer(results: &Results, table: &[Transfer]) -> Figure {
     for of_model in table.chunk_by(|a, b| a.model == b.model) {
         let sources = || of_model.chunk_by(|a, b| a.trained_on == b.trained_on);
         let [x, y] = ["Tested on", "Trained on"].map(|label| {
-            Axis::new(label).categories(sources().map(|rows| results.title(&rows[0].trained_on)))
+            Axis::new(label).datasets(sources().map(|rows| results.title(&rows[0].trained_on)))
         });
         for method in TRANSFERRED {
-            let map = sources().fold(
-                HeatMap::new(Axis::new("AUROC").covering(least, 1.0)),
-                |map, rows| {
-                    map.row(
-                        rows.iter()
-                            .filter(|row| row.method == method)
-                            .map(|row| row.auroc),
-                    )
-                },
-            );
+            let cell = |row: &Transfer| {
+                let parts = [row.auroc, row.ci_low, row.ci_high];
+                (row.auroc, reading(parts, 3, row.n, &row.reason))
+            };
+            let empty = HeatMap::new(Axis::new("AUROC").covering(least, 1.0));
+            let map = sources().fold(empty, |map, rows| {
+                map.row_with_hover(rows.iter().filter(|row| row.method == method).map(cell))
+            });
             let name = format!("{}: {}", of_model[0].model, title(method));
             figure = figure.panel(
                 Panel::new(name, x.clone(), y.clone())
@@ -209,5 +225,8 @@ fn transfer(results: &Results, table: &[Transfer]) -> Figure {
     figure
         .columns(2)
         .note("Questions and subjects that the training data holds too are left out. The intervals are in tables/detection_transfer.csv.")
-        .guide("Compare each cell with the diagonal in its own column: that is a detector trained on the data that it is tested on.")
+        .guide(
+            "Each cell is a detector trained on its row's dataset and tested on its column's. Compare it \
+             with the diagonal in its own column, where the detector was trained on that same dataset.",
+        )
 }

@@ -163,7 +163,10 @@ pub fn section(results: &Results, table: &[Measured]) -> Section {
 /// AUROC on each dataset, then the other figures of the last one, which is the mean of several.
 fn overview(results: &Results, rows: &[Measured]) -> Table {
     let datasets: Vec<_> = rows.chunks(METHODS.len() * MEASURES.len()).collect();
-    let titles = datasets.iter().map(|rows| results.title(&rows[0].dataset));
+    let titles = datasets.iter().map(|rows| match rows[0].dataset.as_str() {
+        MEAN => Cell::from(MEAN),
+        name => Cell::dataset(results.title(name)),
+    });
     let further = [
         "Over the literature's probe",
         "Over the tuned probe",
@@ -171,7 +174,7 @@ fn overview(results: &Results, rows: &[Measured]) -> Table {
         "Brier",
         "Calibration error",
     ];
-    let headings = ["Method".to_owned()]
+    let headings = [Cell::from("Method")]
         .into_iter()
         .chain(titles)
         .chain(further.map(Into::into));

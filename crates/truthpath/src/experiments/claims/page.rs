@@ -4,7 +4,6 @@ use truthpath_report::{Cell, Section, Table};
 
 use super::{Claim, Claims, Judged, Stat};
 use crate::experiments::Results;
-use crate::text::list;
 
 impl Claims {
     pub fn section(&self, results: &Results) -> Option<Section> {
@@ -40,7 +39,8 @@ impl Claims {
     fn verdicts(&self, results: &Results) -> Table {
         let several = results.models().count() > 1;
         let headings = (["Claim"].into_iter().chain(several.then_some("Model")))
-            .chain(results.datasets().map(|data| data.title.as_str()));
+            .map(Cell::from)
+            .chain(results.datasets().map(|data| Cell::dataset(&data.title)));
         let mut table = Table::new(headings).caption("Verdicts");
         for rows in self.by_claim() {
             for (index, of_model) in rows.chunk_by(|a, b| a.model == b.model).enumerate() {
@@ -58,22 +58,20 @@ impl Claims {
 
     fn figures(&self, results: &Results) -> Table {
         let several = results.models().count() > 1;
-        let headings = [
-            "Claim",
-            "Published",
-            "Data",
-            "Q",
-            "A",
-            "This run",
-            "Control",
-            "Net",
-            "Verdict",
+        let rest = [
+            "Dataset", "Layer", "Q", "A", "Found", "Control", "Net", "Verdict",
         ];
+        let headings = several.then_some("Model").into_iter().chain(rest);
         let mut table = Table::new(headings).caption("Figures, with 95% intervals");
         for (index, one) in self.by_claim().flat_map(|rows| rows.iter().enumerate()) {
-            let place = (several.then(|| one.model.clone()).into_iter())
-                .chain([results.title(&one.dataset)])
-                .chain(one.layer.map(|layer| format!("layer\u{a0}{layer}")));
+            if index == 0 {
+                let Claim {
+                    statement,
+                    published,
+                    ..
+                } = one.claim;
+                table = table.subheading(format!("{statement}. Published: {published}."));
+            }
             let (scale, decimals) = if one.claim.in_points {
                 (100.0, 1)
             } else {
@@ -88,17 +86,17 @@ impl Claims {
             };
             let [q, a] =
                 (one.evidence.pathways).map(|mean| Cell::number(mean.map(|v| scale * v), decimals));
-            table = table.row([
-                Cell::from((index == 0).then_some(one.claim.statement)),
-                Cell::from((index == 0).then_some(one.claim.published)),
-                Cell::from(list(place)),
+            let model = several.then(|| Cell::from(&one.model));
+            table = table.row(model.into_iter().chain([
+                Cell::dataset(results.title(&one.dataset)),
+                Cell::from(one.layer),
                 q,
                 a,
                 shown(&one.evidence.value),
                 shown(&one.evidence.control),
                 shown(&one.evidence.net),
                 Cell::from(one.verdict.to_string()),
-            ]);
+            ]));
         }
         table
     }

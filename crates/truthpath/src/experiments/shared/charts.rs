@@ -84,14 +84,14 @@ impl Chart {
         let panel = |pairs: &[Probed]| {
             let has_rows = |probed: &&Probed| rows.iter().any(|row| is_of(row, probed));
             let shown: Vec<_> = pairs.iter().filter(has_rows).collect();
-            let x = Axis::new("").categories(shown.iter().map(|one| &one.pair.dataset.title));
+            let x = Axis::new("").datasets(shown.iter().map(|one| &one.pair.dataset.title));
             self.curves
                 .iter()
                 .fold(self.panel(pairs, x), |panel, curve| {
                     let points = shown.iter().zip(0..).map(|(probed, x)| {
                         select(rows, probed, curve.rows)
                             .find(|row| row.layer.is_none() || row.layer == probed.layer)
-                            .map_or(Point::gap(f64::from(x)), |row| {
+                            .map_or(Point::gap(f64::from(x)).hover("not computed"), |row| {
                                 self.point(f64::from(x), row)
                             })
                     });
@@ -114,16 +114,32 @@ impl Chart {
 
     fn point(&self, x: f64, row: &Measure) -> Point {
         let scaled = [row.value, row.ci_low, row.ci_high].map(|v| Some(v? * self.scale));
-        let [Some(value), Some(low), Some(high)] = scaled else {
-            return Point::gap(x).hover(row.reason.clone().unwrap_or_default());
-        };
-        let d = if self.scale > 1.0 || value.abs() > 10.0 {
-            1
-        } else {
-            3
-        };
-        let hover = format!("{value:.d$} ({low:.d$} to {high:.d$}), n = {}", row.n);
-        Point::new(x, value).band(low, high).hover(hover)
+        let is_large = self.scale > 1.0 || scaled[0].is_some_and(|value| value.abs() > 10.0);
+        let hover = reading(scaled, if is_large { 1 } else { 3 }, row.n, &row.reason);
+        banded(x, scaled).hover(hover)
+    }
+}
+
+/// A value with its interval, or a gap.
+pub fn banded(x: f64, parts: [Option<f64>; 3]) -> Point {
+    match parts {
+        [Some(value), Some(low), Some(high)] => Point::new(x, value).band(low, high),
+        _ => Point::gap(x),
+    }
+}
+
+/// What hovering shows: a value with its interval, or why there is none, and the group's size.
+pub fn reading(
+    parts: [Option<f64>; 3],
+    decimals: usize,
+    n: usize,
+    reason: &Option<String>,
+) -> String {
+    match parts {
+        [Some(value), Some(low), Some(high)] => {
+            format!("{value:.decimals$} ({low:.decimals$} to {high:.decimals$}), n = {n}")
+        }
+        _ => format!("{}, n = {n}", reason.as_deref().unwrap_or("no value")),
     }
 }
 
@@ -151,7 +167,9 @@ pub fn of_dataset(results: &Results, probed: &Probed, label: &str, points: Vec<P
         "" => dataset.title.clone(),
         _ => format!("{label} ({})", dataset.title),
     };
-    Series::new(label, points).colour(results.colour(dataset))
+    Series::new(label, points)
+        .colour(results.colour(dataset))
+        .dataset(&dataset.title)
 }
 
 /// For a figure of one layer a dataset.
@@ -197,10 +215,10 @@ pub fn density_curve(probed: &Probed, density: &Density) -> Vec<(f64, Stat)> {
         .collect()
 }
 
-pub fn density_points(curve: &[(f64, Stat)]) -> Vec<Point> {
-    let point = |(x, height): &(f64, Stat)| match parts(height) {
-        [Some(value), Some(low), Some(high)] => Point::new(*x, value).band(low, high),
-        _ => Point::gap(*x),
+/// `n` is the number of questions behind the curve.
+pub fn density_points(curve: &[(f64, Stat)], n: usize) -> Vec<Point> {
+    let point = |(x, height): &(f64, Stat)| {
+        banded(*x, parts(height)).hover(reading(parts(height), 4, n, &height.clone().err()))
     };
     curve.iter().map(point).collect()
 }

@@ -1,38 +1,43 @@
 //! The experiments' findings in, `figures/` and `report.html` out.
 
+mod questions;
+mod settings;
+
+use std::path::Path;
+
 use rayon::prelude::*;
 use truthpath_report::{Cell, Report, Section, Table};
 
 use super::tables::Counts;
 use crate::Result;
 use crate::experiments::{Findings, Results};
-use crate::store::manifest::Settings;
-use crate::store::{Folder, atomic};
-use crate::text::{duration, list};
+use crate::store::atomic;
+use crate::text::list;
 
+/// `notices` say what is not in the results.
 pub fn write(
-    folder: &Folder,
+    into: &Path,
     results: &Results,
     findings: &Findings,
-    unfinished: &[String],
+    notices: &[String],
 ) -> Result<()> {
     findings.figures.par_iter().try_for_each(|(name, figure)| {
-        let path = folder.root().join("figures").join(name);
+        let path = into.join("figures").join(name);
         atomic::write(&path.with_extension("svg"), figure.to_svg())?;
         atomic::write(&path.with_extension("png"), figure.to_png()?)?;
         atomic::write(&path.with_extension("pdf"), figure.to_pdf()?)
     })?;
 
-    let summary = results.summary;
-    let notices = summary.fallback.iter().chain(unfinished).cloned();
-    let overview = notices
-        .chain(summary.reasons())
-        .fold(Section::new("Summary"), Section::notice)
-        .table(summary.table());
-    let sections = (findings.claims.section(results).into_iter())
-        .chain([overview])
+    let sections = [warnings(results, notices)]
+        .into_iter()
+        .chain(findings.claims.section(results))
+        .chain([overview(results)])
         .chain(findings.sections.iter().cloned())
-        .chain([counts(results), settings(results)]);
+        .chain([
+            questions::section(results),
+            counts(results),
+            settings::section(results),
+        ]);
     let subtitle = format!(
         "{} on {}",
         list(results.models().map(|model| &model.name)),
@@ -40,9 +45,27 @@ pub fn write(
     );
     let report = Report::new("Two Pathways to Truthfulness").subtitle(subtitle);
     atomic::write(
-        &summary.page,
+        &results.summary.page,
         sections.fold(report, Report::section).to_html(),
     )
+}
+
+/// What a reader must know before any figure.
+fn warnings(results: &Results, notices: &[String]) -> Section {
+    (results.summary.fallback.iter().cloned())
+        .chain(settings::differences(results))
+        .chain(notices.iter().cloned())
+        .fold(Section::new(""), Section::notice)
+}
+
+fn overview(results: &Results) -> Section {
+    let mut summary = results.summary.clone();
+    for row in &mut summary.results {
+        row.dataset = results.title(&row.dataset);
+    }
+    (summary.reasons())
+        .fold(Section::new("Summary"), Section::notice)
+        .table(summary.table())
 }
 
 fn counts(results: &Results) -> Section {
@@ -81,7 +104,7 @@ fn counts(results: &Results) -> Section {
         ];
         [
             Cell::from(&row.model),
-            Cell::from(results.title(&row.dataset)),
+            Cell::dataset(results.title(&row.dataset)),
         ]
         .into_iter()
         .chain(counts.map(Cell::from))
@@ -95,60 +118,4 @@ fn counts(results: &Results) -> Section {
                  in the text, the rule marks others in their place. tables/questions.csv has every question.",
             )
             .table(results.tables.counts.iter().map(cells).fold(Table::new(headings), Table::row))
-}
-
-fn settings(results: &Results) -> Section {
-    let manifest = results.manifest;
-    let Settings {
-        extraction,
-        probing,
-        reporting,
-    } = &manifest.settings;
-    let models = results.models().map(|model| {
-        let dtype = model
-            .dtype
-            .map(|dtype| format!(", in {dtype}"))
-            .unwrap_or_default();
-        (
-            model.name.clone(),
-            format!("{} at revision {:.12}{dtype}", model.source, model.revision),
-        )
-    });
-    let datasets = results.datasets().map(|data| {
-        (
-            data.title.clone(),
-            format!("{}, hash {:.12}", data.source, data.sha256),
-        )
-    });
-    let weighting = if probing.balanced {
-        "balanced"
-    } else {
-        "unweighted"
-    };
-    let rest = [
-        ("Prompt", extraction.prompt.clone()),
-        (
-            "Reply",
-            format!("greedy, up to {} tokens", extraction.max_new_tokens),
-        ),
-        ("Grading", probing.grading.to_string()),
-        (
-            "Pathways read at",
-            format!("{}, {}", reporting.site, reporting.position),
-        ),
-        ("Knockout", extraction.knockout.to_string()),
-        (
-            "Probes",
-            format!("logistic, {} folds, {weighting} classes", probing.folds),
-        ),
-        ("Seed", manifest.seed.to_string()),
-        ("Repeats of folds and draws", reporting.seeds.to_string()),
-        ("Extraction time", duration(manifest.extract_seconds)),
-        ("truthpath", manifest.truthpath_version.clone()),
-    ];
-    Section::new("Settings").settings(
-        models
-            .chain(datasets)
-            .chain(rest.map(|(name, value)| (name.into(), value))),
-    )
 }

@@ -1,0 +1,161 @@
+//! What the results were made with, and where several runs differ.
+
+use truthpath_report::{Section, Table};
+
+use crate::experiments::{Results, Run};
+use crate::stages::probed::Probed;
+use crate::store::manifest::{Manifest, Pair, Settings};
+use crate::text::{duration, list};
+
+/// One setting's value in each run.
+struct Setting {
+    name: String,
+    values: Vec<String>,
+}
+
+impl Setting {
+    fn new(name: &str, results: &Results, value: impl Fn(&Run) -> String) -> Self {
+        Self {
+            name: name.into(),
+            values: results.runs.iter().map(value).collect(),
+        }
+    }
+
+    fn is_shared(&self) -> bool {
+        self.values.iter().all(|value| *value == self.values[0])
+    }
+}
+
+pub fn section(results: &Results) -> Section {
+    let time = |run: &Run| duration(run.manifest.extract_seconds);
+    let all = [Setting::new("Models", results, |run| models(results, run))]
+        .into_iter()
+        .chain(chosen(results))
+        .chain([Setting::new("Extraction time", results, time)]);
+    let (shared, own): (Vec<_>, Vec<_>) = all.partition(Setting::is_shared);
+    let mut section = Section::new("Settings");
+    if !own.is_empty() {
+        let headings = ["Setting"]
+            .into_iter()
+            .chain(results.runs.iter().map(|run| run.name));
+        let rows = own
+            .into_iter()
+            .map(|one| [one.name].into_iter().chain(one.values));
+        let table = Table::new(headings).caption("Where the runs differ");
+        section = section
+            .table(rows.fold(table, Table::row))
+            .paragraph("All runs share the rest.");
+    }
+    section.settings(
+        shared
+            .into_iter()
+            .map(|mut one| (one.name, one.values.remove(0))),
+    )
+}
+
+/// A warning, if the runs differ in more than their models.
+pub fn differences(results: &Results) -> Option<String> {
+    let own: Vec<_> = chosen(results)
+        .filter(|one| !one.is_shared())
+        .map(|one| one.name)
+        .collect();
+    (!own.is_empty()).then(|| {
+        format!(
+            "A difference between these runs need not come from their models, for they also differ \
+             in: {}. The settings at the end of the page say how.",
+            list(own)
+        )
+    })
+}
+
+fn pairs<'r, 'a>(results: &Results<'r, 'a>, run: &Run<'r>) -> impl Iterator<Item = Pair<'a>> {
+    let pairs = results.pairs.iter().map(|probed: &Probed<'a>| probed.pair);
+    pairs.filter(|pair| std::ptr::eq(pair.manifest, run.manifest))
+}
+
+fn models(results: &Results, run: &Run) -> String {
+    let describe = |Pair { model, .. }| {
+        let dtype = model
+            .dtype
+            .map(|dtype| format!(", in {dtype}"))
+            .unwrap_or_default();
+        format!(
+            "{}: {} at revision {:.12}{dtype}",
+            model.name, model.source, model.revision
+        )
+    };
+    let mut lines: Vec<_> = pairs(results, run).map(describe).collect();
+    lines.dedup();
+    lines.join("\n")
+}
+
+/// The data and the settings: what should be equal where models are compared.
+fn chosen(results: &Results) -> impl Iterator<Item = Setting> {
+    let datasets = results.datasets().map(|data| {
+        Setting::new(&data.title, results, |run| {
+            let own = pairs(results, run).find(|pair| pair.dataset.name == data.name);
+            own.map_or("not in this run".into(), |Pair { dataset, .. }| {
+                let (questions, source) = (dataset.questions, &dataset.source);
+                format!(
+                    "{questions} questions of {source}, hash {:.12}",
+                    dataset.sha256
+                )
+            })
+        })
+    });
+    let names = described(results.runs[0].manifest).map(|(name, _)| name);
+    let rest = names.into_iter().enumerate().map(|(index, name)| {
+        Setting::new(name, results, |run| {
+            described(run.manifest)[index].1.clone()
+        })
+    });
+    datasets.chain(rest)
+}
+
+fn described(manifest: &Manifest) -> [(&'static str, String); 13] {
+    let Settings {
+        extraction,
+        probing,
+        reporting,
+    } = &manifest.settings;
+    let weighting = if probing.balanced {
+        "balanced"
+    } else {
+        "unweighted"
+    };
+    let captured = format!(
+        "{} at {}",
+        list(&extraction.sites),
+        list(&extraction.positions)
+    );
+    [
+        ("Prompt", extraction.prompt.clone()),
+        (
+            "Reply",
+            format!("greedy, up to {} tokens", extraction.max_new_tokens),
+        ),
+        ("Grading", probing.grading.to_string()),
+        ("Captured", captured),
+        (
+            "Pathways read at",
+            format!("{}, {}", reporting.site, reporting.position),
+        ),
+        ("Knockout", extraction.knockout.to_string()),
+        (
+            "Probes",
+            format!("logistic, {} folds, {weighting} classes", probing.folds),
+        ),
+        ("Experiments", list(&reporting.experiments)),
+        (
+            "Layers with control probes",
+            reporting.control_layers.to_string(),
+        ),
+        (
+            "Sample for gradients",
+            reporting.gradient_sample.to_string(),
+        ),
+        ("Seed", manifest.seed.to_string()),
+        ("Repeats of folds and draws", reporting.seeds.to_string()),
+        ("truthpath", manifest.truthpath_version.clone()),
+    ]
+}
