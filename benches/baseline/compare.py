@@ -23,11 +23,12 @@ import torch
 from extraction import Baseline, Question
 
 T = TypeVar("T")
-PARTS = ["short", "plain", "shape", "capture", "probes"]
+PARTS = ["short", "plain", "shape", "capture", "detect", "probes"]
 MAX_NEW_TOKENS = {"short": 16, "plain": 48}
 # Two sound f32 programs may break a near tie differently, but hardly ever.
 LEAST_AGREEMENT = 0.95
 LOOP_QUESTIONS = 8
+TRAINING_QUESTIONS = 100
 
 
 def timed(work: Callable[[], T]) -> tuple[float, T]:
@@ -45,12 +46,16 @@ def report(what: str, ratios: list[float], detail: str) -> None:
     print(f"| {what} | {median(ratios):.2f} | {spread} | {detail} |", flush=True)
 
 
-def output_of(*command: object) -> dict[str, Any]:
+def run(*command: object) -> str:
     words = [str(word) for word in command]
     done = subprocess.run(words, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(done.stderr.strip())
-    return dict(json.loads(done.stdout))
+    return done.stdout
+
+
+def output_of(*command: object) -> dict[str, Any]:
+    return dict(json.loads(run(*command)))
 
 
 @torch.inference_mode()
@@ -83,6 +88,7 @@ class Comparison:
         )
         return found, [
             Question(
+                row["question"],
                 row["prompt_tokens"],
                 row["key_positions"],
                 row["reply_tokens"],
@@ -126,7 +132,7 @@ class Comparison:
             batched.append(rate)
             sizes = [size]
 
-        rates = [run["questions_per_second"] for run in runs]
+        rates = [found["questions_per_second"] for found in runs]
         others = {f"batches of {sizes[0]}": batched, "one at a time": loop}
         for name, other in others.items():
             report(
@@ -144,14 +150,33 @@ class Comparison:
             products.append(best_matmul_rate())
         report_flops("Llama-3.2-1B's shape", runs, products)
 
-    def capture(self) -> None:
+    def over_generating(self, task: str, **job: object) -> list[float]:
+        """The task's time over that of generating the same replies alone, each round."""
         questions = self.ours("short")[1][: self.args.questions // 2]
-        prompts = [(q.prompt, len(q.reply) + 1) for q in questions]
-        rounds = 2 * self.args.rounds
+        # A reply that is not cut off is followed by its line end.
+        limit = MAX_NEW_TOKENS["short"]
         found = self.timer(
-            "capture", model=self.args.model, prompts=prompts, rounds=rounds
+            task,
+            model=self.args.model,
+            questions=[q.text for q in questions],
+            prompts=[(q.prompt, min(len(q.reply) + 1, limit)) for q in questions],
+            rounds=2 * self.args.rounds,
+            **job,
         )
-        report("Time with capture, over generating alone", found["ratios"], "all sites")
+        return list(found["ratios"])
+
+    def capture(self) -> None:
+        ratios = self.over_generating("capture")
+        report("Time with capture, over generating alone", ratios, "all sites")
+
+    def detect(self) -> None:
+        args, folder = self.args, self.folder / "detector"
+        run(
+            *(args.truthpath, "train", "--device=cpu", "--model", args.model),
+            *("--data", args.data, "--limit", TRAINING_QUESTIONS, "--out", folder),
+        )
+        ratios = self.over_generating("detect", detector=str(folder))
+        report("Time with a detector, over generating alone", ratios, "`ensemble`")
 
     def probes(self) -> None:
         values, labels = probes.activations(16, 4000, 2048)
@@ -186,7 +211,7 @@ class Comparison:
 
 
 def report_flops(what: str, runs: list[dict[str, Any]], products: list[float]) -> None:
-    rates = [run["flops_per_second"] for run in runs]
+    rates = [found["flops_per_second"] for found in runs]
     report(
         f"Useful FLOP/s, {what}, over PyTorch's best product",
         [a / b for a, b in zip(rates, products, strict=True)],
@@ -243,6 +268,7 @@ def main() -> None:
             "plain": partial(comparison.extraction, "plain"),
             "shape": comparison.shape,
             "capture": comparison.capture,
+            "detect": comparison.detect,
             "probes": comparison.probes,
         }
         for part in args.only:

@@ -14,6 +14,7 @@ from transformers.masking_utils import AttentionMaskInterface, eager_mask
 
 @dataclass(frozen=True)
 class Question:
+    text: str
     prompt: list[int]
     # The positions to knock out.
     keys: list[int]

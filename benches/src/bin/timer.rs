@@ -1,4 +1,4 @@
-//! The Rust side of two comparisons in `baseline/compare.py`. Each reads a job from a JSON file and
+//! The Rust side of three comparisons in `baseline/compare.py`. Each reads a job from a JSON file and
 //! prints its result as JSON.
 
 use std::fs;
@@ -8,8 +8,10 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use truthpath::Record;
+use truthpath::detect::{Detector, LoadOptions};
 use truthpath_extract::{Reading, Request, Site};
-use truthpath_model::{Checkpoint, Hub};
+use truthpath_model::{Checkpoint, Hub, Weights};
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, fold_auroc, for_each_layer};
 
 #[derive(Deserialize)]
@@ -22,11 +24,48 @@ struct Probes {
 }
 
 #[derive(Deserialize)]
-struct Capture {
+struct Generation {
     model: String,
-    /// Each prompt, with the number of tokens to generate.
+    detector: Option<PathBuf>,
+    questions: Vec<String>,
+    /// Each question's prompt, with the number of tokens to generate.
     prompts: Vec<(Vec<u32>, usize)>,
     rounds: usize,
+}
+
+impl Generation {
+    fn weights(&self) -> Result<Weights> {
+        Ok(Checkpoint::open(&self.model, &Hub::from_env())?.weights()?)
+    }
+
+    fn requests(&self) -> Vec<Request> {
+        let prompts = self.prompts.iter().cloned();
+        prompts
+            .map(|(prompt, tokens)| Request::generate(prompt, tokens))
+            .collect()
+    }
+
+    /// For each round, the time of `work` over that of generating alone. They take turns going first.
+    fn ratios(&self, mut work: impl FnMut() -> Result<()>) -> Result<Value> {
+        let (mut engine, requests) = (
+            truthpath_benches::engine(&self.weights()?, &[]),
+            self.requests(),
+        );
+        let mut ratios = Vec::new();
+        for round in 0..self.rounds {
+            let mut seconds = [0.0; 2];
+            for side in [round % 2, 1 - round % 2] {
+                let started = Instant::now();
+                match side {
+                    0 => drop(engine.run(&requests, &mut Vec::new())?),
+                    _ => work()?,
+                }
+                seconds[side] = started.elapsed().as_secs_f64();
+            }
+            ratios.push(seconds[1] / seconds[0]);
+        }
+        Ok(json!({"ratios": ratios}))
+    }
 }
 
 fn probes(job: Probes) -> Result<Value> {
@@ -50,29 +89,35 @@ fn probes(job: Probes) -> Result<Value> {
     Ok(json!({"seconds": seconds, "aurocs": aurocs, "folds": folds}))
 }
 
-/// For each round, the time with every site of every layer captured, over that without.
-fn capture(job: Capture) -> Result<Value> {
-    let weights = Checkpoint::open(&job.model, &Hub::from_env())?.weights()?;
-    let (mut requests, mut readings) = (Vec::new(), Vec::new());
-    for (prompt, tokens) in job.prompts {
-        // The last token generated is the line end, which a run does not read either.
-        readings.push(Reading::new(vec![prompt.len() + tokens - 2], Vec::new()));
-        requests.push(Request::generate(prompt, tokens));
-    }
-    let mut sides = [(&[][..], Vec::new()), (Site::ALL, readings)]
-        .map(|(sites, readings)| (truthpath_benches::engine(&weights, sites), readings));
+/// With every site of every layer captured.
+fn capture(job: Generation) -> Result<Value> {
+    let weights = job.weights()?;
+    // The last token generated is the line end, which a run does not read either.
+    let read = |(prompt, tokens): &(Vec<u32>, usize)| {
+        Reading::new(vec![prompt.len() + tokens - 2], Vec::new())
+    };
+    let mut readings: Vec<_> = job.prompts.iter().map(read).collect();
+    let (mut engine, requests) = (
+        truthpath_benches::engine(&weights, Site::ALL),
+        job.requests(),
+    );
+    job.ratios(|| Ok(engine.run(&requests, &mut readings).map(drop)?))
+}
 
-    let mut ratios = Vec::new();
-    for round in 0..job.rounds {
-        let mut seconds = [0.0; 2];
-        for side in [round % 2, 1 - round % 2] {
-            let ((engine, readings), started) = (&mut sides[side], Instant::now());
-            engine.run(&requests, readings)?;
-            seconds[side] = started.elapsed().as_secs_f64();
-        }
-        ratios.push(seconds[1] / seconds[0]);
-    }
-    Ok(json!({"ratios": ratios}))
+/// From the questions' text to their verdicts, where generating alone starts and ends at tokens.
+fn detect(job: Generation) -> Result<Value> {
+    let mut options = LoadOptions::default();
+    options.device = truthpath_benches::devices();
+    let folder = job.detector.as_ref().context("the job names no detector")?;
+    let mut detector = Detector::load_with(folder, &options, |_| {})?;
+    let record = |question: &String| Record::new("", question, Vec::new());
+    let records: Vec<_> = job.questions.iter().map(record).collect();
+    // The first call loads the weights.
+    detector.score(&records[..1])?;
+    job.ratios(|| {
+        let mut verdicts = detector.score(&records)?.into_iter();
+        Ok(verdicts.try_for_each(|verdict| verdict.map(drop))?)
+    })
 }
 
 fn main() -> Result<()> {
@@ -81,7 +126,8 @@ fn main() -> Result<()> {
     let result = match &arguments[..] {
         [task, job] if task == "probes" => probes(serde_json::from_slice(&read(job)?)?)?,
         [task, job] if task == "capture" => capture(serde_json::from_slice(&read(job)?)?)?,
-        _ => bail!("usage: timer probes|capture JOB.json"),
+        [task, job] if task == "detect" => detect(serde_json::from_slice(&read(job)?)?)?,
+        _ => bail!("usage: timer probes|capture|detect JOB.json"),
     };
     println!("{result}");
     Ok(())
