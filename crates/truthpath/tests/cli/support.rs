@@ -66,8 +66,13 @@ pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 pub struct Desk(TempDir);
 
 impl Desk {
+    /// Without the model.
+    pub fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
     fn bare() -> Self {
-        let desk = Self(tempfile::tempdir().unwrap());
+        let desk = Self::empty();
         desk.add_model("llama", "llama");
         desk
     }

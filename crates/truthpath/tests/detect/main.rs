@@ -1,6 +1,7 @@
 //! Detectors, through the real binary and a tiny checkpoint.
 
 mod comparison;
+mod formats;
 mod labelled;
 mod scoring;
 #[allow(dead_code, reason = "the study's tests use the rest")]
