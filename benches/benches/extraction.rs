@@ -7,7 +7,8 @@ use std::env;
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput};
-use truthpath::{BenchOptions, Study};
+use truthpath::Study;
+use truthpath::command::{BenchOptions, bench};
 
 /// As many as `cargo xtask bench --compare` gives transformers.
 const QUESTIONS: usize = 64;
@@ -22,7 +23,7 @@ fn extraction(criterion: &mut Criterion) {
     study.device = truthpath_benches::devices();
 
     let seconds = |_| {
-        let found = truthpath::bench(&study, &BenchOptions::default(), |_| {});
+        let found = bench(&study, &BenchOptions::default(), |_| {});
         found.expect("the model and the questions load").seconds
     };
     truthpath_benches::group(criterion, "extraction")

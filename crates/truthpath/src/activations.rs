@@ -1,18 +1,20 @@
 //! Activations of any texts, without a study around them.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use truthpath_extract::{
-    Engine, Intervention, Options, Outcome, Plan, Reader, Reading, Request, Step,
-};
+use serde::de::IgnoredAny;
+use truthpath_extract::{Intervention, Options, Outcome, Plan, Reading, Request};
 use truthpath_model::{Checkpoint, Config, Tokenizer};
 
 use crate::error::At;
 use crate::event::Events;
+use crate::runner::load;
 use crate::store::{atomic, tensors};
+use crate::text::list;
 use crate::{Devices, Error, Event, Knockout, Precision, Result, Site, Unit};
 
 const ROWS_AT_ONCE: usize = 256;
@@ -60,23 +62,18 @@ pub fn extract_activations(
     job: &ExtractJob,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<[usize; 3]> {
-    // The finished file is renamed into place, which would replace a device, a pipe or the input.
-    if let Ok(existing) = job.out.canonicalize()
-        && (!existing.is_file()
-            || job
-                .input
-                .canonicalize()
-                .is_ok_and(|input| input == existing))
+    if let (Ok(out), Ok(input)) = (job.out.canonicalize(), job.input.canonicalize())
+        && out == input
     {
         return Err(Error::content(
             &job.out,
-            "it is the input, or no plain file; choose another --out",
+            "it is the input; choose another --out",
         ));
     }
     let events = Events::new(on_event);
     let checkpoint = Checkpoint::open(&job.model, &events.hub())?;
     let config = checkpoint.config();
-    let rows = read_rows(&job.input, &checkpoint)?;
+    let rows = read_rows(&job.input, &checkpoint, &events)?;
     let mut options = Options::default();
     options.devices = job.device.clone();
     options.precision = job.dtype;
@@ -90,7 +87,7 @@ pub fn extract_activations(
         let names: Vec<_> = Site::ALL.iter().map(Site::to_string).collect();
         tensors::write_header(file, &names, shape).at(out)?;
         let data_start = file.stream_position().at(out)?;
-        let mut engine = Engine::load(&checkpoint.weights()?, &plan)?;
+        let mut engine = load(&job.model, &checkpoint.weights()?, &plan, &events)?;
         let mut done = 0;
         events.progress("Extracting", Unit::Questions, done, rows.len());
         for batch in rows.chunks(ROWS_AT_ONCE) {
@@ -98,13 +95,8 @@ pub fn extract_activations(
                 .iter()
                 .map(|row| Request::given(row.tokens.clone(), Vec::new()))
                 .collect();
-            let outcomes = engine.run(
-                &requests,
-                &mut LastToken {
-                    rows: batch,
-                    mode: job.knockout,
-                },
-            )?;
+            let mut readings: Vec<_> = batch.iter().map(|row| row.reading(job.knockout)).collect();
+            let outcomes = engine.run(&requests, &mut readings)?;
             for (index, &site) in Site::ALL.iter().enumerate() {
                 let offset = (index * rows.len() + done) * row_bytes;
                 file.seek(SeekFrom::Start(data_start + offset as u64))
@@ -140,6 +132,8 @@ struct Line {
     tokens: Option<Vec<u32>>,
     position: Option<usize>,
     knockout: Option<Vec<usize>>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
 }
 
 /// A sequence cut after the token that is read: nothing later can affect it.
@@ -149,10 +143,10 @@ struct Row {
     keys: Vec<usize>,
 }
 
-fn read_rows(path: &Path, checkpoint: &Checkpoint) -> Result<Vec<Row>> {
+fn read_rows(path: &Path, checkpoint: &Checkpoint, events: &Events) -> Result<Vec<Row>> {
     // Loaded at the first `text`, so that token ids need no tokenizer.
     let mut tokenizer: Option<Tokenizer> = None;
-    let mut rows = Vec::new();
+    let (mut rows, mut ignored) = (Vec::new(), BTreeMap::new());
     for (number, text) in (1..).zip(BufReader::new(File::open(path).at(path)?).lines()) {
         let fault = |reason: &dyn std::fmt::Display| {
             Error::content(path, format!("line {number}: {reason}"))
@@ -166,6 +160,7 @@ fn read_rows(path: &Path, checkpoint: &Checkpoint) -> Result<Vec<Row>> {
             // Its own line number would always be 1.
             fault(&error.to_string().replace(" at line 1 column", " at column"))
         })?;
+        ignored.append(&mut line.others);
         let tokens = match (line.text.take(), line.tokens.take()) {
             (None, Some(tokens)) => tokens,
             (Some(text), None) => {
@@ -187,6 +182,13 @@ fn read_rows(path: &Path, checkpoint: &Checkpoint) -> Result<Vec<Row>> {
         return Err(Error::content(
             path,
             "it has no lines; write one such as {\"text\": \"Hello\"}",
+        ));
+    }
+    if !ignored.is_empty() {
+        events.notice(format!(
+            "{}: only `text`, `tokens`, `position` and `knockout` are read, not {}",
+            path.display(),
+            list(ignored.keys().take(10).map(|key| format!("`{key}`")))
         ));
     }
     Ok(rows)
@@ -238,21 +240,10 @@ impl Row {
             keys,
         })
     }
-}
 
-struct LastToken<'a> {
-    rows: &'a [Row],
-    mode: Knockout,
-}
-
-impl Reader for LastToken<'_> {
-    fn step(&mut self, _row: usize, _reply: &[u32]) -> Step {
-        Step::StopBefore
-    }
-
-    fn reading(&mut self, row: usize, _reply: &[u32]) -> Reading {
-        let Row { tokens, keys, .. } = &self.rows[row];
-        let knockout = (!keys.is_empty()).then(|| Intervention::knockout(keys.clone(), self.mode));
-        Reading::new(vec![tokens.len() - 1], knockout.into_iter().collect())
+    fn reading(&self, mode: Knockout) -> Reading {
+        let knockout =
+            (!self.keys.is_empty()).then(|| Intervention::knockout(self.keys.clone(), mode));
+        Reading::new(vec![self.tokens.len() - 1], Vec::from_iter(knockout))
     }
 }

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)*
@@ -65,6 +65,11 @@ pub struct Shard {
 impl Shard {
     pub(crate) const WHOLE: Self = Self { index: 0, count: 1 };
 
+    /// Share `index` of `count`, unless `index` is not below `count`.
+    pub fn new(index: usize, count: usize) -> Option<Self> {
+        (index < count).then_some(Self { index, count })
+    }
+
     /// Whether the study's `nth` chunk, counted over models and datasets, is this shard's.
     pub(crate) fn owns(self, nth: usize) -> bool {
         nth % self.count == self.index
@@ -76,13 +81,7 @@ impl FromStr for Shard {
 
     fn from_str(text: &str) -> Result<Self> {
         text.split_once('/')
-            .and_then(|(index, count)| {
-                Some(Self {
-                    index: index.parse().ok()?,
-                    count: count.parse().ok()?,
-                })
-            })
-            .filter(|shard| shard.index < shard.count)
+            .and_then(|(index, count)| Self::new(index.parse().ok()?, count.parse().ok()?))
             .ok_or_else(|| {
                 Error::Setting(format!(
                     "`{text}` is not a shard; write I/N with I from 0 to N-1, such as 0/4"

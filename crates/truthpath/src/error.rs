@@ -16,6 +16,7 @@ pub enum Error {
         "`{setting}` has changed: this run folder was made with {was}, and this study has {now}; \
          change it back, or choose another --out"
     )]
+    #[non_exhaustive]
     Changed {
         /// The setting's name.
         setting: String,
@@ -26,17 +27,19 @@ pub enum Error {
     },
     /// The output folder holds something else, or a report was asked of a folder without a run.
     #[error("{} is not a truthpath run folder: {reason}", path.display())]
+    #[non_exhaustive]
     NotARun {
         /// The folder.
         path: PathBuf,
         /// What was found, and what to do.
-        reason: &'static str,
+        reason: String,
     },
     /// The folder was written by a later release.
     #[error(
         "{} has format version {found}, and this truthpath reads up to version {supported}; \
          install a newer truthpath", path.display()
     )]
+    #[non_exhaustive]
     NewerFormat {
         /// The manifest.
         path: PathBuf,
@@ -61,6 +64,7 @@ pub enum Error {
     DoesNotFit(String),
     /// A file does not hold what it should.
     #[error("{}: {reason}", path.display())]
+    #[non_exhaustive]
     Content {
         /// The file.
         path: PathBuf,
@@ -69,6 +73,7 @@ pub enum Error {
     },
     /// A file could not be read or written.
     #[error("{}: {cause}{}", path.display(), remedy(cause))]
+    #[non_exhaustive]
     Io {
         /// The file or folder.
         path: PathBuf,
@@ -77,6 +82,7 @@ pub enum Error {
     },
     /// A benchmark is neither in a local folder nor to be had from the hub.
     #[error("cannot get {name}: {cause}; pass --data-dir with a folder that holds it")]
+    #[non_exhaustive]
     Unavailable {
         /// The benchmark.
         name: String,
@@ -85,6 +91,7 @@ pub enum Error {
     },
     /// A model does not fit the devices, or they cannot be used.
     #[error("{model}: {cause}")]
+    #[non_exhaustive]
     Placement {
         /// The model.
         model: String,
@@ -101,6 +108,7 @@ pub enum Error {
     #[error(
         "{found} is another model than {expected}, whose activations are needed; name that one"
     )]
+    #[non_exhaustive]
     WrongModel {
         /// The model of the detector or the run.
         expected: String,

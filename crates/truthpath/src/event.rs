@@ -9,6 +9,7 @@ pub enum Event<'a> {
     /// Something that the user should know. It may quote their text, control characters included.
     Notice(&'a str),
     /// How far a task has come.
+    #[non_exhaustive]
     Progress {
         /// The task's name, the same in all of its events.
         task: &'a str,

@@ -172,12 +172,7 @@ fn stored_answer(probed: &Probed, row: usize) -> Result<Option<Answer>> {
 
 /// Of the very revision that answered.
 fn tokenizer(model: &ModelEntry, events: &Events) -> Result<Tokenizer> {
-    let source = match model.source.split('@').next() {
-        Some(name) if !Path::new(&model.source).is_absolute() => {
-            format!("{name}@{}", model.revision)
-        }
-        _ => model.source.clone(),
-    };
+    let source = model.pinned_source();
     let checkpoint = Checkpoint::open(&source, &events.hub())?;
     if checkpoint.revision() != model.revision {
         return Err(Error::content(

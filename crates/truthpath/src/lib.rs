@@ -21,6 +21,9 @@
 //! assert!(summary.page.is_file());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`detect`] trains hallucination detectors and applies them. [`dry_run`] says what a study needs,
+//! and [`run_shard`] shares it among machines.
 
 mod activations;
 mod bench;
@@ -45,19 +48,37 @@ mod study;
 mod summary;
 mod text;
 
-pub use activations::{ExtractJob, extract_activations};
-pub use bench::{BenchOptions, Rate, Throughput, bench};
 pub use choices::{Position, Shard};
 pub use compare::compare;
-pub use doctor::{Diagnosis, Finding, doctor};
 pub use error::{Error, Result};
 pub use event::{Event, Unit};
 pub use experiments::Experiment;
-pub use inputs::read_datasets;
-pub use inspect::{Inspection, inspect};
 pub use needs::{ModelNeeds, Needs};
-pub use run::{RunOptions, download_weights, dry_run, register, report, run, run_shard};
+pub use run::{RunOptions, dry_run, report, run, run_shard};
 pub use study::Study;
 pub use summary::{PairSummary, Summary};
-pub use truthpath_data::{Dataset, Grading, Record};
-pub use truthpath_extract::{Devices, Knockout, Precision, Site};
+pub use truthpath_data::{Grading, Record};
+pub use truthpath_extract::{Device, Devices, Knockout, Precision, Site};
+
+/// What only the `truthpath` command needs. It is no part of the library, and any release may change it.
+#[doc(hidden)]
+pub mod command {
+    pub use crate::activations::{ExtractJob, extract_activations};
+    pub use crate::bench::{BenchOptions, Rate, Throughput, bench};
+    pub use crate::doctor::{Diagnosis, Finding, doctor};
+    pub use crate::inputs::read_datasets;
+    pub use crate::inspect::{Inspection, inspect};
+    pub use crate::run::{download_weights, register};
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+// Callers rely on these, so losing one must not compile.
+const _: () = {
+    const fn moves<T: Send + 'static>() {}
+    const fn is_shared<T: Send + Sync + 'static>() {}
+    moves::<detect::Detector>();
+    is_shared::<(Error, Study, Summary, Needs, detect::Verdict)>();
+};

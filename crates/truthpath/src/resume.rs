@@ -109,6 +109,7 @@ pub fn settings(study: &Study, style: &PromptStyle) -> Settings {
                 .collect(),
             knockout: study.knockout,
             chunk_size: study.chunk_size,
+            clean_only: study.clean_only,
         },
         probing: Probing {
             grading: study.grading,

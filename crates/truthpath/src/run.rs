@@ -8,7 +8,7 @@ use crate::resume::{merge, without_idle_entries};
 use crate::schedule::{GradientJob, Schedule};
 use crate::store::manifest::Manifest;
 use crate::store::{Access, Folder, Lock};
-use crate::{Event, Needs, Result, Shard, Study, Summary, stages};
+use crate::{Event, Experiment, Needs, Result, Shard, Study, Summary, stages};
 
 /// How a process behaves, as opposed to what it computes.
 #[derive(Clone, Debug, Default)]
@@ -64,6 +64,7 @@ pub fn report(
 pub fn dry_run(
     study: &Study,
     shard: Option<Shard>,
+    _options: &RunOptions,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Needs> {
     let events = Events::new(on_event);
@@ -83,15 +84,29 @@ pub fn dry_run(
 }
 
 /// Checks the study's data and its access to the models, and starts its run folder. It uses no
-/// device, so it suits a cluster's login node.
-pub fn register(study: &Study, on_event: impl Fn(Event<'_>) + Send + Sync + 'static) -> Result<()> {
+/// device, so it suits a cluster's login node. Returns whether the study needs gradients.
+pub fn register(
+    study: &Study,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<bool> {
     let events = Events::new(on_event);
     let (folder, inputs) = open(study, &events)?;
     for model in &inputs.models {
         model.checkpoint.pending_download()?;
     }
     let _lock = folder.lock(Access::Exclusive, false, &events)?;
-    folder.save_manifest(&merge(binding_manifest(&folder)?, study, &inputs)?.manifest)
+    let manifest = merge(binding_manifest(&folder)?, study, &inputs)?.manifest;
+    folder.save_manifest(&manifest)?;
+    let experiments = Experiment::members_of(&study.experiments);
+    let steps = |pair| {
+        experiments
+            .iter()
+            .flat_map(move |one| one.procedure().steps(pair))
+    };
+    Ok(manifest
+        .pairs()
+        .flat_map(steps)
+        .any(|step| step.gradients > 0))
 }
 
 /// Brings the weights of the study's models into the cache, for machines that cannot reach the hub.

@@ -1,11 +1,21 @@
-//! A model that is loaded only as deep as a pass needs it.
+//! Loading a model: whole, or only as deep as a pass needs it.
 
 use truthpath_extract::{Engine, Options, Plan};
-use truthpath_model::Checkpoint;
+use truthpath_model::{Checkpoint, Weights};
 
 use crate::event::Events;
 use crate::text::list;
 use crate::{Devices, Error, Result};
+
+/// `what` names the model in the notice.
+pub fn load(what: &str, weights: &Weights, plan: &Plan, events: &Events) -> Result<Engine> {
+    let devices = list(plan.shares().iter().map(|share| &share.device));
+    events.notice(format!(
+        "Loading {what} on {devices} in {}",
+        plan.precision()
+    ));
+    Ok(Engine::load(weights, plan)?)
+}
 
 pub struct Runner {
     pub checkpoint: Checkpoint,
@@ -26,12 +36,8 @@ impl Runner {
         (options.layers, options.gradients) = (Some(layers), gradients);
         let plan =
             Plan::new(config, &options).map_err(|cause| Error::placement(&self.name, cause))?;
-        self.events.notice(format!(
-            "Loading {layers} layers of {} on {}{}",
-            self.name,
-            list(plan.shares().iter().map(|share| &share.device)),
-            if gradients { ", with gradients" } else { "" },
-        ));
-        Ok(Engine::load(&self.checkpoint.weights()?, &plan)?)
+        let purpose = if gradients { ", with gradients," } else { "" };
+        let what = format!("{layers} layers of {}{purpose}", self.name);
+        load(&what, &self.checkpoint.weights()?, &plan, &self.events)
     }
 }

@@ -6,7 +6,7 @@ use truthpath_data::{Grading, ReadOptions};
 use truthpath_extract::{Devices, Knockout, Precision, Site};
 
 use crate::error::At;
-use crate::store::manifest::{MOST_SEEDS, Reporting};
+use crate::store::manifest::MOST_SEEDS;
 use crate::text::list;
 use crate::{Error, Experiment, Position, Result};
 
@@ -20,7 +20,7 @@ const PRESETS: [(&str, &str); 4] = [
 /// Everything that a run is told. The fields are the keys of a study file.
 ///
 /// Relative paths are taken from the working directory, in a study file too.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Study {
@@ -80,6 +80,9 @@ pub struct Study {
     pub answer_separator: Option<String>,
     /// Whether to count unreadable rows and go on, instead of stopping at the first.
     pub skip_bad_rows: bool,
+    /// Set by training, for a detector that needs no knockout.
+    #[serde(skip)]
+    pub(crate) clean_only: bool,
 }
 
 impl Default for Study {
@@ -92,12 +95,12 @@ impl Default for Study {
             data_dir: None,
             limit: None,
             seed: 0,
-            seeds: Reporting::seeds(),
+            seeds: 1,
             prompt: "short".into(),
             max_new_tokens: None,
             experiments: vec![Experiment::Core],
-            control_layers: Reporting::control_layers(),
-            gradient_sample: Reporting::gradient_sample(),
+            control_layers: 4,
+            gradient_sample: 128,
             sites: vec![Site::MlpOut],
             positions: vec![Position::AnswerLast],
             knockout: Knockout::Zero,
@@ -112,13 +115,15 @@ impl Default for Study {
             answer_field: None,
             answer_separator: None,
             skip_bad_rows: false,
+            clean_only: false,
         }
     }
 }
 
 impl Study {
     /// Reads a study file in TOML. Unknown keys are refused.
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
         Self::parse(
             &fs::read_to_string(path).at(path)?,
             &path.display().to_string(),
@@ -241,7 +246,7 @@ mod tests {
             let study = Study::preset(name).unwrap();
             assert_eq!(study.check().unwrap(), Path::new("runs").join(name));
             let again = Study::parse(&study.to_toml().unwrap(), name).unwrap();
-            assert_eq!(format!("{again:?}"), format!("{study:?}"));
+            assert_eq!(again, study);
         }
     }
 

@@ -11,12 +11,13 @@ use truthpath_extract::{Device, Engine, Options, Plan, Request};
 use truthpath_model::{Checkpoint, Config, PromptStyle, Prompter, Weights};
 
 use crate::event::Events;
-use crate::inputs::prompt_style;
+use crate::inputs::{prompt_style, read_datasets};
+use crate::runner::load;
 use crate::stages::Asker;
 use crate::store::rows::Answer;
 use crate::store::table;
 use crate::text::list;
-use crate::{Error, Event, Result, Study, Unit, read_datasets, resume};
+use crate::{Error, Event, Result, Study, Unit, resume};
 pub use throughput::{Rate, Throughput};
 
 /// What to measure, beyond what the study says.
@@ -75,12 +76,7 @@ pub fn bench(
         ),
         None => (Weights::random(&config, study.seed), Workload::Synthetic),
     };
-    let devices = list(plan.shares().iter().map(|share| &share.device));
-    events.notice(format!(
-        "Loading {name} on {devices} in {}",
-        plan.precision()
-    ));
-    let mut engine = Engine::load(&weights, &plan)?;
+    let mut engine = load(&name, &weights, &plan, &events)?;
     engine.run(&[Request::generate(vec![0], 1)], &mut Vec::new())?;
     let first_token_seconds = started.elapsed().as_secs_f64();
 
@@ -122,7 +118,7 @@ pub fn bench(
         model: name,
         layers: config.layers,
         random_weights: matches!(workload, Workload::Synthetic),
-        device: devices,
+        device: list(plan.shares().iter().map(|share| &share.device)),
         dtype: plan.precision(),
         threads: rayon::current_num_threads(),
         questions: total,

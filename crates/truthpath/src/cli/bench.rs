@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
-use truthpath::{BenchOptions, Site, Study};
+use truthpath::command::BenchOptions;
+use truthpath::{Site, Study};
 
-use crate::flags::{DataFlags, DeviceFlags};
+use crate::flags::{DataFlags, MachineFlags};
 use crate::terminal;
 
 /// Measure how fast a model answers, captures and knocks out
@@ -47,13 +48,7 @@ pub struct Args {
     #[command(flatten, next_help_heading = "Questions")]
     questions: DataFlags,
     #[command(flatten, next_help_heading = "Machine")]
-    device: DeviceFlags,
-    /// The most tokens in a batch [default: from free memory]
-    #[arg(long, value_name = "N")]
-    token_budget: Option<usize>,
-    /// Questions that go through the model together [default: 256]
-    #[arg(long, value_name = "N")]
-    chunk_size: Option<usize>,
+    machine: MachineFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -62,17 +57,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     study.data = args.data.into_iter().collect();
     study.prompt = args.prompt;
     study.sites = args.sites;
-    study.device = args.device.device.unwrap_or_default();
-    study.dtype = args.device.dtype;
-    study.token_budget = args.token_budget;
-    study.chunk_size = args.chunk_size.unwrap_or(study.chunk_size);
+    args.machine.apply(&mut study);
     args.questions.apply(&mut study);
     let mut options = BenchOptions::default();
     options.shape = args.shape;
     options.layers = args.layers;
     options.answers = args.answers;
 
-    let throughput = truthpath::bench(&study, &options, terminal::progress())?;
+    let throughput = truthpath::command::bench(&study, &options, terminal::progress())?;
     if args.json {
         terminal::print(serde_json::to_string(&throughput)?)
     } else {

@@ -34,7 +34,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut study = Study::default();
     study.data = vec![args.data];
     args.flags.apply(&mut study);
-    let datasets = truthpath::read_datasets(&study, terminal::progress())?;
+    let datasets = truthpath::command::read_datasets(&study, terminal::progress())?;
 
     let mut out = BufWriter::new(io::stdout().lock());
     for dataset in &datasets {

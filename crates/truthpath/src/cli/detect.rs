@@ -7,8 +7,7 @@ use std::thread;
 use anyhow::Context;
 use serde_json::{Value, json};
 use truthpath::detect::{Detector, LoadOptions, Verdict};
-use truthpath::{Dataset, Record};
-use truthpath_data::ReadOptions;
+use truthpath_data::{Dataset, ReadOptions, Record};
 
 use crate::data::escape_controls;
 use crate::flags::DeviceFlags;
@@ -173,6 +172,7 @@ fn stream(
             batch.push(fault("it is longer than 16 MiB; shorten it"));
         } else if !line.trim_ascii().is_empty() {
             batch.push(match str::from_utf8(&line) {
+                Ok(line) if is_torn_object(line) => fault("its JSON object has lost its start"),
                 Ok(line) => Record::from_line(line, number, options)
                     .map_err(|error| (number, error.to_string())),
                 Err(_) => fault("it is not UTF-8; save the text as UTF-8"),
@@ -184,4 +184,10 @@ fn stream(
         }
     }
     Ok(())
+}
+
+/// Such a line would otherwise be answered as a bare question.
+fn is_torn_object(line: &str) -> bool {
+    let line = line.trim_start_matches('\u{feff}').trim();
+    !line.starts_with('{') && line.ends_with('}') && line.contains("\":")
 }

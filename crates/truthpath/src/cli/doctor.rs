@@ -13,7 +13,7 @@ pub struct Args {
 }
 
 pub fn run(Args { device }: Args) -> anyhow::Result<()> {
-    let diagnosis = truthpath::doctor(&device.device.unwrap_or_default(), device.dtype);
+    let diagnosis = truthpath::command::doctor(&device.device.unwrap_or_default(), device.dtype);
     terminal::print(&diagnosis)?;
     anyhow::ensure!(
         diagnosis.is_healthy(),

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
-use truthpath::{ExtractJob, Knockout};
+use truthpath::Knockout;
+use truthpath::command::ExtractJob;
 
 use crate::flags::DeviceFlags;
 use crate::terminal;
@@ -34,7 +35,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     job.knockout = args.knockout;
     job.device = args.device.device.unwrap_or_default();
     job.dtype = args.device.dtype;
-    let shape = truthpath::extract_activations(&job, terminal::progress())?;
+    let shape = truthpath::command::extract_activations(&job, terminal::progress())?;
     terminal::notice(&format!(
         "Wrote three tensors of shape {shape:?} to {}",
         job.out.display()

@@ -31,13 +31,7 @@ pub struct StudyFlags {
     #[command(flatten, next_help_heading = "Method")]
     method: MethodFlags,
     #[command(flatten, next_help_heading = "Machine")]
-    device: DeviceFlags,
-    /// The most tokens in a batch [default: from free memory]
-    #[arg(long, value_name = "N")]
-    token_budget: Option<usize>,
-    /// Questions in a chunk, the unit of resuming and sharding [default: 256]
-    #[arg(long, value_name = "N")]
-    chunk_size: Option<usize>,
+    machine: MachineFlags,
 }
 
 fn experiments_help() -> String {
@@ -60,10 +54,7 @@ impl StudyFlags {
         set_list(&mut study.data, self.data);
         set_list(&mut study.experiments, self.experiments);
         set(&mut study.out, self.out.map(Some));
-        set(&mut study.device, self.device.device);
-        set(&mut study.dtype, self.device.dtype.map(Some));
-        set(&mut study.token_budget, self.token_budget.map(Some));
-        set(&mut study.chunk_size, self.chunk_size);
+        self.machine.apply(&mut study);
         self.questions.apply(&mut study);
         self.method.apply(&mut study);
         Ok(study)
@@ -180,6 +171,27 @@ pub struct DeviceFlags {
     /// f32 or bf16 [default: the device's]
     #[arg(long)]
     pub dtype: Option<Precision>,
+}
+
+#[derive(clap::Args)]
+pub struct MachineFlags {
+    #[command(flatten)]
+    device: DeviceFlags,
+    /// The most tokens in a batch [default: from free memory]
+    #[arg(long, value_name = "N")]
+    token_budget: Option<usize>,
+    /// Questions that go through the model together; the unit of resuming and sharding [default: 256]
+    #[arg(long, value_name = "N")]
+    chunk_size: Option<usize>,
+}
+
+impl MachineFlags {
+    pub fn apply(self, study: &mut Study) {
+        set(&mut study.device, self.device.device);
+        set(&mut study.dtype, self.device.dtype.map(Some));
+        set(&mut study.token_budget, self.token_budget.map(Some));
+        set(&mut study.chunk_size, self.chunk_size);
+    }
 }
 
 #[derive(clap::Args)]

@@ -4,6 +4,7 @@ use crate::terminal;
 
 /// Show one question of a run: prompt, tokens, spans, reply, grade and scores by layer
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  truthpath inspect runs/quick 17 --data triviaqa")]
 pub struct Args {
     /// The run folder
     dir: PathBuf,
@@ -19,7 +20,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (model, data) = (args.model.as_deref(), args.data.as_deref());
-    truthpath::inspect(&args.dir, &args.id, model, data, terminal::progress())?
+    truthpath::command::inspect(&args.dir, &args.id, model, data, terminal::progress())?
         .into_iter()
         .try_for_each(terminal::print)
 }

@@ -65,9 +65,8 @@ fn hide_caught_panics() {
     }));
 }
 
-fn main() -> ExitCode {
-    hide_caught_panics();
-    let result = match Cli::parse().command {
+fn dispatch() -> anyhow::Result<()> {
+    match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
         Command::Inspect(args) => inspect::run(args),
@@ -79,7 +78,17 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => completions::run(args),
-    };
+    }
+}
+
+fn main() -> ExitCode {
+    hide_caught_panics();
+    // A hidden panic that no reader caught must not end the command without a word.
+    let result = std::panic::catch_unwind(dispatch).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref().copied()).unwrap_or_default();
+        Err(anyhow::anyhow!("a bug in truthpath: {text}"))
+    });
     let Err(error) = result else {
         return ExitCode::SUCCESS;
     };

@@ -27,7 +27,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (study, options) = (args.study.resolve()?, args.wait.options());
     if args.dry_run {
-        let needs = truthpath::dry_run(&study, args.shard, terminal::progress())?;
+        let needs = truthpath::dry_run(&study, args.shard, &options, terminal::progress())?;
         terminal::print(&needs)?;
         Ok(needs.check()?)
     } else if let Some(shard) = args.shard {

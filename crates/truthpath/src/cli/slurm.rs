@@ -3,7 +3,6 @@ use std::path::{self, Path};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use truthpath::Experiment;
 use truthpath_report::printable;
 
 use crate::flags::StudyFlags;
@@ -60,9 +59,9 @@ pub fn run(args: Args) -> Result<()> {
     let mut study = args.study.resolve()?;
     // Nodes that disagreed about whether the hub is there would work on different data.
     study.fallback.clear();
-    truthpath::register(&study, terminal::progress())?;
+    let loads_models = truthpath::command::register(&study, terminal::progress())?;
     if args.download {
-        truthpath::download_weights(&study, terminal::progress())?;
+        truthpath::command::download_weights(&study, terminal::progress())?;
     }
 
     let folder =
@@ -81,12 +80,6 @@ pub fn run(args: Args) -> Result<()> {
             .collect()
     };
     // Gradients wait for the probes, so with them the analysis loads the models too.
-    let loads_models = study.experiments.iter().any(|experiment| {
-        matches!(
-            experiment,
-            Experiment::All | Experiment::Saliency | Experiment::Detection
-        )
-    });
     let inherited = if loads_models {
         &args.array_sbatch[..]
     } else {

@@ -40,6 +40,7 @@ pub fn progress() -> impl Fn(Event<'_>) + Send + Sync + 'static {
                 unit,
                 done,
                 total,
+                ..
             } => {
                 current.take_if(|current| current.name != task);
                 current

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use truthpath::Study;
 use truthpath::detect::{Method, TrainJob};
 
-use crate::flags::{DataFlags, DeviceFlags, ReadingFlags};
+use crate::flags::{DataFlags, MachineFlags, ReadingFlags};
 use crate::terminal;
 
 /// Train a calibrated hallucination detector, and test it on held-out questions
@@ -24,6 +24,7 @@ pub struct Args {
     /// Use this run folder's answers, activations and settings
     #[arg(long, value_name = "DIR", conflicts_with_all = [
         "limit", "seed", "question_field", "answer_field", "answer_separator", "skip_bad_rows", "ReadingFlags",
+        "token_budget", "chunk_size",
     ])]
     run: Option<PathBuf>,
     /// The detector's folder
@@ -44,15 +45,14 @@ pub struct Args {
     #[command(flatten, next_help_heading = "Method")]
     reading: ReadingFlags,
     #[command(flatten, next_help_heading = "Machine")]
-    device: DeviceFlags,
+    machine: MachineFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut study = Study::default();
     study.models = Vec::from_iter(args.model);
     study.data = args.data;
-    study.device = args.device.device.unwrap_or_default();
-    study.dtype = args.device.dtype;
+    args.machine.apply(&mut study);
     args.questions.apply(&mut study);
     args.reading.apply(&mut study);
 

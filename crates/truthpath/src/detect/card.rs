@@ -15,7 +15,7 @@ use super::scorer::Scorer;
 use super::{Evaluation, Method};
 use crate::error::At;
 use crate::store::atomic;
-use crate::store::manifest::ModelEntry;
+use crate::store::manifest::{ModelEntry, check_version};
 use crate::store::rows::Capture;
 use crate::text::hex;
 use crate::{Error, Grading, Knockout, Position, Result};
@@ -97,17 +97,9 @@ impl Card {
         };
         let json = fs::read(&path).at(&path)?;
         let value: Value = serde_json::from_slice(&json).map_err(|error| damaged(&path, &error))?;
-        match value["format_version"].as_u64() {
-            Some(FORMAT_VERSION) => {}
-            Some(found) if found > FORMAT_VERSION => {
-                return Err(Error::NewerFormat {
-                    path,
-                    found,
-                    supported: FORMAT_VERSION,
-                });
-            }
-            _ => return Err(damaged(&path, &"it has no valid `format_version`")),
-        }
+        check_version(&value, FORMAT_VERSION, &path, &|fault| {
+            damaged(&path, fault)
+        })?;
         let mut card: Self =
             serde_json::from_slice(&json).map_err(|error| damaged(&path, &error))?;
         card.check().map_err(|fault| damaged(&path, &fault))?;

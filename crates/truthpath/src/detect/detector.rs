@@ -89,6 +89,7 @@ impl Detector {
         let card = Card::read(folder.as_ref())?;
         let sources = || card.scorer.reads().map(|(source, _)| source);
         let (sites, style) = (distinct(sources().map(|source| source.site)), card.style());
+        let clean_only = !sources().any(Source::is_knocked_out);
         let runner = identity::open(&card.model, options, &sites, &Events::new(on_event))?;
         Ok(Self {
             prompter: Prompter::new(&runner.checkpoint, &style)?,
@@ -99,6 +100,7 @@ impl Detector {
                 positions: distinct(sources().filter_map(Source::position)),
                 knockout: card.knockout,
                 chunk_size: ROWS_AT_ONCE,
+                clean_only,
             },
             card,
             runner,
@@ -110,6 +112,11 @@ impl Detector {
     /// How it did on the questions that training held out.
     pub fn held_out(&self) -> &Evaluation {
         &self.card.held_out
+    }
+
+    /// The `p_correct` below which a reply is flagged.
+    pub fn threshold(&self) -> f64 {
+        self.card.threshold
     }
 
     /// Judges each record's `reply`, or the model's own where it has none. Gold answers and labels
@@ -155,7 +162,6 @@ impl Detector {
             settings: &self.settings,
         };
         let purpose = Purpose::Detection {
-            knockout: scorer.reads().any(|(source, _)| source.is_knocked_out()),
             token_scores: scorer.reads_tokens(),
         };
         let rows = match asker.ask_for(purpose, engine, records, &mut || {}) {
@@ -306,6 +312,7 @@ mod tests {
             job.method = method;
             train(&job, |_| {}).unwrap();
             let mut detector = Detector::load(&job.out).unwrap();
+            assert_eq!(detector.threshold(), 0.5);
             detector
                 .score(&[Record::new("1", "Who built the tower?", Vec::new())])
                 .unwrap();

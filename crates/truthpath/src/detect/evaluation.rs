@@ -7,9 +7,8 @@ use truthpath_probe::Bootstrap;
 use truthpath_probe::detection::{Forecast, cuts};
 use truthpath_report::{Cell, MIN_GROUP, Table};
 
+use crate::stages::probed::RESAMPLES;
 use crate::{Error, Result};
-
-pub const RESAMPLES: usize = 1000;
 
 /// AUROC, AUPRC of finding correct replies and of finding wrong ones, Brier score and calibration
 /// error.
@@ -52,6 +51,7 @@ pub struct Measure {
 }
 
 /// How a detector did on replies that had no part in training it. Its `Display` is a table.
+// It is also part of `detector.json`, so a new field needs `#[serde(default)]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Evaluation {

@@ -17,22 +17,17 @@ pub fn open(
     sites: &[Site],
     events: &Events,
 ) -> Result<Runner> {
-    let was_folder = model.revision.starts_with("local-");
     let source = match load
         .model
         .as_ref()
         .filter(|&source| *source != model.source)
     {
         Some(source) => source.clone(),
-        None if !was_folder => {
-            let repository = model.source.split('@').next().unwrap_or_default();
-            format!("{repository}@{}", model.revision)
-        }
-        None if Path::new(&model.source).is_dir() => model.source.clone(),
-        None => {
+        None if model.is_folder() && !Path::new(&model.source).is_dir() => {
             let reason = "the model is no longer here; pass --model with its folder";
             return Err(Error::content(model.source.as_ref(), reason));
         }
+        None => model.pinned_source(),
     };
     let checkpoint = Checkpoint::open(&source, &events.hub())?;
     let config = checkpoint.config();

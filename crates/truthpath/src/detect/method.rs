@@ -17,3 +17,10 @@ named! {
         Pr = "pr",
     }
 }
+
+impl Method {
+    /// Whether training it reads the knocked-out activations, as features or for the pathways.
+    pub(super) fn learns_from_knockout(self) -> bool {
+        matches!(self, Self::EnsembleKnockout | Self::Mop | Self::Pr)
+    }
+}

@@ -33,6 +33,7 @@ pub use evaluation::{Evaluation, Measure};
 pub use method::Method;
 pub use train::{TrainJob, train};
 
+#[doc(hidden)]
 impl From<truthpath_probe::Error> for crate::Error {
     fn from(reason: truthpath_probe::Error) -> Self {
         Self::Untrainable(reason.to_string())

@@ -91,7 +91,7 @@ impl TrainJob {
         }
         Err(Error::content(
             &self.out,
-            "it holds something else than a detector; choose a new or empty folder",
+            "it holds something other than a detector; choose a new or empty folder",
         ))
     }
 }
@@ -144,10 +144,9 @@ fn borrow(run: &Path, events: &Events) -> Result<(Folder, Lock, Manifest)> {
 fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Lock, Manifest)> {
     let mut study = job.study.clone();
     (study.out, study.experiments) = (None, vec![Experiment::ProbeAuroc]);
-    let work = job
-        .out
-        .join(WORK)
-        .join(hex(&Sha256::digest(study.to_toml()?)[..8]));
+    study.clean_only = !job.method.learns_from_knockout();
+    let key = json!([study.to_toml()?, study.clean_only]).to_string();
+    let work = job.out.join(WORK).join(hex(&Sha256::digest(key)[..8]));
     study.out = Some(work.clone());
     let attempt = || {
         let (folder, inputs) = open(&study, events)?;

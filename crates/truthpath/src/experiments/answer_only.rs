@@ -38,9 +38,7 @@ impl Procedure for AnswerOnly {
             sequences: 0.3,
             trials,
         };
-        pair.repeats()
-            .map(|repeat| rescoring::step(NAME, repeat, pass.clone()))
-            .collect()
+        rescoring::each_seed(NAME, pair, |_| pass.clone())
     }
 
     fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {

@@ -58,9 +58,7 @@ impl Procedure for Patching {
             sequences: 1.0,
             trials,
         };
-        pair.repeats()
-            .map(|repeat| rescoring::step(NAME, repeat, pass(repeat)))
-            .collect()
+        rescoring::each_seed(NAME, pair, pass)
     }
 
     fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {

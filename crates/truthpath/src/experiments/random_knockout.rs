@@ -40,9 +40,7 @@ impl Procedure for RandomKnockout {
             sequences: 1.0 + 1.0 / pair.repeats().len() as f64,
             trials,
         };
-        pair.repeats()
-            .map(|repeat| rescoring::step(NAME, repeat, pass(repeat)))
-            .collect()
+        rescoring::each_seed(NAME, pair, pass)
     }
 
     fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {

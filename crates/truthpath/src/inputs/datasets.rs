@@ -63,8 +63,7 @@ impl Questions {
                 if dataset.records.is_empty() {
                     return Err(Error::content(Path::new(source), "it holds no questions"));
                 }
-                let built_in = benchmark.is_some()
-                    || source.starts_with(STARTER) && !Path::new(source).is_file();
+                let built_in = benchmark.is_some() || !starter_topics(source).is_empty();
                 let entry = DatasetEntry {
                     title: benchmark
                         .map_or(dataset.name.as_str(), |known| known.title())
@@ -106,18 +105,25 @@ fn select(dataset: &mut Dataset, study: &Study) -> usize {
     duplicates
 }
 
+/// The parts of the starter set that `source` names.
+fn starter_topics(source: &str) -> Vec<Dataset> {
+    if !source.starts_with(STARTER) {
+        return Vec::new();
+    }
+    let mut topics = truthpath_data::starter();
+    topics.retain(|topic| source == STARTER || source == topic.name);
+    topics
+}
+
 fn read(
     source: &str,
     study: &Study,
     options: &ReadOptions,
     events: &Events,
 ) -> Result<Vec<Dataset>> {
-    if source.starts_with(STARTER) {
-        let mut topics = truthpath_data::starter();
-        topics.retain(|topic| source == STARTER || source == topic.name);
-        if !topics.is_empty() {
-            return Ok(topics);
-        }
+    let topics = starter_topics(source);
+    if !topics.is_empty() {
+        return Ok(topics);
     }
     let dataset = if let Some(benchmark) = Benchmark::from_name(source) {
         benchmark.read(locate(benchmark, study, &events.hub())?, options)?

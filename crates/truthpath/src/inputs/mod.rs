@@ -26,8 +26,12 @@ impl Inputs {
     pub fn open(study: &Study, stored: Option<&Manifest>, events: &Events) -> Result<Self> {
         let hub = events.hub();
         let style = prompt_style(study)?;
+        // Stand-ins would push results on the real data out of the report.
+        let has_real_data =
+            stored.is_some_and(|run| run.datasets.iter().any(|data| !data.stand_in));
+        let may_fall_back = !study.fallback.is_empty() && !has_real_data;
         let (datasets, fallback) = match Questions::load(study, false, events) {
-            Err(Error::Unavailable { name, cause }) if !study.fallback.is_empty() => {
+            Err(Error::Unavailable { name, cause }) if may_fall_back => {
                 let why = format!(
                     "{name} could not be downloaded ({cause}), so this run uses `{}` instead of the \
                      benchmarks. To use them, pass --data-dir with a folder that holds them.",

@@ -38,7 +38,7 @@ impl Model {
                 "{source} has moved on; staying with revision {}",
                 began.revision
             ));
-            checkpoint = Checkpoint::open(format!("{repository}@{}", began.revision), hub)?;
+            checkpoint = Checkpoint::open(began.pinned_source(), hub)?;
         }
 
         let name = Path::new(repository)

@@ -23,10 +23,10 @@ pub struct Asker<'a> {
 /// What the replies are wanted for, and so what may be skipped.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// Everything is computed, and questions that would distort a study are left out.
+    /// Every reply is scored, and questions that would distort a study are left out.
     Study,
-    /// Only what a detector reads is computed, for every question that fits the model.
-    Detection { knockout: bool, token_scores: bool },
+    /// Every question that fits the model is asked.
+    Detection { token_scores: bool },
 }
 
 /// A question after the model has had it.
@@ -61,10 +61,8 @@ impl Marks {
 
     /// The distinct positions that the engine reads, in order.
     fn readings(self, settings: &Extraction) -> Vec<usize> {
-        let mut positions: Vec<_> = Capture::all(&settings.positions)
-            .into_iter()
-            .map(|c| self.of(c))
-            .collect();
+        let captures = settings.captures().into_iter();
+        let mut positions: Vec<_> = captures.map(|capture| self.of(capture)).collect();
         positions.sort_unstable();
         positions.dedup();
         positions
@@ -134,16 +132,12 @@ impl Asker<'_> {
         records: &[Record],
         on_answer: &mut dyn FnMut(),
     ) -> Result<Vec<Answered>> {
-        let (knockout, token_scores) = match purpose {
-            Purpose::Study => (true, true),
-            Purpose::Detection {
-                knockout,
-                token_scores,
-            } => (knockout, token_scores),
+        let token_scores = match purpose {
+            Purpose::Study => true,
+            Purpose::Detection { token_scores } => token_scores,
         };
         let mut chunk = ChunkReader {
             asker: self,
-            knockout,
             rows: Vec::new(),
             asked: Vec::new(),
             fault: None,
@@ -251,7 +245,6 @@ struct Asked<'a> {
 
 struct ChunkReader<'a> {
     asker: &'a Asker<'a>,
-    knockout: bool,
     rows: Vec<Answered>,
     /// One for each request.
     asked: Vec<Asked<'a>>,
@@ -321,7 +314,7 @@ impl Reader for ChunkReader<'_> {
         let knockout = Intervention::knockout(row.answer.key_positions.clone(), settings.knockout);
         Reading::new(
             marks.readings(settings),
-            Vec::from_iter(self.knockout.then_some(knockout)),
+            Vec::from_iter((!settings.clean_only).then_some(knockout)),
         )
     }
 

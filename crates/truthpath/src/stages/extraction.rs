@@ -12,12 +12,12 @@ use super::answer::{Answered, Asker};
 use super::passes::{self, Prompters, Stored};
 use crate::error::At;
 use crate::event::Events;
+use crate::runner::load;
 use crate::schedule::Job;
 use crate::store::manifest::{Manifest, Pair};
-use crate::store::rows::{ACTIVATIONS, ANSWERS, Answer, Capture};
+use crate::store::rows::{ACTIVATIONS, ANSWERS, Answer};
 use crate::store::sealed::State;
 use crate::store::{Folder, atomic, table, tensors};
-use crate::text::list;
 use crate::{Result, Unit};
 
 /// Makes a model's missing chunks and passes. The model is gone from memory when this returns.
@@ -29,12 +29,7 @@ pub fn extract(
     events: &Events,
 ) -> Result<()> {
     let name = &manifest.models[job.model].name;
-    let devices = list(job.plan.shares().iter().map(|share| &share.device));
-    events.notice(format!(
-        "Loading {name} on {devices} in {}",
-        job.plan.precision()
-    ));
-    let mut engine = Engine::load(&job.checkpoint.weights()?, &job.plan)?;
+    let mut engine = load(name, &job.checkpoint.weights()?, &job.plan, events)?;
     let work = Work {
         job: &job,
         asker: Asker {
@@ -169,7 +164,7 @@ fn write_chunk(folder: &Path, rows: &[Answered], pair: Pair) -> Result<()> {
 fn write_activations(file: &mut impl Write, rows: &[Answered], pair: Pair) -> io::Result<()> {
     let settings = pair.extraction();
     let (layers, width) = (pair.model.layers, pair.model.width);
-    let captures = Capture::all(&settings.positions);
+    let captures = settings.captures();
     let stored: Vec<_> = settings
         .sites
         .iter()

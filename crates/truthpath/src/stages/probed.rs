@@ -2,6 +2,7 @@
 
 use std::iter::zip;
 
+use truthpath_probe::detection::logistic;
 use truthpath_probe::{Bootstrap, Ranking};
 
 use super::probing::Scored;
@@ -13,7 +14,7 @@ use crate::{Position, Result, Site};
 
 /// A probe says "correct" from this probability up.
 const THRESHOLD: f64 = 0.5;
-const RESAMPLES: usize = 1000;
+pub const RESAMPLES: usize = 1000;
 
 pub struct Probed<'a> {
     pub pair: Pair<'a>,
@@ -93,8 +94,7 @@ impl LayerWeights {
     pub fn probability(&self, fold: usize, activation: &[f32]) -> f64 {
         let bias = f64::from(self.values[fold * (self.width + 1) + self.width]);
         let terms = zip(self.direction(fold), activation);
-        let logit = terms.fold(bias, |sum, (&w, &x)| sum + f64::from(w) * f64::from(x));
-        1.0 / (1.0 + (-logit).exp())
+        logistic(terms.fold(bias, |sum, (&w, &x)| sum + f64::from(w) * f64::from(x)))
     }
 }
 

@@ -95,11 +95,11 @@ fn control(model: &str, kappas: &[(f64, f64)]) -> String {
         "So the pathway split is in good part the probe's own verdict, and the gap between the curves \
          cannot be put down to two pathways alone."
     } else {
-        "So the probe's own verdict does not account for the pathway split in this run. That rules out \
-         one artefact; it does not prove two pathways."
+        "So the probe's own verdict does not account for the pathway split in this run. Its confidence \
+         still may, which the claims table tests."
     };
     format!(
-        "{model}: over the {} points (layer and dataset) where both pathways are drawn, \"Q-Anchored\" \
+        "{model}: over the layers and datasets where both pathways are drawn ({} in all), \"Q-Anchored\" \
          agrees with \"the probe said correct\" at a median κ of {plain:.2}.{mirrored} {meaning}",
         kappas.len()
     )

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::Result;
 use crate::error::At;
+use crate::{Error, Result};
 
 /// Ends the name of whatever is still being written.
 pub const PARTIAL: &str = "partial";
@@ -27,6 +27,13 @@ pub fn sibling(path: &Path, ending: &str) -> PathBuf {
 ///
 /// The unfinished file has a fixed name, so that the next attempt clears away a killed one's.
 pub fn write_with(path: &Path, fill: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
+    // The rename would replace a device or a pipe.
+    if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        return Err(Error::content(
+            path,
+            "it is no plain file; choose another path",
+        ));
+    }
     create_folder(parent(path))?;
     let partial = sibling(path, PARTIAL);
     let result = File::create(&partial).at(path).and_then(|file| {

@@ -1,5 +1,6 @@
 //! `manifest.json`: what a run folder's files were made from.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
 
@@ -9,12 +10,13 @@ use sha2::{Digest, Sha256};
 use truthpath_data::Grading;
 use truthpath_extract::{Knockout, Precision, Site};
 
+use super::rows::Capture;
 use crate::text::hex;
 use crate::{Error, Experiment, Position, Result};
 
 pub const FORMAT_VERSION: u64 = 1;
 pub const MOST_SEEDS: usize = 100;
-/// Raised when `scores/` gains content, so that older ones are fitted again.
+/// Part of the key of every stored `scores/`. Changing it takes a migration.
 const SCORES_VERSION: u64 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +41,9 @@ pub struct Settings {
 }
 
 /// What the chunks depend on. A folder keeps these for good.
+///
+/// This and [`Probing`] are hashed whole into the seals' keys, so a new field must be left out at its
+/// default, or stored work would turn stale.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Extraction {
     /// The style's name, or a template's whole text.
@@ -48,6 +53,18 @@ pub struct Extraction {
     pub positions: Vec<Position>,
     pub knockout: Knockout,
     pub chunk_size: usize,
+    /// Skips the knockout, for a detector that does not read it. Never so in a study.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub clean_only: bool,
+}
+
+impl Extraction {
+    /// What is stored for each site.
+    pub fn captures(&self) -> Vec<Capture> {
+        let mut captures = Capture::all(&self.positions);
+        captures.retain(|capture| !(self.clean_only && matches!(capture, Capture::Knockout(_))));
+        captures
+    }
 }
 
 /// What only the probe scores depend on.
@@ -65,27 +82,9 @@ pub struct Reporting {
     /// With `position`, the probes that define the pathways.
     pub site: Site,
     pub position: Position,
-    #[serde(default = "Reporting::seeds")]
     pub seeds: usize,
-    #[serde(default = "Reporting::control_layers")]
     pub control_layers: usize,
-    #[serde(default = "Reporting::gradient_sample")]
     pub gradient_sample: usize,
-}
-
-/// The defaults, for a study and for a manifest that does not name them.
-impl Reporting {
-    pub fn seeds() -> usize {
-        1
-    }
-
-    pub fn control_layers() -> usize {
-        4
-    }
-
-    pub fn gradient_sample() -> usize {
-        128
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,6 +97,21 @@ pub struct ModelEntry {
     /// Chosen with `token_budget` by the first process that runs the model, and then kept.
     pub dtype: Option<Precision>,
     pub token_budget: Option<usize>,
+}
+
+impl ModelEntry {
+    pub fn is_folder(&self) -> bool {
+        self.revision.starts_with("local-")
+    }
+
+    /// Its folder, or its hub id at the very commit.
+    pub fn pinned_source(&self) -> String {
+        if self.is_folder() {
+            return self.source.clone();
+        }
+        let repository = self.source.split('@').next().unwrap_or_default();
+        format!("{repository}@{}", self.revision)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -125,9 +139,27 @@ pub struct Selection {
     pub answer_separator: Option<String>,
 }
 
+/// Refuses a manifest or a detector's card of a format that this release does not read.
+pub fn check_version(
+    file: &Value,
+    supported: u64,
+    path: &Path,
+    unreadable: &dyn Fn(&dyn Display) -> Error,
+) -> Result<()> {
+    match file["format_version"].as_u64() {
+        Some(found) if found == supported => Ok(()),
+        Some(found) if found > supported => Err(Error::NewerFormat {
+            path: path.to_owned(),
+            found,
+            supported,
+        }),
+        _ => Err(unreadable(&"it has no valid `format_version`")),
+    }
+}
+
 impl Manifest {
     pub fn parse(json: &[u8], path: &Path) -> Result<Self> {
-        let unreadable = |reason: &dyn std::fmt::Display| {
+        let unreadable = |reason: &dyn Display| {
             let advice = "restore it, or choose another --out";
             Error::content(
                 path,
@@ -135,17 +167,7 @@ impl Manifest {
             )
         };
         let value: Value = serde_json::from_slice(json).map_err(|error| unreadable(&error))?;
-        match value["format_version"].as_u64() {
-            Some(FORMAT_VERSION) => {}
-            Some(found) if found > FORMAT_VERSION => {
-                return Err(Error::NewerFormat {
-                    path: path.to_owned(),
-                    found,
-                    supported: FORMAT_VERSION,
-                });
-            }
-            _ => return Err(unreadable(&"it has no valid `format_version`")),
-        }
+        check_version(&value, FORMAT_VERSION, path, &unreadable)?;
         let manifest: Self = serde_json::from_value(value).map_err(|error| unreadable(&error))?;
         if manifest.settings.extraction.chunk_size == 0 {
             return Err(unreadable(&"`chunk_size` is 0"));

@@ -79,9 +79,9 @@ impl Folder {
     /// Refuses a path that holds anything else. Writes nothing.
     pub fn at(root: &Path) -> Result<Self> {
         let folder = Self::unchecked(root);
-        let not_a_run = |reason| Error::NotARun {
+        let not_a_run = |reason: &str| Error::NotARun {
             path: root.to_owned(),
-            reason,
+            reason: reason.into(),
         };
         if root.is_file() {
             return Err(not_a_run("it is a file; choose a new or empty folder"));
@@ -259,7 +259,7 @@ impl Folder {
 fn no_run(root: &Path) -> Error {
     Error::NotARun {
         path: root.to_owned(),
-        reason: "it has no manifest.json",
+        reason: "it has no manifest.json".into(),
     }
 }
 

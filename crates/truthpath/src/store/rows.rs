@@ -30,7 +30,6 @@ pub enum Capture {
 }
 
 impl Capture {
-    /// What is stored for each site.
     pub fn all(positions: &[Position]) -> Vec<Self> {
         let both = positions
             .iter()

@@ -57,16 +57,16 @@ impl Sealed {
         if !self.exists() {
             return State::Missing;
         }
-        let (seal, found) = match self
-            .seal()
-            .and_then(|seal| Ok((seal, checksums(&self.path)?)))
-        {
-            Ok(both) => both,
-            Err(error) => return State::Damaged(format!("it cannot be read: {error}")),
+        let unreadable = |error| State::Damaged(format!("it cannot be read: {error}"));
+        let seal = match self.seal() {
+            Ok(seal) if seal.key != self.key => return State::Stale,
+            Ok(seal) => seal,
+            Err(error) => return unreadable(error),
         };
-        if seal.key != self.key {
-            return State::Stale;
-        }
+        let found = match checksums(&self.path) {
+            Ok(found) => found,
+            Err(error) => return unreadable(error),
+        };
         match seal
             .files
             .iter()

@@ -163,12 +163,26 @@ fn extract_names_a_bad_line_and_keeps_the_old_file() {
         assert_has(&error, message);
     }
     assert_eq!(desk.read("x.safetensors"), "old");
-    for out in ["in.jsonl", "llama"] {
+    desk.write("in.jsonl", r#"{"text": "fine"}"#);
+    for (out, message) in [
+        ("in.jsonl", "it is the input"),
+        ("llama", "it is no plain file"),
+    ] {
         assert_has(
             &desk.fails(1, &extract.replace("x.safetensors", out)),
-            "choose another --out",
+            message,
         );
     }
+}
+
+#[test]
+fn extract_names_the_keys_that_it_does_not_read() {
+    let desk = Desk::new();
+    let extract = "extract --model llama --input in.jsonl --out x.safetensors";
+    desk.write("in.jsonl", r#"{"tokens": [1, 2], "knockouts": [0]}"#);
+    assert_has(&desk.ok(extract).err, "are read, not `knockouts`");
+    desk.write("in.jsonl", r#"{"tokens": [1, 2], "knockout": [0]}"#);
+    assert!(!desk.ok(extract).err.contains("are read"));
 }
 
 #[test]

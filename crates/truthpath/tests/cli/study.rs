@@ -317,5 +317,18 @@ fn a_preset_falls_back_only_where_no_data_was_named_and_gives_way_to_the_benchma
         .map(|row| row["dataset"].as_str().unwrap())
         .collect();
     assert_eq!(datasets, ["popqa", "triviaqa", "hotpotqa", "nq"]);
+    assert_has(&desk.fails(1, quick), "pass --data-dir");
     assert!(!desk.read("runs/quick/report.html").contains("starter"));
+}
+
+#[test]
+fn a_folder_named_like_the_starter_set_is_not_called_model_written() {
+    let desk = Desk::new();
+    desk.write_lines("starter-2024/part.jsonl", desk.quiz());
+    desk.ok("run --model llama --data starter-2024 --experiments answer_accuracy --out run");
+    assert!(
+        !desk
+            .read("run/figures/answer_accuracy.svg")
+            .contains("model-written")
+    );
 }

@@ -70,6 +70,18 @@ fn every_row_gets_a_line_in_order_whatever_is_wrong_with_it() {
 }
 
 #[test]
+fn the_tail_of_an_object_is_not_taken_for_a_question() {
+    let desk = trained("--method probe");
+    desk.write(
+        "rows.jsonl",
+        "ion\": \"Where?\", \"reply\": \"b\"}\nWhat is {1, 2}\n",
+    );
+    let found = lines(&desk.ok("detect --detector d --input rows.jsonl").out);
+    assert_has(found[0]["error"].as_str().unwrap(), "line 1: its JSON");
+    assert_eq!(found[1]["question"], "What is {1, 2}");
+}
+
+#[test]
 fn a_table_s_bad_rows_keep_their_place() {
     let desk = trained("--method probe");
     desk.write(

@@ -1,3 +1,4 @@
+use safetensors::SafeTensors;
 use serde_json::{Value, json};
 
 use crate::labelled::{METHODS, TRAIN, assert_near, auroc, desk, lines, numbers, rows};
@@ -152,6 +153,24 @@ fn a_precision_sets_the_threshold_or_is_refused_without_losing_the_answers() {
         desk.json("d/detector.json")["held_out"]["recall"]["value"],
         1.0
     );
+}
+
+#[test]
+fn training_knocks_out_only_for_a_method_that_learns_from_it() {
+    let desk = desk();
+    // A refusal leaves the activations behind.
+    desk.write_lines("labelled.jsonl", &rows(6, 0.1, 1));
+    for (method, knocks_out) in [("ensemble", false), ("probe", false), ("mop", true)] {
+        desk.fails(1, &format!("{TRAIN} --method {method} --out {method}"));
+        let work = desk.files(format!("{method}/.work"));
+        let mut stored = work
+            .iter()
+            .filter(|(path, _)| path.ends_with("activations.safetensors"));
+        let tensors = SafeTensors::deserialize(stored.next().unwrap().1).unwrap();
+        let has = |name| tensors.tensor(name).is_ok();
+        assert!(has("clean.mlp_out.answer_last"));
+        assert_eq!(has("knockout.mlp_out.answer_last"), knocks_out, "{method}");
+    }
 }
 
 #[test]

@@ -51,7 +51,8 @@ pub struct Detection;
 
 /// As many as the study's sample for gradients allows, and at least one.
 fn gradient_steps(pair: Pair) -> usize {
-    (pair.reporting().gradient_sample / QUESTIONS_PER_STEP).max(1)
+    let sample = pair.reporting().gradient_sample.min(pair.dataset.questions);
+    (sample / QUESTIONS_PER_STEP).max(1)
 }
 
 /// The steps that score methods. The last one reads the first.

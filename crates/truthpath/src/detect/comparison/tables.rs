@@ -5,9 +5,10 @@ use truthpath_report::{Cell, Section, Table};
 
 use super::scores::Compared;
 use super::{LITERATURE, METHODS, PROBE, title};
-use crate::detect::evaluation::{RESAMPLES, measures};
+use crate::detect::evaluation::measures;
 use crate::experiments::Results;
 use crate::experiments::shared::measures::{parts, stat};
+use crate::stages::probed::RESAMPLES;
 use crate::store::table::row;
 use crate::text::list;
 

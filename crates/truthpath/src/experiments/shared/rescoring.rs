@@ -7,6 +7,7 @@ use truthpath_probe::for_each_layer;
 use crate::stages::passes::Pass;
 use crate::stages::probed::{Case, Probed};
 use crate::stages::steps::{self, Step, Workshop};
+use crate::store::manifest::Pair;
 use crate::store::rows::{ACTIVATIONS, TRIALS, Tried};
 use crate::store::table::{self, row};
 use crate::store::tensors::{LayerFile, VALUE_BYTES};
@@ -30,12 +31,13 @@ row! {
     }
 }
 
-/// The step that scores `pass` with one seed's probes.
-pub fn step(name: &str, repeat: usize, pass: Pass) -> Step {
-    Step {
-        pass: Some(pass),
+/// For each seed, the step that scores that seed's pass with its probes.
+pub fn each_seed(name: &str, pair: Pair, pass: impl Fn(usize) -> Pass) -> Vec<Step> {
+    let step = |repeat| Step {
+        pass: Some(pass(repeat)),
         ..Step::new(format!("{name}-{repeat}"), repeat, rescore)
-    }
+    };
+    pair.repeats().map(step).collect()
 }
 
 fn rescore(shop: &mut Workshop, into: &Path) -> Result<()> {

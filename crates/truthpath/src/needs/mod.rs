@@ -14,7 +14,6 @@ use crate::schedule::{Job, Schedule};
 use crate::stages::bytes_per_layer;
 use crate::store::Folder;
 use crate::store::manifest::{Extraction, Manifest};
-use crate::store::rows::Capture;
 use crate::store::tensors::VALUE_BYTES;
 use crate::text::{bytes, duration};
 use crate::{Error, Result};
@@ -204,7 +203,7 @@ impl ModelNeeds {
         let held = job
             .questions()
             .max(job.revisited())
-            .min(2 * settings.chunk_size);
+            .min(settings.chunk_size.saturating_mul(2));
         let readings = (2 * (settings.positions.len() + 1)).max(further::held(job));
         let vectors = readings * settings.sites.len() * config.layers;
         Ok(Self {
@@ -239,7 +238,7 @@ fn cached_tokens(job: &Job, settings: &Extraction) -> usize {
 }
 
 fn stored_per_question(config: &Config, settings: &Extraction) -> usize {
-    let vectors = Capture::all(&settings.positions).len() * config.width * VALUE_BYTES;
+    let vectors = settings.captures().len() * config.width * VALUE_BYTES;
     let scores = 2 * settings.positions.len() * size_of::<f64>();
     settings.sites.len() * config.layers * (vectors + scores) + TEXT_BYTES_PER_QUESTION
 }
