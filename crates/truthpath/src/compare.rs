@@ -15,7 +15,7 @@ use crate::store::manifest::{Manifest, Pair};
 use crate::store::sealed::State;
 use crate::store::{Folder, Lock};
 use crate::text::list;
-use crate::{Error, Event, Experiment, Result, RunOptions, Summary, stages};
+use crate::{Error, Event, Experiment, Result, RunOptions, Summary, analysis};
 
 /// Writes the tables, figures and page of several runs' models, side by side, into `out`.
 ///
@@ -60,7 +60,7 @@ fn side_by_side(paths: &[&Path], out: &Path, wait: bool, events: &Events) -> Res
     notices.iter().for_each(|notice| events.notice(notice));
 
     let comparison = Comparison::begin(out, wait, events)?;
-    let (summary, findings) = stages::present(&runs, &pairs, &notices, out)?;
+    let (summary, findings) = analysis::present(&runs, &pairs, &notices, out)?;
     comparison.finish(&Contents::new(
         runs.iter()
             .map(|run| (run.name.into(), json!(run.manifest)))

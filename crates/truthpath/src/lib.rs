@@ -26,6 +26,7 @@
 //! and [`run_shard`] shares it among machines.
 
 mod activations;
+mod analysis;
 mod bench;
 mod choices;
 mod compare;

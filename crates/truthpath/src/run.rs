@@ -8,7 +8,7 @@ use crate::resume::{merge, without_idle_entries};
 use crate::schedule::{GradientJob, Schedule};
 use crate::store::manifest::Manifest;
 use crate::store::{Access, Folder, Lock};
-use crate::{Event, Experiment, Needs, Result, Shard, Study, Summary, stages};
+use crate::{Event, Experiment, Needs, Result, Shard, Study, Summary, analysis, stages};
 
 /// How a process behaves, as opposed to what it computes.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +29,7 @@ pub fn run(
     let events = Events::new(on_event);
     let (folder, inputs) = open(study, &events)?;
     let (_lock, manifest, jobs) = extract(study, &folder, &inputs, None, options, &events)?;
-    stages::analyse(&folder, manifest, &jobs, &events)
+    analysis::analyse(&folder, manifest, &jobs, &events)
 }
 
 /// Makes one shard's chunks and further passes, and its share of the gradients where the probes are
@@ -44,7 +44,7 @@ pub fn run_shard(
     let (folder, inputs) = open(study, &events)?;
     let (_lock, manifest, jobs) = extract(study, &folder, &inputs, Some(shard), options, &events)?;
     jobs.iter()
-        .try_for_each(|job| stages::differentiate(&folder, &manifest, job, &events))
+        .try_for_each(|job| analysis::differentiate(&folder, &manifest, job, &events))
 }
 
 /// Writes a run folder's tables, figures and page again, without its models or question files.
@@ -56,7 +56,7 @@ pub fn report(
     let events = Events::new(on_event);
     let folder = Folder::of_run(folder.as_ref())?;
     let _lock = folder.lock(Access::Exclusive, options.wait, &events)?;
-    stages::analyse(&folder, folder.run_manifest()?, &[], &events)
+    analysis::analyse(&folder, folder.run_manifest()?, &[], &events)
 }
 
 /// Works out what [`run`], or a shard, would download, hold and write, and roughly how long it would

@@ -13,21 +13,19 @@
 //! # Ok::<(), truthpath::Error>(())
 //! ```
 
-mod card;
-mod comparison;
-mod corpus;
+pub(crate) mod card;
+pub(crate) mod corpus;
 mod detector;
-mod evaluation;
-mod evidence;
-mod fit;
+pub(crate) mod evaluation;
+pub(crate) mod evidence;
+pub(crate) mod fit;
 mod identity;
 mod method;
 mod reweighting;
-mod scorer;
+pub(crate) mod scorer;
 mod stored;
 mod train;
 
-pub(crate) use comparison::Detection;
 pub use detector::{Detector, LoadOptions, Verdict};
 pub use evaluation::{Evaluation, Measure};
 pub use method::Method;

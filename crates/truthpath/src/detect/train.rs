@@ -18,7 +18,7 @@ use crate::event::Events;
 use crate::run::{extract, open};
 use crate::stages::sample::Chunks;
 use crate::store::manifest::Manifest;
-use crate::store::{Access, Folder, Lock, atomic};
+use crate::store::{Folder, Lock, atomic};
 use crate::text::hex;
 use crate::{Error, Event, Experiment, Result, RunOptions, Study};
 
@@ -132,16 +132,16 @@ pub fn train(
     Ok(evaluation)
 }
 
-/// The lock is shared, so that several detectors can be trained from one run at once.
-fn borrow(run: &Path, events: &Events) -> Result<(Folder, Lock, Manifest)> {
+/// The run is only read, so it may be a colleague's, and several detectors can be trained at once.
+fn borrow(run: &Path, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
     let folder = Folder::of_run(run)?;
-    let lock = folder.lock(Access::Shared, false, events)?;
+    let lock = folder.lock_to_read(false, events)?;
     let manifest = folder.run_manifest()?;
     Ok((folder, lock, manifest))
 }
 
 /// Puts the questions to the model, in a run folder that only this study uses.
-fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Lock, Manifest)> {
+fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
     let mut study = job.study.clone();
     (study.out, study.experiments) = (None, vec![Experiment::ProbeAuroc]);
     study.clean_only = !job.method.learns_from_knockout();
@@ -152,7 +152,7 @@ fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Lock, Manifest)> {
         let (folder, inputs) = open(&study, events)?;
         let options = RunOptions::default();
         let (lock, manifest, _) = extract(&study, &folder, &inputs, None, &options, events)?;
-        Ok((folder, lock, manifest))
+        Ok((folder, Some(lock), manifest))
     };
     match attempt() {
         // A file was edited since the last try, as after being told to give more questions.

@@ -5,6 +5,7 @@ mod answer_only;
 mod claims;
 mod controls;
 mod delta_p;
+mod detection;
 mod findings;
 mod patching;
 mod pathways;
@@ -15,7 +16,6 @@ mod saliency;
 mod self_awareness;
 pub(crate) mod shared;
 
-pub(crate) use controls::bag_of_words;
 pub(crate) use findings::{Findings, Results, Run};
 pub(crate) use shared::rescoring::{RESCORED, VariantScore};
 
@@ -87,7 +87,7 @@ experiments! {
     /// Whether the pathway can be read from the clean activations.
     SelfAwareness = "self_awareness" => self_awareness::SelfAwareness,
     /// Hallucination detectors, compared on held-out questions.
-    Detection = "detection" => crate::detect::Detection,
+    Detection = "detection" => detection::Detection,
 }
 
 /// A set has no procedure but its members'.

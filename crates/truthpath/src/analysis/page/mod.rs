@@ -8,9 +8,9 @@ use std::path::Path;
 use rayon::prelude::*;
 use truthpath_report::{Cell, Report, Section, Table};
 
-use super::tables::Counts;
 use crate::Result;
 use crate::experiments::{Findings, Results};
+use crate::stages::tables::Counts;
 use crate::store::atomic;
 use crate::text::list;
 

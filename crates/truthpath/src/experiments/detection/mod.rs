@@ -9,8 +9,8 @@ mod transfer;
 
 use serde_json::json;
 
-use super::fit::QUESTIONS_PER_STEP;
 use crate::Result;
+use crate::detect::fit::QUESTIONS_PER_STEP;
 use crate::experiments::{Findings, Procedure, Results};
 use crate::stages::steps::Step;
 use crate::store::manifest::Pair;

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::probed::Probed;
-use super::tables::{Counts, Tables};
+use crate::stages::probed::Probed;
+use crate::stages::tables::{Counts, Tables};
 use crate::{PairSummary, Summary};
 
 /// From this κ up, two splits count as the same split.

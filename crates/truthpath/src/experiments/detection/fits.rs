@@ -9,7 +9,7 @@ use super::{LITERATURE, PROBE, gradient_steps, scoring_steps, transfer};
 use crate::detect::corpus::{Corpus, FOLDS};
 use crate::detect::evidence::TokenStat;
 use crate::detect::fit::{self, Ablation, Fitted, Part, Pathways, Sweep};
-use crate::experiments::bag_of_words;
+use crate::experiments::controls::bag_of_words;
 use crate::stages::steps::{self, Workshop};
 use crate::{Error, Result};
 
