@@ -6,9 +6,11 @@ use crate::text::{dataset_attribute, escape, fixed, printable, put};
 
 /// One value of a [`Table`]. Strings, integers and options of either convert into it.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
 pub struct Cell {
     text: String,
     kind: Kind,
+    is_strong: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,10 +29,7 @@ impl Cell {
 
     /// A dataset's name. A report hides the cell's row with that dataset, or a heading's column.
     pub fn dataset(name: impl Into<String>) -> Self {
-        Self {
-            text: name.into(),
-            kind: Kind::Dataset,
-        }
+        Self::new(name.into(), Kind::Dataset)
     }
 
     /// A number to so many decimals; blank for `None` or a value that is not finite.
@@ -46,9 +45,20 @@ impl Cell {
     /// A value and the two ends of its interval, as "0.52 (0.48 to 0.55)".
     pub fn interval(numbers: [f64; 3], decimals: u8) -> Self {
         let [value, low, high] = numbers.map(|number| fixed(number, decimals));
+        Self::new(format!("{value} ({low} to {high})"), Kind::Number)
+    }
+
+    /// Makes the cell stand out in a report.
+    pub fn strong(mut self) -> Self {
+        self.is_strong = true;
+        self
+    }
+
+    fn new(text: String, kind: Kind) -> Self {
         Self {
-            text: format!("{value} ({low} to {high})"),
-            kind: Kind::Number,
+            text,
+            kind,
+            is_strong: false,
         }
     }
 
@@ -61,10 +71,7 @@ impl Cell {
             .map(|value| value * factor)
             .filter(|value| value.is_finite());
         let text = value.map(|value| fixed(value, decimals) + unit);
-        Self {
-            text: text.unwrap_or_default(),
-            kind: Kind::Number,
-        }
+        Self::new(text.unwrap_or_default(), Kind::Number)
     }
 }
 
@@ -72,7 +79,7 @@ macro_rules! cell_from {
     ($kind:ident: $($source:ty),*) => {$(
         impl From<$source> for Cell {
             fn from(value: $source) -> Self {
-                Self { text: value.to_string(), kind: Kind::$kind }
+                Self::new(value.to_string(), Kind::$kind)
             }
         }
     )*};
@@ -181,7 +188,10 @@ impl Table {
                 let class = if is_numeric { " class=\"number\"" } else { "" };
                 let dataset =
                     dataset_attribute(self.headings.get(column).and_then(Cell::as_dataset));
-                let text = escape(text_at(row, column));
+                let mut text = escape(text_at(row, column));
+                if row.get(column).is_some_and(|cell| cell.is_strong) {
+                    text = format!("<strong>{text}</strong>");
+                }
                 put!(out, "<{tag}{class}{dataset}>{text}</{tag}>");
             }
             out

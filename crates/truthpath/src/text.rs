@@ -21,15 +21,20 @@ pub(crate) fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.join(", ")
 }
 
-/// The distinct values, as "300" or as "300 or 1000".
-pub(crate) fn either<T: ToString>(values: impl IntoIterator<Item = T>) -> String {
-    let mut distinct = Vec::new();
+/// Each value once, in the order given.
+pub(crate) fn distinct<T: ToString>(values: impl IntoIterator<Item = T>) -> Vec<String> {
+    let mut found = Vec::new();
     for value in values.into_iter().map(|value| value.to_string()) {
-        if !distinct.contains(&value) {
-            distinct.push(value);
+        if !found.contains(&value) {
+            found.push(value);
         }
     }
-    distinct.join(" or ")
+    found
+}
+
+/// As "300" or as "300 or 1000".
+pub(crate) fn either<T: ToString>(values: impl IntoIterator<Item = T>) -> String {
+    distinct(values).join(" or ")
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {

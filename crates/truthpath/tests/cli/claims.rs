@@ -147,7 +147,7 @@ fn two_planted_pathways_hold() {
     );
     let page = desk.read("run/report.html");
     assert!(page.find("<h2>") == page.find("<h2>The paper's claims"));
-    assert_has(&page, "<td>holds</td>");
+    assert_has(&page, "<td><strong>holds</strong></td>");
 }
 
 #[test]

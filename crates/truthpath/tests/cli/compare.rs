@@ -70,7 +70,7 @@ fn each_run_keeps_its_numbers_and_its_files() {
     assert_has(&figure, "quiz (120 or 100)");
 
     let page = desk.read("short-vs-plain-vs-other/report.html");
-    assert_has(&page, "differ in: quiz, Prompt, Reply, Experiments.");
+    assert_has(&page, "differ in: Sample of quiz, Prompt, Reply.");
     assert_has(
         &page,
         "<td>Prompt</td><td>short</td><td>plain</td><td>short</td>",

@@ -5,7 +5,7 @@ use truthpath_report::{Section, Table};
 use crate::experiments::{Results, Run};
 use crate::stages::probed::Probed;
 use crate::store::manifest::{Manifest, Pair, Settings};
-use crate::text::{duration, list};
+use crate::text::{distinct, duration, list};
 
 /// One setting's value in each run.
 struct Setting {
@@ -27,11 +27,18 @@ impl Setting {
 }
 
 pub fn section(results: &Results) -> Section {
+    let experiments = |run: &Run| list(&run.manifest.settings.reporting.experiments);
     let time = |run: &Run| duration(run.manifest.extract_seconds);
-    let all = [Setting::new("Models", results, |run| models(results, run))]
-        .into_iter()
-        .chain(chosen(results))
-        .chain([Setting::new("Extraction time", results, time)]);
+    let all = [
+        Setting::new("Models", results, |run| lines(results, run, model)),
+        Setting::new("Data", results, |run| lines(results, run, source)),
+    ]
+    .into_iter()
+    .chain(chosen(results))
+    .chain([
+        Setting::new("Experiments", results, experiments),
+        Setting::new("Extraction time", results, time),
+    ]);
     let (shared, own): (Vec<_>, Vec<_>) = all.partition(Setting::is_shared);
     let mut section = Section::new("Settings");
     if !own.is_empty() {
@@ -73,32 +80,35 @@ fn pairs<'r, 'a>(results: &Results<'r, 'a>, run: &Run<'r>) -> impl Iterator<Item
     pairs.filter(|pair| std::ptr::eq(pair.manifest, run.manifest))
 }
 
-fn models(results: &Results, run: &Run) -> String {
-    let describe = |Pair { model, .. }| {
-        let dtype = model
-            .dtype
-            .map(|dtype| format!(", in {dtype}"))
-            .unwrap_or_default();
-        format!(
-            "{}: {} at revision {:.12}{dtype}",
-            model.name, model.source, model.revision
-        )
-    };
-    let mut lines: Vec<_> = pairs(results, run).map(describe).collect();
-    lines.dedup();
-    lines.join("\n")
+/// A line for each distinct description of the run's pairs.
+fn lines(results: &Results, run: &Run, describe: fn(Pair) -> String) -> String {
+    distinct(pairs(results, run).map(describe)).join("\n")
 }
 
-/// The data and the settings: what should be equal where models are compared.
+fn model(Pair { model, .. }: Pair) -> String {
+    let dtype = model
+        .dtype
+        .map(|dtype| format!(", in {dtype}"))
+        .unwrap_or_default();
+    format!(
+        "{}: {} at revision {:.12}{dtype}",
+        model.name, model.source, model.revision
+    )
+}
+
+fn source(Pair { dataset, .. }: Pair) -> String {
+    format!("{}: {}", dataset.title, dataset.source)
+}
+
+/// The samples and the settings: what should be equal where models are compared.
 fn chosen(results: &Results) -> impl Iterator<Item = Setting> {
     let datasets = results.datasets().map(|data| {
-        Setting::new(&data.title, results, |run| {
+        Setting::new(&format!("Sample of {}", data.title), results, |run| {
             let own = pairs(results, run).find(|pair| pair.dataset.name == data.name);
             own.map_or("not in this run".into(), |Pair { dataset, .. }| {
-                let (questions, source) = (dataset.questions, &dataset.source);
                 format!(
-                    "{questions} questions of {source}, hash {:.12}",
-                    dataset.sha256
+                    "{} questions, hash {:.12}",
+                    dataset.questions, dataset.sha256
                 )
             })
         })
@@ -112,7 +122,7 @@ fn chosen(results: &Results) -> impl Iterator<Item = Setting> {
     datasets.chain(rest)
 }
 
-fn described(manifest: &Manifest) -> [(&'static str, String); 13] {
+fn described(manifest: &Manifest) -> [(&'static str, String); 12] {
     let Settings {
         extraction,
         probing,
@@ -145,7 +155,6 @@ fn described(manifest: &Manifest) -> [(&'static str, String); 13] {
             "Probes",
             format!("logistic, {} folds, {weighting} classes", probing.folds),
         ),
-        ("Experiments", list(&reporting.experiments)),
         (
             "Layers with control probes",
             reporting.control_layers.to_string(),

@@ -2,7 +2,7 @@
 
 use truthpath_report::{Cell, Section, Table};
 
-use super::{Claim, Claims, Judged, Stat};
+use super::{Claim, Claims, Judged, Stat, Verdict};
 use crate::experiments::Results;
 
 impl Claims {
@@ -48,7 +48,7 @@ impl Claims {
                 let model = several.then(|| Cell::from(&of_model[0].model));
                 let verdicts = results.datasets().map(|data| {
                     let found = of_model.iter().find(|one| one.dataset == data.name);
-                    Cell::from(found.map(|one| one.verdict.to_string()))
+                    Cell::from(found.map(verdict))
                 });
                 table = table.row([Cell::from(claim)].into_iter().chain(model).chain(verdicts));
             }
@@ -95,10 +95,18 @@ impl Claims {
                 shown(&one.evidence.value),
                 shown(&one.evidence.control),
                 shown(&one.evidence.net),
-                Cell::from(one.verdict.to_string()),
+                verdict(one),
             ]));
         }
         table
+    }
+}
+
+fn verdict(one: &Judged) -> Cell {
+    let cell = Cell::from(one.verdict.to_string());
+    match one.verdict {
+        Verdict::Holds => cell.strong(),
+        _ => cell,
     }
 }
 
