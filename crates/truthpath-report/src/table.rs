@@ -198,7 +198,11 @@ impl Table {
         };
         let mut out = String::from("<table>\n");
         if !self.caption.is_empty() {
-            put!(out, "<caption>{}</caption>\n", escape(&self.caption));
+            put!(
+                out,
+                "<caption><span>{}</span></caption>\n",
+                escape(&self.caption)
+            );
         }
         let headings = cells(&self.headings, "th");
         put!(out, "<thead><tr>{headings}</tr></thead>\n<tbody>\n");

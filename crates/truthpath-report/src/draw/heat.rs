@@ -27,7 +27,7 @@ pub(super) fn cells(canvas: &mut Canvas, map: &HeatMap, frame: &Frame, panel: &P
             let (width, height) = (across.1 - across.0, (down.1 - down.0).abs());
             if theme::TICK.width(&label) + 6.0 < width && height > 14.0 {
                 let font = Font {
-                    colour: if share < 0.6 { "#fff" } else { theme::INK },
+                    colour: if share < 0.48 { "#fff" } else { theme::INK },
                     ..theme::TICK
                 };
                 let (x, y) = frame.at(x, y);

@@ -90,7 +90,7 @@ fn nearest(canvas: &mut Canvas, readings: &[Reading], plot: &Panel, frame: &Fram
     };
     let stretches: Vec<_> = (0..STRETCHES).map(near).collect();
     let decimals = (2.0 - frame.x.length().log10().floor()).clamp(0.0, 9.0) as u8;
-    let heading = format!("{}, at a given {}", plot.y.label, axis.label);
+    let heading = format!("{} against {}", plot.y.label, axis.label);
     let mut left = frame.left;
     for same in stretches
         .chunk_by(|a, b| a == b)

@@ -32,7 +32,7 @@ fn users_text_stays_text_in_every_block() {
         ("h2", 1),
         ("a", 1),
         ("p", 5),
-        ("caption", 1),
+        ("span", 1),
         ("th", 1),
         ("td", 1),
         ("dt", 1),
@@ -75,9 +75,9 @@ fn curves_with_different_x_each_give_their_nearest_point() {
     assert_eq!(
         contents(&page, "title"),
         [
-            "y, at a given x\na\tat 0.00: 0\nb\tat 0.12: 0.25",
-            "y, at a given x\na\tat 0.00: 0\nb\tat 0.38: 0.75",
-            "y, at a given x\na\tat 1.00: 2\nb\tat 0.38: 0.75",
+            "y against x\na\tat 0.00: 0\nb\tat 0.12: 0.25",
+            "y against x\na\tat 0.00: 0\nb\tat 0.38: 0.75",
+            "y against x\na\tat 1.00: 2\nb\tat 0.38: 0.75",
         ]
     );
 }

@@ -16,7 +16,7 @@ static RUNS: LazyLock<Files> = LazyLock::new(|| {
     let run = "run --data quiz.jsonl --experiments answer_accuracy,probe_auroc";
     desk.ok(&format!("{run} --model llama --out runs/short"));
     desk.ok(&format!(
-        "{run},answer_only --model llama --prompt plain --limit 100 --out runs/plain"
+        "{run},answer_only,detection --gradient-sample 8 --model llama --prompt plain --limit 100 --out runs/plain"
     ));
     desk.ok(&format!("{run} --model qwen2 --out runs/other"));
     desk.files("runs")
@@ -70,16 +70,20 @@ fn each_run_keeps_its_numbers_and_its_files() {
     assert_has(&figure, "quiz (120 or 100)");
 
     let page = desk.read("short-vs-plain-vs-other/report.html");
-    assert_has(&page, "differ in: Sample of quiz, Prompt, Reply.");
+    assert_has(
+        &page,
+        "differ in: Sample of quiz, Prompt, Reply, Sample for gradients.",
+    );
     assert_has(
         &page,
         "<td>Prompt</td><td>short</td><td>plain</td><td>short</td>",
     );
     assert_has(&page, "<dt>Knockout</dt>");
+    assert!(page.contains("llama (plain): AUROC by") && !page.contains("qwen2: AUROC by"));
     for text in [page, said.err] {
         assert_has(
             &text,
-            "The run short lacks some or all results of: answer_only.",
+            "The run short lacks some or all results of: answer_only, detection.",
         );
         assert!(!text.contains("The run plain lacks"));
     }

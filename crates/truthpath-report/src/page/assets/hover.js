@@ -2,7 +2,7 @@
 
 function addHover() {
   const AREA = ".hover rect";
-  const GAP = 14;
+  const GAP = 8;
   const tip = element("div", { className: "tip", role: "status", hidden: true });
   document.body.append(tip);
   const texts = new WeakMap();
@@ -35,17 +35,17 @@ function addHover() {
     tip.replaceChildren(element("strong", {}, heading), ...rows);
   }
 
-  /** Beside the point if there is room, and else clear of the area, so that the plot stays in view. */
-  function place(area, x, y) {
+  /** Beside the area if there is room, and else above or below it. */
+  function place(area, pointer) {
     const { clientWidth, clientHeight } = document.documentElement;
     const { width, height } = tip.getBoundingClientRect();
+    const box = area.getBoundingClientRect();
     const within = (start, size, room) => Math.max(4, Math.min(start, room - size - 4));
-    let left = x + GAP + width < clientWidth ? x + GAP : x - GAP - width;
-    let top = y - height / 2;
+    let left = box.right + GAP + width < clientWidth ? box.right + GAP : box.left - GAP - width;
+    let top = (pointer?.clientY ?? box.top + box.height / 2) - height / 2;
     if (left < 0) {
-      const box = area.getBoundingClientRect();
-      left = x - width / 2;
-      top = box.top > clientHeight - box.bottom ? box.top - height - 4 : box.bottom + 4;
+      left = box.left + (box.width - width) / 2;
+      top = box.top > clientHeight - box.bottom ? box.top - GAP - height : box.bottom + GAP;
     }
     const shift = [within(left, width, clientWidth), within(top, height, clientHeight)];
     tip.style.translate = `${Math.round(shift[0])}px ${Math.round(shift[1])}px`;
@@ -59,9 +59,7 @@ function addHover() {
       if (area) fill(area);
     }
     tip.hidden = !area;
-    if (!area) return;
-    const box = area.getBoundingClientRect();
-    place(area, pointer?.clientX ?? box.right, pointer?.clientY ?? box.top + box.height / 2);
+    if (area) place(area, pointer);
   }
 
   function step(event) {

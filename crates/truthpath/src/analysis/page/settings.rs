@@ -68,7 +68,7 @@ pub fn differences(results: &Results) -> Option<String> {
         .collect();
     (!own.is_empty()).then(|| {
         format!(
-            "A difference between these runs need not come from their models, for they also differ \
+            "Not every difference between these runs need come from their models. They also differ \
              in: {}. The settings at the end of the page say how.",
             list(own)
         )

@@ -25,7 +25,8 @@ const COLOURS: [usize; 6] = [0, 1, 2, 3, 5, 6];
 const BLACK: usize = 4;
 const MOST_POINTS: usize = 200;
 const NOTHING: &str = "Nothing to draw: the table gives the reasons";
-const POOLED: &str = "The folds' calibrated held-out scores are pooled.";
+const POOLED: &str =
+    "The folds' calibrated held-out scores are pooled. Intervals are 95% Wilson intervals.";
 
 pub fn all(
     results: &Results,
@@ -173,7 +174,7 @@ fn calibration(compared: &[Compared]) -> Figure {
     curves("Calibration", compared, axes, Some("Calibrated"), curve)
         .note(format!(
             "Ten equal bins, without those of fewer than {MIN_GROUP} replies. The band is the \
-             ensemble's 95% Wilson interval."
+             ensemble's."
         ))
         .guide(
             "On the diagonal, a probability of 0.7 means that seven in ten such replies are \

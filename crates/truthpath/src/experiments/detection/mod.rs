@@ -9,11 +9,11 @@ mod transfer;
 
 use serde_json::json;
 
-use crate::Result;
 use crate::detect::fit::QUESTIONS_PER_STEP;
 use crate::experiments::{Findings, Procedure, Results};
 use crate::stages::steps::Step;
 use crate::store::manifest::Pair;
+use crate::{Experiment, Result};
 use scores::Compared;
 
 const LITERATURE: &str = "literature_probe";
@@ -81,7 +81,14 @@ impl Procedure for Detection {
     }
 
     fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
-        let compared = results.pairs.iter().map(Compared::read);
+        // Among several runs, some may have no detectors.
+        let is_chosen = |pair: Pair| {
+            pair.reporting()
+                .experiments
+                .contains(&Experiment::Detection)
+        };
+        let chosen = results.pairs.iter().filter(|probed| is_chosen(probed.pair));
+        let compared = chosen.map(Compared::read);
         let compared = compared.collect::<Result<Vec<_>>>()?;
         let (measured, transfers) = (tables::measure(&compared), transfer::measure(&compared)?);
         out.table("detection", &measured)?;
