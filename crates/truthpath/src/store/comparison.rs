@@ -6,7 +6,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::manifest::FORMAT_VERSION;
+use super::manifest::{FORMAT_VERSION, check_version};
 use super::{Access, Folder, Lock, RUN_LOCK, atomic, folder_name};
 use crate::error::At;
 use crate::event::Events;
@@ -59,10 +59,11 @@ impl Contents {
         if names.all(|name| blank.contains(&name.as_os_str())) {
             return Ok(None);
         }
-        let json = fs::read(root.join(CONTENTS)).map_err(|_| foreign())?;
-        serde_json::from_slice(&json)
-            .map(Some)
-            .map_err(|_| foreign())
+        let path = root.join(CONTENTS);
+        let json = fs::read(&path).map_err(|_| foreign())?;
+        let value: Value = serde_json::from_slice(&json).map_err(|_| foreign())?;
+        check_version(&value, FORMAT_VERSION, &path, &|_| foreign())?;
+        serde_json::from_value(value).map_err(|_| foreign())
     }
 
     fn files(&self) -> Vec<String> {

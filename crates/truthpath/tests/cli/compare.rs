@@ -122,6 +122,7 @@ fn what_cannot_be_compared_is_refused_before_anything_is_written() {
     let desk = desk();
     desk.write("thesis/report.html", "mine");
     desk.write("shop/comparison.json", r#"{"runs": {}}"#);
+    desk.write("later/comparison.json", r#"{"format_version": 2}"#);
     desk.write("bare/manifest.json", desk.read("runs/short/manifest.json"));
     desk.write("runs/other/.lock", "");
     let writer = File::open(desk.path("runs/other/.lock")).unwrap();
@@ -159,6 +160,7 @@ fn what_cannot_be_compared_is_refused_before_anything_is_written() {
             "would change the run runs/short",
         ),
         (2, "./runs/../runs/short", "named twice"),
+        (1, "runs/plain --out later", "install a newer truthpath"),
         (1, "thesis", "thesis is not a truthpath run folder"),
         (1, "bare", "bare holds no finished results"),
         (1, "runs/other", "runs/other is in use"),
