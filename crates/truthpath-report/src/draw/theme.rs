@@ -21,9 +21,9 @@ const fn font(size: f64, bold: bool, colour: &'static str) -> Font {
 }
 
 /// Okabe and Ito's colour-blind-safe palette, with Paul Tol's wine for its yellow, which is too
-/// faint as a line on white.
+/// faint as a line on white. The pink comes last: without green cones it is close to the green.
 const COLOURS: [&str; 8] = [
-    "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00", "#56b4e9", "#882255",
+    "#0072b2", "#d55e00", "#009e73", "#882255", "#000000", "#e69f00", "#56b4e9", "#cc79a7",
 ];
 
 /// Circle, square, triangle, diamond, inverted triangle, plus, and triangles to the right and left,

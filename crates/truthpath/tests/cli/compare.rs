@@ -99,7 +99,7 @@ fn comparing_again_replaces_only_the_comparisons_own_files() {
     let names: Vec<_> = desk.files("both").into_keys().collect();
     assert!(!format!("{names:?}").contains("answer_only"), "{names:?}");
     assert_eq!(desk.read("both/figures/mine.png"), "mine");
-    assert!(!desk.read("both/report.html").contains("also differ"));
+    assert!(!desk.read("both/report.html").contains("differ in: "));
 
     desk.ok("report runs/short --out alone");
     assert!(desk.read("alone/report.html") == desk.read("runs/short/report.html"));

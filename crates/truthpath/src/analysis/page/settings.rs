@@ -68,8 +68,8 @@ pub fn differences(results: &Results) -> Option<String> {
         .collect();
     (!own.is_empty()).then(|| {
         format!(
-            "Not every difference between these runs need come from their models. They also differ \
-             in: {}. The settings at the end of the page say how.",
+            "The runs differ in: {}. Any of these may explain a difference in their results. The \
+             settings at the end of the page have the values.",
             list(own)
         )
     })
