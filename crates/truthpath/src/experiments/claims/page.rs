@@ -59,7 +59,7 @@ impl Claims {
     fn figures(&self, results: &Results) -> Table {
         let several = results.models().count() > 1;
         let rest = [
-            "Dataset", "Layer", "Q", "A", "Found", "Control", "Net", "Verdict",
+            "Dataset", "Verdict", "Layer", "Q", "A", "Found", "Control", "Net",
         ];
         let headings = several.then_some("Model").into_iter().chain(rest);
         let mut table = Table::new(headings).caption("Figures, with 95% intervals");
@@ -89,13 +89,13 @@ impl Claims {
             let model = several.then(|| Cell::from(&one.model));
             table = table.row(model.into_iter().chain([
                 Cell::dataset(results.title(&one.dataset)),
+                verdict(one),
                 Cell::from(one.layer),
                 q,
                 a,
                 shown(&one.evidence.value),
                 shown(&one.evidence.control),
                 shown(&one.evidence.net),
-                verdict(one),
             ]));
         }
         table
