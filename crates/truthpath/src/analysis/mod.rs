@@ -1,6 +1,7 @@
 //! From a folder's chunks to its report: the later stages and the experiments, put in order.
 
 mod page;
+mod steps;
 mod verdict;
 
 use std::path::Path;
@@ -9,9 +10,9 @@ use crate::event::Events;
 use crate::experiments::{Findings, Results, Run};
 use crate::schedule::GradientJob;
 use crate::stages::probed::Probed;
+use crate::stages::probing;
 use crate::stages::sample::Chunks;
 use crate::stages::tables::Tables;
-use crate::stages::{probing, steps};
 use crate::store::Folder;
 use crate::store::manifest::{Manifest, Pair};
 use crate::store::sealed::State;

@@ -1,7 +1,6 @@
 //! Questions or a run folder in, a detector's folder out.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -18,6 +17,7 @@ use crate::event::Events;
 use crate::run::{extract, open};
 use crate::stages::sample::Chunks;
 use crate::store::manifest::Manifest;
+use crate::store::occupancy::Occupancy;
 use crate::store::{Folder, Lock, atomic};
 use crate::text::hex;
 use crate::{Error, Event, Experiment, Result, RunOptions, Study};
@@ -73,20 +73,8 @@ impl TrainJob {
             let fault = "the target precision must be above 0 and at most 1, such as 0.9";
             return Err(Error::Setting(fault.into()));
         }
-        let ours = [CARD, WEIGHTS, HELD_OUT].map(Path::new);
-        let is_ours = |name: &Path| {
-            let is = |own: &&Path| name == *own || name == atomic::sibling(own, atomic::PARTIAL);
-            name == WORK || name == "lost+found" || ours.iter().any(is)
-        };
-        let is_free = match fs::read_dir(&self.out) {
-            Err(error) if error.kind() == ErrorKind::NotFound => true,
-            Err(error) if error.kind() == ErrorKind::NotADirectory => false,
-            entries => entries
-                .at(&self.out)?
-                .flatten()
-                .all(|entry| is_ours(entry.file_name().as_ref())),
-        };
-        if is_free || self.out.join(CARD).is_file() {
+        let found = Occupancy::of(&self.out, &[CARD, WEIGHTS, HELD_OUT, WORK])?;
+        if found == Occupancy::Free || self.out.join(CARD).is_file() {
             return Ok(());
         }
         Err(Error::content(

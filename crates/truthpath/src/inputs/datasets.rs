@@ -58,12 +58,12 @@ impl Questions {
             &study.data
         } {
             let benchmark = Benchmark::from_name(source);
+            let built_in = benchmark.is_some() || !starter_topics(source).is_empty();
             for mut dataset in read(source, study, &study.read_options(), events)? {
                 let duplicates = select(&mut dataset, study);
                 if dataset.records.is_empty() {
                     return Err(Error::content(Path::new(source), "it holds no questions"));
                 }
-                let built_in = benchmark.is_some() || !starter_topics(source).is_empty();
                 let entry = DatasetEntry {
                     title: benchmark
                         .map_or(dataset.name.as_str(), |known| known.title())

@@ -8,7 +8,7 @@ use truthpath_model::Tokenizer;
 
 use super::passes::Pass;
 use super::probed::Probed;
-use super::sample::{Sample, all_sound};
+use super::sample::Sample;
 use crate::event::Events;
 use crate::runner::Runner;
 use crate::schedule::GradientJob;
@@ -16,7 +16,7 @@ use crate::store::Folder;
 use crate::store::manifest::Pair;
 use crate::store::sealed::{Sealed, State};
 use crate::store::table::{self, Row};
-use crate::{Error, Experiment, Result};
+use crate::{Error, Result};
 
 pub struct Step {
     /// Its folder's name.
@@ -79,7 +79,7 @@ pub struct Workshop<'w, 'a> {
     pub partner: Option<(&'w Probed<'a>, &'w Sample<'a>)>,
     pub step: &'w Step,
     pub events: &'w Events,
-    model: &'w mut GradientModel<'a>,
+    pub model: &'w mut GradientModel<'a>,
 }
 
 impl Workshop<'_, '_> {
@@ -116,107 +116,19 @@ impl Workshop<'_, '_> {
 }
 
 /// Loaded when a step first asks for it, with the layers that all of the model's datasets need.
-struct GradientModel<'a> {
-    job: Option<&'a GradientJob<'a>>,
+pub struct GradientModel<'a> {
+    pub job: Option<&'a GradientJob<'a>>,
     least: usize,
     loaded: Option<(usize, Engine, Tokenizer)>,
 }
 
-/// Makes one model's missing steps as far as it can, and says of each experiment that stays
-/// unfinished why. With `only_gradients`, as in a shard, it makes none but the job's.
-pub fn run<'a>(
-    pairs: &[Probed<'a>],
-    job: Option<&'a GradientJob<'a>>,
-    only_gradients: bool,
-    events: &Events,
-) -> Result<Vec<String>> {
-    let deepest = pairs.iter().filter_map(|probed| probed.layer).max();
-    let mut model = GradientModel {
-        job,
-        least: deepest.map_or(1, |layer| layer + 1),
-        loaded: None,
-    };
-    let mut unfinished = Vec::new();
-    for probed in pairs {
-        for &experiment in &probed.pair.reporting().experiments {
-            if let Some(why) = finish(
-                experiment,
-                probed,
-                pairs,
-                &mut model,
-                only_gradients,
-                events,
-            )? {
-                let pair = probed.pair.label();
-                unfinished.push(format!(
-                    "`{experiment}` is not in the results of {pair}: {why}."
-                ));
-            }
+impl<'a> GradientModel<'a> {
+    pub fn new(job: Option<&'a GradientJob<'a>>, pairs: &[Probed]) -> Self {
+        let deepest = pairs.iter().filter_map(|probed| probed.layer).max();
+        Self {
+            job,
+            least: deepest.map_or(1, |layer| layer + 1),
+            loaded: None,
         }
     }
-    Ok(unfinished)
-}
-
-/// Returns why the experiment cannot be finished. A step may read the ones before it, unless both
-/// use gradients.
-fn finish<'a>(
-    experiment: Experiment,
-    probed: &Probed<'a>,
-    pairs: &[Probed<'a>],
-    model: &mut GradientModel<'a>,
-    only_gradients: bool,
-    events: &Events,
-) -> Result<Option<String>> {
-    let (pair, folder) = (probed.pair, probed.chunks.folder);
-    let advice =
-        |what: String| format!("{what}; pass `--experiments {experiment}` to `truthpath run`");
-    let mut passed_over = None;
-    for step in experiment.procedure().steps(pair) {
-        let sealed = step.sealed(folder, pair);
-        match sealed.state() {
-            State::Sound => continue,
-            State::Damaged(fault) => {
-                events.notice(format!("{} is damaged ({fault})", sealed.path().display()));
-            }
-            State::Missing | State::Stale => {}
-        }
-        let partner = (pairs.iter())
-            .find(|other| step.partner.as_ref() == Some(&other.pair.dataset.name))
-            .and_then(|other| Some((other, other.chunks.sample().ok()?)));
-        if step.partner.is_some() && partner.is_none() {
-            continue;
-        }
-        if step.gradients == 0 && (only_gradients || passed_over.is_some()) {
-            break;
-        }
-        if step.gradients > 0 && !model.job.is_some_and(|job| job.holds(pair, &step)) {
-            let misfit = model.job.and_then(|job| job.plan.as_ref().err());
-            passed_over = Some(advice(match misfit {
-                Some(why) => format!("gradients do not fit ({why})"),
-                None => "it needs the model".into(),
-            }));
-            continue;
-        }
-        let inputs = probed.chunks.sample().and_then(|sample| {
-            let chunks = step.pass.as_ref().map(|pass| pass.chunks(folder, pair));
-            all_sound(&chunks.unwrap_or_default(), "further chunks").map(|()| sample)
-        });
-        let sample = match inputs {
-            Ok(sample) => sample,
-            Err(missing) => return Ok(Some(advice(missing))),
-        };
-        let _claim = sealed.claim()?;
-        if sealed.state() != State::Sound {
-            let mut workshop = Workshop {
-                probed,
-                sample,
-                partner,
-                step: &step,
-                events,
-                model,
-            };
-            sealed.make(|into| (step.make)(&mut workshop, into))?;
-        }
-    }
-    Ok(passed_over)
 }

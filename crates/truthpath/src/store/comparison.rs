@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::manifest::{FORMAT_VERSION, check_version};
+use super::occupancy::Occupancy;
 use super::{Access, Folder, Lock, RUN_LOCK, atomic, folder_name};
 use crate::error::At;
 use crate::event::Events;
@@ -42,24 +43,10 @@ impl Contents {
             let reason = "it is neither empty nor an earlier comparison; choose another --out";
             Error::content(root, reason)
         };
-        if root.is_file() {
-            return Err(foreign());
-        }
-        let entries = match fs::read_dir(root) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            entries => entries.at(root)?,
-        };
-        let partial = atomic::sibling(Path::new(CONTENTS), atomic::PARTIAL);
-        let blank = [
-            RUN_LOCK.as_ref(),
-            "lost+found".as_ref(),
-            partial.as_os_str(),
-        ];
-        let mut names = entries.flatten().map(|entry| entry.file_name());
-        if names.all(|name| blank.contains(&name.as_os_str())) {
+        let path = root.join(CONTENTS);
+        if Occupancy::of(root, &[RUN_LOCK, CONTENTS])? == Occupancy::Free && !path.exists() {
             return Ok(None);
         }
-        let path = root.join(CONTENTS);
         let json = fs::read(&path).map_err(|_| foreign())?;
         let value: Value = serde_json::from_slice(&json).map_err(|_| foreign())?;
         check_version(&value, FORMAT_VERSION, &path, &|_| foreign())?;

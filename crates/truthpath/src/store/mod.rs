@@ -3,6 +3,7 @@
 pub mod atomic;
 pub mod comparison;
 pub mod manifest;
+pub mod occupancy;
 pub mod rows;
 pub mod sealed;
 pub mod table;
@@ -21,6 +22,7 @@ use crate::error::At;
 use crate::event::Events;
 use crate::{Error, Result};
 use manifest::{Manifest, ModelEntry, Pair};
+use occupancy::Occupancy;
 use sealed::{Sealed, State};
 
 const MANIFEST: &str = "manifest.json";
@@ -83,25 +85,12 @@ impl Folder {
             path: root.to_owned(),
             reason: reason.into(),
         };
-        if root.is_file() {
+        let found = Occupancy::of(root, &[RUN_LOCK, MANIFEST_LOCK, MANIFEST])?;
+        if found == Occupancy::File {
             return Err(not_a_run("it is a file; choose a new or empty folder"));
         }
-        let entries = match fs::read_dir(root) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(folder),
-            entries => entries.at(root)?,
-        };
-        let partial = atomic::sibling(Path::new(MANIFEST), atomic::PARTIAL);
-        let blank = [
-            RUN_LOCK.as_ref(),
-            MANIFEST_LOCK.as_ref(),
-            "lost+found".as_ref(),
-            partial.as_os_str(),
-        ];
-        let used = entries
-            .flatten()
-            .any(|entry| !blank.contains(&entry.file_name().as_os_str()));
         // Read after listing: a shard that starts meanwhile writes its manifest before all else.
-        if folder.manifest()?.is_none() && used {
+        if folder.manifest()?.is_none() && found == Occupancy::Used {
             return Err(not_a_run(
                 "it holds other files; choose a new or empty folder",
             ));
