@@ -25,51 +25,34 @@
 //! [`detect`] trains hallucination detectors and applies them. [`dry_run`] says what a study needs,
 //! and [`run_shard`] shares it among machines.
 
-mod activations;
-mod analysis;
-mod bench;
-mod choices;
-mod compare;
+mod base;
+mod config;
 pub mod detect;
-mod dice;
-mod doctor;
-mod error;
-mod event;
+mod detector;
 mod experiments;
-mod inputs;
-mod inspect;
-mod needs;
-mod resume;
-mod run;
-mod runner;
-mod schedule;
-mod stages;
+mod inference;
+mod pipeline;
+mod probing;
+mod report;
 mod store;
-mod study;
-mod summary;
-mod text;
+mod tools;
 
-pub use choices::{Position, Shard};
-pub use compare::compare;
-pub use error::{Error, Result};
-pub use event::{Event, Unit};
-pub use experiments::Experiment;
-pub use needs::{ModelNeeds, Needs};
-pub use run::{RunOptions, dry_run, report, run, run_shard};
-pub use study::Study;
-pub use summary::{PairSummary, Summary};
+pub use base::{Error, Event, Result, Unit};
+pub use config::{Experiment, Position, Shard, Study};
+pub use pipeline::{ModelNeeds, Needs, RunOptions, compare, dry_run, report, run, run_shard};
+pub use report::{PairSummary, Summary};
 pub use truthpath_data::{Grading, Record};
 pub use truthpath_extract::{Device, Devices, Knockout, Precision, Site};
 
 /// What only the `truthpath` command needs. It is no part of the library, and any release may change it.
 #[doc(hidden)]
 pub mod command {
-    pub use crate::activations::{ExtractJob, extract_activations};
-    pub use crate::bench::{BenchOptions, Rate, Throughput, bench};
-    pub use crate::doctor::{Diagnosis, Finding, doctor};
-    pub use crate::inputs::read_datasets;
-    pub use crate::inspect::{Inspection, inspect};
-    pub use crate::run::{download_weights, register};
+    pub use crate::pipeline::inputs::read_datasets;
+    pub use crate::pipeline::{download_weights, register};
+    pub use crate::tools::bench::{BenchOptions, Rate, Throughput, bench};
+    pub use crate::tools::doctor::{Diagnosis, Finding, doctor};
+    pub use crate::tools::extract::{ExtractJob, extract_activations};
+    pub use crate::tools::inspect::{Inspection, inspect};
 }
 
 #[cfg(doctest)]

@@ -6,17 +6,17 @@ use serde_json::Value;
 use truthpath_model::PromptStyle;
 use truthpath_report::Axis;
 
-use super::claims::Claim;
+use super::claims::{Claim, Effect, MATCHED};
 use super::shared::charts::{Chart, Curve};
-use super::shared::measures::{MATCHED, by_layer, compare};
-use super::{Findings, Procedure, Results};
-use crate::Result;
-use crate::stages::passes::{Pass, Reply, Stored, Trial, unless_too_long};
-use crate::stages::probed::Case;
-use crate::stages::steps::{self, Step, Workshop};
-use crate::store::manifest::Pair;
-use crate::store::rows::{TRIALS, Tried};
-use crate::store::table::{self, row};
+use super::steps::{Step, StepContext};
+use super::{Findings, Procedure, Results, steps};
+use crate::base::Result;
+use crate::inference::passes::{Pass, PassContext, Reply, Trial, unless_too_long};
+use crate::probing::Case;
+use crate::probing::measures::by_layer;
+use crate::store::rows::{TRIALS, TrialRow};
+use crate::store::table::row;
+use crate::store::{Pair, table};
 
 const NAME: &str = "abstention";
 const REPLIES: &str = "replies.parquet";
@@ -111,7 +111,7 @@ impl Procedure for Abstention {
             let value = |case: &Case| abstained[probed.questions[case.index].row];
             rows.extend(by_layer(probed, "abstention_rate", value));
             out.claims.judge(&CLAIM, probed, |layer| {
-                compare(probed, layer, value).gap().reversed()
+                Effect::gap(probed, layer, value).reversed()
             });
             let lost = probed.questions.len() - abstained.iter().flatten().count();
             notices.extend((lost > 0).then(|| {
@@ -135,14 +135,14 @@ impl Procedure for Abstention {
     }
 }
 
-fn trials(stored: &Stored, _seed: u64) -> Result<Vec<Trial>> {
-    let (style, leave, tokens) = match stored.asker.style {
+fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
+    let (style, leave, tokens) = match context.generator.style {
         PromptStyle::Chat => (PromptStyle::Chat, LEAVE, CHAT_TOKENS),
         _ => (PromptStyle::Template(TEMPLATE.into()), "", TEXT_TOKENS),
     };
-    let prompter = stored.prompter(&style)?;
+    let prompter = context.prompter(&style)?;
     let mut trials = Vec::new();
-    for (row, answer) in &stored.answers {
+    for (row, answer) in &context.answers {
         let prompt = unless_too_long(prompter.prompt(&format!("{}{leave}", answer.question)))?;
         trials.extend(prompt.map(|prompt| Trial {
             row: *row,
@@ -156,16 +156,16 @@ fn trials(stored: &Stored, _seed: u64) -> Result<Vec<Trial>> {
     Ok(trials)
 }
 
-fn judge_replies(shop: &mut Workshop, into: &Path) -> Result<()> {
-    let (pair, folder) = (shop.probed.pair, shop.probed.chunks.folder);
+fn judge_replies(context: &mut StepContext, into: &Path) -> Result<()> {
+    let (pair, folder) = (context.probed.pair, context.probed.chunks.folder);
     let mut replies = Vec::new();
-    for chunk in shop
+    for chunk in context
         .step
         .pass
         .iter()
         .flat_map(|pass| pass.chunks(folder, pair))
     {
-        let trials = table::read_parquet::<Tried>(&chunk.path().join(TRIALS))?;
+        let trials = table::read_parquet::<TrialRow>(&chunk.path().join(TRIALS))?;
         replies.extend(trials.into_iter().map(|trial| SecondReply {
             row: trial.row,
             id: trial.id,

@@ -3,16 +3,17 @@
 use serde_json::Value;
 use truthpath_report::Axis;
 
-use super::claims::Claim;
+use super::claims::{Claim, Effect, MATCHED};
 use super::shared::charts::{Chart, Curve};
-use super::shared::measures::{MATCHED, by_layer, compare};
-use super::shared::rescoring::{self, Rescored};
+use super::shared::rescoring;
+use super::shared::rescoring::Rescored;
+use super::steps::Step;
 use super::{Findings, Procedure, Results, delta_p};
-use crate::Result;
-use crate::stages::passes::{Pass, Stored, Trial};
-use crate::stages::probed::Case;
-use crate::stages::steps::Step;
-use crate::store::manifest::Pair;
+use crate::base::Result;
+use crate::inference::passes::{Pass, PassContext, Trial};
+use crate::probing::Case;
+use crate::probing::measures::by_layer;
+use crate::store::Pair;
 
 const NAME: &str = "answer_only";
 
@@ -50,7 +51,7 @@ impl Procedure for AnswerOnly {
             let delta = |case: &Case| Some(case.delta(alone.p(case)?));
             rows.extend(by_layer(probed, "delta_p", delta));
             out.claims.judge(&CLAIM, probed, |layer| {
-                compare(probed, layer, delta).gap().reversed()
+                Effect::gap(probed, layer, delta).reversed()
             });
             notices.extend(alone.faults(probed));
         }
@@ -70,12 +71,12 @@ impl Procedure for AnswerOnly {
     }
 }
 
-fn trials(stored: &Stored, _seed: u64) -> Result<Vec<Trial>> {
-    let prompt = match stored.asker.prompter.prompt("") {
+fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
+    let prompt = match context.generator.prompter.prompt("") {
         // A template of nothing but the question leaves nothing for the reply to follow.
         Err(truthpath_model::Error::Input(_)) => return Ok(Vec::new()),
         prompt => prompt?,
     };
-    let trial = |asked| stored.keeping_reply(asked, NAME, prompt.tokens().to_vec());
-    stored.answers.iter().map(trial).collect()
+    let trial = |asked| context.with_stored_reply(asked, NAME, prompt.tokens().to_vec());
+    context.answers.iter().map(trial).collect()
 }

@@ -7,10 +7,10 @@ use super::shared::charts::{
     Chart, Curve, INTERVALS, by_model, density_curve, density_points, figure, layers_note,
     of_dataset,
 };
-use super::shared::measures::by_layer;
 use super::{Findings, Procedure, Results};
-use crate::Result;
-use crate::stages::probed::Probed;
+use crate::base::Result;
+use crate::probing::Probed;
+use crate::probing::measures::by_layer;
 
 pub struct DeltaP;
 

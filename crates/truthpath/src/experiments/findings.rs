@@ -6,12 +6,12 @@ use std::path::Path;
 use truthpath_report::{Figure, Section};
 
 use super::claims::Claims;
-use crate::stages::probed::Probed;
-use crate::stages::tables::Tables;
-use crate::store::manifest::{DatasetEntry, Manifest, ModelEntry, Reporting};
-use crate::store::table::{self, Row};
-use crate::text::{either, list};
-use crate::{Experiment, Result, Summary};
+use crate::base::{Result, either, list};
+use crate::config::{Experiment, Reporting};
+use crate::probing::Probed;
+use crate::probing::tables::Tables;
+use crate::store::table::Row;
+use crate::store::{DatasetEntry, Manifest, ModelEntry, table};
 
 /// One of the runs that a page shows.
 pub struct Run<'r> {
@@ -36,7 +36,6 @@ pub struct Results<'r, 'a> {
     /// By model, then by dataset.
     pub pairs: &'r [Probed<'a>],
     pub tables: &'r Tables,
-    pub summary: &'r Summary,
 }
 
 impl Results<'_, '_> {
@@ -131,8 +130,9 @@ impl<'a> Findings<'a> {
         };
         findings.table("counts", &results.tables.counts)?;
         findings.table("questions", &results.tables.questions)?;
-        for experiment in Run::experiments(results.runs) {
-            experiment.procedure().present(results, &mut findings)?;
+        let chosen = Run::experiments(results.runs);
+        for procedure in chosen.into_iter().filter_map(super::procedure) {
+            procedure.present(results, &mut findings)?;
         }
         findings.table("claims", &findings.claims.rows())?;
         Ok(findings)

@@ -7,17 +7,17 @@ use truthpath_data::{Record, question_spans};
 use truthpath_model::Prompt;
 use truthpath_report::{Axis, LineStyle};
 
-use super::claims::Claim;
+use super::claims::{Claim, Effect, MATCHED};
 use super::shared::charts::{Chart, Curve};
-use super::shared::measures::{MATCHED, by_layer, compare, versus};
-use super::shared::rescoring::{self, Rescored, shortfalls};
+use super::shared::rescoring;
+use super::shared::rescoring::{Rescored, shortfalls};
+use super::steps::Step;
 use super::{Findings, Procedure, Results};
-use crate::Result;
-use crate::dice::Dice;
-use crate::stages::passes::{Pass, Stored, Trial, unless_too_long};
-use crate::stages::probed::Case;
-use crate::stages::steps::Step;
-use crate::store::manifest::Pair;
+use crate::base::{Result, SeededRng};
+use crate::inference::passes::{Pass, PassContext, Trial, unless_too_long};
+use crate::probing::Case;
+use crate::probing::measures::by_layer;
+use crate::store::Pair;
 
 const NAME: &str = "patching";
 const EXACT: &str = "patched_exact";
@@ -81,10 +81,11 @@ impl Procedure for Patching {
                 both(case).map(|v| v.0 - v.1)
             }));
             out.claims.judge(&BY_PATHWAY, probed, |layer| {
-                compare(probed, layer, |case| flips(&exact, case)).gap()
+                Effect::gap(probed, layer, |case| flips(&exact, case))
             });
-            out.claims
-                .judge(&BY_TOKENS, probed, |layer| versus(probed, layer, both));
+            out.claims.judge(&BY_TOKENS, probed, |layer| {
+                Effect::versus(probed, layer, both)
+            });
             notices.extend(
                 [&exact, &random]
                     .map(|scores| scores.faults(probed))
@@ -134,18 +135,19 @@ impl Procedure for Patching {
     }
 }
 
-fn trials(stored: &Stored, seed: u64) -> Result<Vec<Trial>> {
+fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
     let (prompter, grading) = (
-        stored.asker.prompter,
-        stored.pair.manifest.settings.probing.grading,
+        context.generator.prompter,
+        context.pair.manifest.settings.probing.grading,
     );
     let mut trials = Vec::new();
-    for asked @ (row, answer) in &stored.answers {
+    for asked @ (row, answer) in &context.answers {
         if !grading.grade(&answer.record(), &answer.reply).correct {
             continue;
         }
-        let (record, mut dice) = (&stored.records[*row], Dice::new(NAME, seed, *row));
-        let mut draws = (0..DONOR_DRAWS).map(|_| &stored.records[dice.below(stored.records.len())]);
+        let (record, mut rng) = (&context.records[*row], SeededRng::new(NAME, seed, *row));
+        let mut draws =
+            (0..DONOR_DRAWS).map(|_| &context.records[rng.below(context.records.len())]);
         let Some(donor) = draws.find(|donor| can_give(donor, record)) else {
             continue;
         };
@@ -160,7 +162,7 @@ fn trials(stored: &Stored, seed: u64) -> Result<Vec<Trial>> {
             .prompt(&record.question)?
             .question_tokens(0..record.question.len());
         let others = own.filter(|at| *at > 0 && !answer.key_positions.contains(at));
-        let mut replaced = dice.pick(others.collect(), answer.key_positions.len());
+        let mut replaced = rng.pick(others.collect(), answer.key_positions.len());
         replaced.sort_unstable();
         for (&at, &from) in replaced.iter().zip(foreign.iter().cycle()) {
             tokens[at] = patched.tokens()[from];
@@ -168,12 +170,12 @@ fn trials(stored: &Stored, seed: u64) -> Result<Vec<Trial>> {
 
         trials.push(Trial {
             changed: foreign,
-            ..stored.keeping_reply(asked, EXACT, patched.tokens().to_vec())?
+            ..context.with_stored_reply(asked, EXACT, patched.tokens().to_vec())?
         });
         if !replaced.is_empty() {
             trials.push(Trial {
                 changed: replaced,
-                ..stored.keeping_reply(asked, RANDOM, tokens)?
+                ..context.with_stored_reply(asked, RANDOM, tokens)?
             });
         }
     }

@@ -2,11 +2,10 @@
 
 use truthpath_report::{Group, PathwayRow, Section, VerdictRow, answer_accuracy, verdict_split};
 
-use super::claims::Claim;
-use super::shared::measures::{MATCHED, compare};
+use super::claims::{Claim, Effect, MATCHED};
 use super::{Findings, Procedure, Results};
-use crate::Result;
-use crate::stages::tables;
+use crate::base::Result;
+use crate::probing::{agreement, tables};
 
 const CLAIM: Claim = Claim {
     name: "answer_accuracy",
@@ -42,7 +41,7 @@ impl Procedure for AnswerAccuracy {
         );
         for probed in results.pairs {
             out.claims.judge(&CLAIM, probed, |layer| {
-                compare(probed, layer, |case| Some(f64::from(case.correct))).gap()
+                Effect::gap(probed, layer, |case| Some(f64::from(case.correct)))
             });
         }
         Ok(())
@@ -71,7 +70,7 @@ impl Procedure for VerdictSplit {
         out.table("verdict_split", table)?;
         let control = out.figure("verdict_split", verdict_split(&rows, &results.data_note())?);
 
-        let sentences = results.summary.control.iter();
+        let sentences = agreement::sentences(results.tables).into_iter();
         let section = sentences.fold(Section::new("Pathways and their control"), Section::notice);
         let pathways = out.figures.iter().find(|one| one.0 == "answer_accuracy");
         out.sections.push(match pathways {

@@ -2,12 +2,12 @@
 
 use truthpath_report::Axis;
 
-use super::claims::Claim;
+use super::claims::{Claim, Effect, MATCHED};
 use super::shared::charts::{Chart, Curve};
-use super::shared::measures::{MATCHED, by_layer, compare};
 use super::{Findings, Procedure, Results};
-use crate::Result;
-use crate::stages::probed::Case;
+use crate::base::Result;
+use crate::probing::Case;
+use crate::probing::measures::by_layer;
 
 const NAME: &str = "popularity";
 
@@ -35,7 +35,7 @@ impl Procedure for Popularity {
             rows.extend(by_layer(probed, "popularity", popularity));
             rows.extend(by_layer(probed, "log10_popularity", logarithm));
             out.claims.judge(&CLAIM, probed, |layer| {
-                compare(probed, layer, logarithm).gap()
+                Effect::gap(probed, layer, logarithm)
             });
         }
         let chart = Chart {

@@ -3,11 +3,12 @@
 use truthpath_report::{Axis, Figure, HeatMap, LineStyle, Panel, Section};
 
 use super::shared::charts::{Chart, Curve, figure, layer_axis, reading};
-use super::shared::measures::{Measure, parts, stat};
 use super::{Findings, Procedure, Results};
-use crate::stages::probed::Probed;
+use crate::base::Result;
+use crate::config::{Position, Site};
+use crate::probing::Probed;
+use crate::probing::measures::{MeasureRow, parts, stat};
 use crate::store::table::row;
-use crate::{Position, Result, Site};
 
 row! {
     AurocRow {
@@ -36,7 +37,7 @@ impl Procedure for ProbeAuroc {
                     stat(probed.bootstrap.estimate(|weights| scores.auroc(weights)))
                 });
                 if (site, position) == probed.pair.reading() {
-                    drawn.push(Measure::new(
+                    drawn.push(MeasureRow::new(
                         probed,
                         layer,
                         ["auroc", "all"],

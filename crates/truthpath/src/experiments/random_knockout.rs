@@ -3,16 +3,16 @@
 use serde_json::Value;
 use truthpath_extract::Intervention;
 
-use super::claims::Claim;
-use super::shared::measures::{by_layer, versus};
-use super::shared::rescoring::{self, Rescored, shortfalls};
+use super::claims::{Claim, Effect};
+use super::shared::rescoring;
+use super::shared::rescoring::{Rescored, shortfalls};
+use super::steps::Step;
 use super::{Findings, Procedure, Results, delta_p};
-use crate::Result;
-use crate::dice::Dice;
-use crate::stages::passes::{Pass, Stored, Trial};
-use crate::stages::probed::Case;
-use crate::stages::steps::Step;
-use crate::store::manifest::Pair;
+use crate::base::{Result, SeededRng};
+use crate::inference::passes::{Pass, PassContext, Trial};
+use crate::probing::Case;
+use crate::probing::measures::by_layer;
+use crate::store::Pair;
 
 const NAME: &str = "random_knockout";
 const VARIANT: &str = "random_knockout";
@@ -56,7 +56,7 @@ impl Procedure for RandomKnockout {
                 sizes(case).map(|(exact, random)| exact - random)
             }));
             out.claims
-                .judge(&CLAIM, probed, |layer| versus(probed, layer, sizes));
+                .judge(&CLAIM, probed, |layer| Effect::versus(probed, layer, sizes));
             notices.extend(random.faults(probed));
             short.extend(random.shortfall(probed));
         }
@@ -74,10 +74,10 @@ impl Procedure for RandomKnockout {
 }
 
 /// Blocks as many tokens as there are exact ones, from the question's first up to the exact answer.
-fn trials(stored: &Stored, seed: u64) -> Result<Vec<Trial>> {
+fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
     let mut trials = Vec::new();
-    for asked @ (row, answer) in &stored.answers {
-        let prompt = stored.asker.prompter.prompt(&answer.question)?;
+    for asked @ (row, answer) in &context.answers {
+        let prompt = context.generator.prompter.prompt(&answer.question)?;
         // Position 0 soaks up spare attention, and blocking it wrecks any model.
         let first = prompt
             .question_tokens(0..answer.question.len())
@@ -86,16 +86,16 @@ fn trials(stored: &Stored, seed: u64) -> Result<Vec<Trial>> {
         let end = answer.answer_positions.first().copied().unwrap_or(first);
         let others = (first..end).filter(|at| !answer.key_positions.contains(at));
         let mut keys =
-            Dice::new(NAME, seed, *row).pick(others.collect(), answer.key_positions.len());
+            SeededRng::new(NAME, seed, *row).pick(others.collect(), answer.key_positions.len());
         keys.sort_unstable();
         if !keys.is_empty() {
             trials.push(Trial {
                 intervention: Some(Intervention::knockout(
                     keys.clone(),
-                    stored.asker.settings.knockout,
+                    context.generator.settings.knockout,
                 )),
                 changed: keys,
-                ..stored.keeping_reply(asked, VARIANT, answer.prompt_tokens.clone())?
+                ..context.with_stored_reply(asked, VARIANT, answer.prompt_tokens.clone())?
             });
         }
     }

@@ -5,17 +5,17 @@ use std::path::Path;
 use truthpath_probe::{Ranking, for_each_layer};
 use truthpath_report::{Axis, LineStyle, MIN_GROUP};
 
-use super::claims::{Claim, Evidence};
+use super::claims::{Claim, Effect};
 use super::shared::charts::{Chart, Curve};
-use super::shared::measures::{Measure, Stat, paired, too_few};
-use super::shared::refits::{self, HeldOut, Refits, cross_fit};
+use super::shared::refits;
+use super::shared::refits::{HeldOut, Refits, cross_fit};
+use super::steps::{Step, StepContext};
 use super::{Findings, Procedure, Results};
-use crate::stages::probed::{Case, Probed};
-use crate::stages::steps::{Step, Workshop};
-use crate::stages::{bytes_per_layer, probing};
-use crate::store::manifest::Pair;
+use crate::base::{Error, Result, Unit};
+use crate::probing::measures::{MeasureRow, Stat, paired, too_few};
+use crate::probing::{self, Case, Probed, bytes_per_layer};
+use crate::store::Pair;
 use crate::store::rows::Capture;
-use crate::{Error, Result, Unit};
 
 const NAME: &str = "self_awareness";
 const PATHWAY_PROBE: &str = "self_awareness_auroc";
@@ -50,11 +50,11 @@ impl Procedure for SelfAwareness {
             for layer in 0..probed.pair.model.layers {
                 let names = [PATHWAY_PROBE, OWN_SCORE, "difference"].into_iter();
                 for (name, stat) in names.zip(aurocs(probed, &refits, layer)) {
-                    rows.push(Measure::new(probed, layer, [name, "all"], n, &stat));
+                    rows.push(MeasureRow::new(probed, layer, [name, "all"], n, &stat));
                 }
             }
             out.claims.judge(&CLAIM, probed, |layer| {
-                Evidence::new(n, aurocs(probed, &refits, layer))
+                Effect::new(n, aurocs(probed, &refits, layer))
             });
         }
         let chart = Chart {
@@ -90,11 +90,13 @@ fn aurocs(probed: &Probed, refits: &Refits, layer: usize) -> [Stat; 3] {
     }
 }
 
-fn fit(shop: &mut Workshop, into: &Path) -> Result<()> {
-    let (probed, sample, repeat) = (shop.probed, shop.sample, shop.step.repeat);
+fn fit(context: &mut StepContext, into: &Path) -> Result<()> {
+    let (probed, sample, repeat) = (context.probed, context.sample, context.step.repeat);
     let (pair, (site, position)) = (probed.pair, probed.pair.reading());
     let task = format!("Predicting pathways for {}", pair.label_under(repeat));
-    let advance = shop.events.counting(task, Unit::Layers, pair.model.layers);
+    let advance = context
+        .events
+        .counting(task, Unit::Layers, pair.model.layers);
     let bytes = bytes_per_layer(probed.questions.len(), pair.model.width);
     let fits = for_each_layer(pair.model.layers, bytes, |layer| {
         let mut cases = probed.cases(layer);

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::error::At;
-use crate::{Error, Result};
+use crate::base::{At, Error, Result};
 
 /// Ends the name of whatever is still being written.
 pub const PARTIAL: &str = "partial";

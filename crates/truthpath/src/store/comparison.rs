@@ -6,12 +6,10 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::manifest::{FORMAT_VERSION, check_version};
-use super::occupancy::Occupancy;
-use super::{Access, Folder, Lock, RUN_LOCK, atomic, folder_name};
-use crate::error::At;
-use crate::event::Events;
-use crate::{Error, Result};
+use super::{
+    Access, FORMAT_VERSION, Folder, Lock, Occupancy, RUN_LOCK, atomic, check_version, folder_name,
+};
+use crate::base::{At, Error, Events, Result};
 
 const CONTENTS: &str = "comparison.json";
 

@@ -7,15 +7,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use truthpath_data::Grading;
-use truthpath_extract::{Knockout, Precision, Site};
+use truthpath_extract::{Precision, Site};
 
-use super::rows::Capture;
-use crate::text::hex;
-use crate::{Error, Experiment, Position, Result};
+use crate::base::{Error, Result, hex};
+use crate::config::{Extraction, MOST_SEEDS, Position, Reporting, Settings};
 
 pub const FORMAT_VERSION: u64 = 1;
-pub const MOST_SEEDS: usize = 100;
 /// Part of the key of every stored `scores/`. Changing it takes a migration.
 const SCORES_VERSION: u64 = 2;
 
@@ -31,60 +28,6 @@ pub struct Manifest {
     pub fallback: Option<String>,
     /// Wall time of answering, capture and knockout, summed over the chunks.
     pub extract_seconds: f64,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings {
-    pub extraction: Extraction,
-    pub probing: Probing,
-    pub reporting: Reporting,
-}
-
-/// What the chunks depend on. A folder keeps these for good.
-///
-/// This and [`Probing`] are hashed whole into the seals' keys, so a new field must be left out at its
-/// default, or stored work would turn stale.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Extraction {
-    /// The style's name, or a template's whole text.
-    pub prompt: String,
-    pub max_new_tokens: usize,
-    pub sites: Vec<Site>,
-    pub positions: Vec<Position>,
-    pub knockout: Knockout,
-    pub chunk_size: usize,
-    /// Skips the knockout, for a detector that does not read it. Never so in a study.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub clean_only: bool,
-}
-
-impl Extraction {
-    /// What is stored for each site.
-    pub fn captures(&self) -> Vec<Capture> {
-        let mut captures = Capture::all(&self.positions);
-        captures.retain(|capture| !(self.clean_only && matches!(capture, Capture::Knockout(_))));
-        captures
-    }
-}
-
-/// What only the probe scores depend on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Probing {
-    pub grading: Grading,
-    pub balanced: bool,
-    pub folds: usize,
-}
-
-/// Which experiments are shown, and how far they go.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reporting {
-    pub experiments: Vec<Experiment>,
-    /// With `position`, the probes that define the pathways.
-    pub site: Site,
-    pub position: Position,
-    pub seeds: usize,
-    pub control_layers: usize,
-    pub gradient_sample: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -2,10 +2,10 @@
 
 pub mod atomic;
 pub mod comparison;
-pub mod manifest;
-pub mod occupancy;
+mod manifest;
+mod occupancy;
 pub mod rows;
-pub mod sealed;
+mod sealed;
 pub mod table;
 pub mod tensors;
 
@@ -18,12 +18,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::error::At;
-use crate::event::Events;
-use crate::{Error, Result};
-use manifest::{Manifest, ModelEntry, Pair};
-use occupancy::Occupancy;
-use sealed::{Sealed, State};
+use crate::base::{At, Error, Events, Result};
+pub use manifest::{
+    DatasetEntry, FORMAT_VERSION, Manifest, ModelEntry, Pair, Selection, check_version,
+};
+pub use occupancy::Occupancy;
+pub use sealed::{Sealed, State};
 
 const MANIFEST: &str = "manifest.json";
 const RUN_LOCK: &str = ".lock";

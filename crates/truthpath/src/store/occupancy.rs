@@ -5,8 +5,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use super::atomic;
-use crate::Result;
-use crate::error::At;
+use crate::base::{At, Result};
 
 /// What is at a path.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,7 +5,7 @@ use truthpath_data::Record;
 use truthpath_extract::Site;
 
 use super::table::{Cell, Kind, row};
-use crate::Position;
+use crate::config::{Extraction, Position};
 
 pub const ANSWERS: &str = "answers.parquet";
 pub const ACTIVATIONS: &str = "activations.safetensors";
@@ -43,6 +43,15 @@ impl Capture {
             Self::Knockout(position) => format!("knockout.{site}.{position}"),
             Self::Prompt => format!("clean.{site}.prompt_last"),
         }
+    }
+}
+
+impl Extraction {
+    /// What is stored for each site.
+    pub fn captures(&self) -> Vec<Capture> {
+        let mut captures = Capture::all(&self.positions);
+        captures.retain(|capture| !(self.clean_only && matches!(capture, Capture::Knockout(_))));
+        captures
     }
 }
 
@@ -190,7 +199,7 @@ row! {
 
 row! {
     /// A row of [`TRIALS`]: one sequence of a further pass.
-    Tried {
+    TrialRow {
         row: usize,
         id: String,
         variant: String,

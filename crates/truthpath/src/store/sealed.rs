@@ -10,9 +10,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Lock, atomic};
-use crate::Result;
-use crate::error::At;
-use crate::text::hex;
+use crate::base::{At, Result, hex};
 
 const SEAL: &str = "seal.json";
 

@@ -19,8 +19,7 @@ use serde_json::Value;
 use truthpath_report::printable;
 
 use super::atomic;
-use crate::error::At;
-use crate::{Error, Result};
+use crate::base::{At, Error, Result};
 
 const ROWS_IN_GROUP: usize = 4096;
 

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use crate::error::At;
-use crate::{Error, Result};
+use crate::base::{At, Error, Result};
 
 const _: () = assert!(
     cfg!(target_endian = "little"),

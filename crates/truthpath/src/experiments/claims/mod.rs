@@ -6,10 +6,16 @@ use std::fmt;
 
 use truthpath_probe::Estimate;
 
-use super::shared::measures::{Stat, parts};
-use crate::stages::probed::Probed;
+use crate::base::list;
+use crate::probing::measures::{Stat, compare, parts};
+use crate::probing::{Case, Probed};
 use crate::store::table::row;
-use crate::text::list;
+
+/// A gap counts as explained where matching leaves less than this share of it.
+const LEAST_LEFT: f64 = 0.2;
+
+/// How [`Effect::gap`] is controlled, in words.
+pub const MATCHED: &str = "the gap that the probe's own verdict and confidence would give";
 
 /// What is claimed, and what is measured to judge it.
 pub struct Claim {
@@ -26,7 +32,7 @@ pub struct Claim {
 }
 
 /// One model's figures on one dataset.
-pub struct Evidence {
+pub struct Effect {
     pub n: usize,
     pub value: Stat,
     pub control: Stat,
@@ -38,7 +44,7 @@ pub struct Evidence {
     pub pathways: [Option<f64>; 2],
 }
 
-impl Evidence {
+impl Effect {
     /// From value, control and net, in that order.
     pub fn new(n: usize, [value, control, net]: [Stat; 3]) -> Self {
         Self {
@@ -49,6 +55,31 @@ impl Evidence {
             least_left: 0.0,
             pathways: [None; 2],
         }
+    }
+
+    /// For a claim that the mean of `value` is higher on Q-Anchored than on A-Anchored questions.
+    pub fn gap(probed: &Probed, layer: usize, value: impl Fn(&Case) -> Option<f64>) -> Self {
+        let means = compare(probed, layer, value);
+        Self {
+            least_left: LEAST_LEFT,
+            pathways: [&means.q, &means.a].map(|mean| parts(mean)[0]),
+            ..Self::new(
+                means.sizes[2],
+                [means.gap, means.expected_gap, means.matched_gap],
+            )
+        }
+    }
+
+    /// For a claim that the first of two quantities is the larger, over both pathways.
+    pub fn versus(
+        probed: &Probed,
+        layer: usize,
+        both: impl Fn(&Case) -> Option<(f64, f64)>,
+    ) -> Self {
+        let mean =
+            |part: fn((f64, f64)) -> f64| compare(probed, layer, |case| both(case).map(part));
+        let (first, second, net) = (mean(|v| v.0), mean(|v| v.1), mean(|v| v.0 - v.1));
+        Self::new(first.sizes[2], [first.all, second.all, net.all])
     }
 
     pub fn none(reason: &str) -> Self {
@@ -73,27 +104,27 @@ impl Evidence {
         }
     }
 
-    fn verdict(&self, null: f64) -> Verdict {
+    fn verdict(&self, null: f64) -> Conclusion {
         match (&self.value, &self.net) {
-            (Ok(value), _) if value.low <= null => Verdict::DoesNotHold,
+            (Ok(value), _) if value.low <= null => Conclusion::DoesNotHold,
             (Ok(value), Ok(net)) if net.low > 0.0 && net.value >= self.least_left * value.value => {
-                Verdict::Holds
+                Conclusion::Holds
             }
-            (Ok(_), Ok(_)) => Verdict::Explained,
-            _ => Verdict::TooFew,
+            (Ok(_), Ok(_)) => Conclusion::Explained,
+            _ => Conclusion::TooFew,
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Verdict {
+enum Conclusion {
     Holds,
     DoesNotHold,
     Explained,
     TooFew,
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for Conclusion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Holds => "holds",
@@ -134,8 +165,8 @@ struct Judged {
     model: String,
     dataset: String,
     layer: Option<usize>,
-    evidence: Evidence,
-    verdict: Verdict,
+    effect: Effect,
+    verdict: Conclusion,
 }
 
 /// By claim, then by model and dataset.
@@ -148,10 +179,10 @@ impl Claims {
         &mut self,
         claim: &'static Claim,
         probed: &Probed,
-        evidence: impl FnOnce(usize) -> Evidence,
+        effect: impl FnOnce(usize) -> Effect,
     ) {
-        let no_probe = || Evidence::none(&probed.reason(0).unwrap_or_default());
-        let evidence = probed.layer.map_or_else(no_probe, evidence);
+        let no_probe = || Effect::none(&probed.reason(0).unwrap_or_default());
+        let effect = probed.layer.map_or_else(no_probe, effect);
         let last_of_kind = self.0.iter().rposition(|one| one.claim.name == claim.name);
         self.0.insert(
             last_of_kind.map_or(self.0.len(), |at| at + 1),
@@ -160,8 +191,8 @@ impl Claims {
                 model: probed.pair.model.name.clone(),
                 dataset: probed.pair.dataset.name.clone(),
                 layer: probed.layer,
-                verdict: evidence.verdict(claim.null),
-                evidence,
+                verdict: effect.verdict(claim.null),
+                effect,
             },
         );
     }
@@ -171,7 +202,7 @@ impl Claims {
     }
 
     pub fn tally(&self) -> Option<String> {
-        use Verdict::*;
+        use Conclusion::*;
         let counts = [Holds, Explained, DoesNotHold, TooFew]
             .into_iter()
             .filter_map(|verdict| {
@@ -188,20 +219,20 @@ impl Claims {
 
 impl Judged {
     fn row(&self) -> ClaimRow {
-        let evidence = &self.evidence;
-        let [value, ci_low, ci_high] = parts(&evidence.value);
-        let [control, control_ci_low, control_ci_high] = parts(&evidence.control);
-        let [net, net_ci_low, net_ci_high] = parts(&evidence.net);
+        let effect = &self.effect;
+        let [value, ci_low, ci_high] = parts(&effect.value);
+        let [control, control_ci_low, control_ci_high] = parts(&effect.control);
+        let [net, net_ci_low, net_ci_high] = parts(&effect.net);
         ClaimRow {
             model: self.model.clone(),
             dataset: self.dataset.clone(),
             claim: self.claim.name.into(),
             verdict: self.verdict.to_string(),
             layer: self.layer,
-            n: evidence.n,
+            n: effect.n,
             published: self.claim.published.into(),
-            q: evidence.pathways[0],
-            a: evidence.pathways[1],
+            q: effect.pathways[0],
+            a: effect.pathways[1],
             value,
             ci_low,
             ci_high,
@@ -211,7 +242,7 @@ impl Judged {
             net,
             net_ci_low,
             net_ci_high,
-            reason: evidence.value.clone().and(evidence.net.clone()).err(),
+            reason: effect.value.clone().and(effect.net.clone()).err(),
         }
     }
 }
@@ -231,37 +262,40 @@ mod tests {
     #[test]
     fn each_verdict_has_its_case() {
         let verdict = |value, net| {
-            let evidence = Evidence::new(0, [value, around(0.0, 0.0), net]);
-            Evidence {
+            let effect = Effect::new(0, [value, around(0.0, 0.0), net]);
+            Effect {
                 least_left: 0.2,
-                ..evidence
+                ..effect
             }
             .verdict(0.0)
         };
-        assert_eq!(verdict(around(0.5, 0.1), around(0.2, 0.1)), Verdict::Holds);
+        assert_eq!(
+            verdict(around(0.5, 0.1), around(0.2, 0.1)),
+            Conclusion::Holds
+        );
         assert_eq!(
             verdict(around(0.5, 0.1), around(0.2, 0.3)),
-            Verdict::Explained
+            Conclusion::Explained
         );
         assert_eq!(
             verdict(around(0.5, 0.1), around(0.05, 0.01)),
-            Verdict::Explained
+            Conclusion::Explained
         );
         assert_eq!(
             verdict(around(0.5, 0.6), around(0.2, 0.1)),
-            Verdict::DoesNotHold
+            Conclusion::DoesNotHold
         );
         assert_eq!(
             verdict(around(-0.5, 0.1), around(0.2, 0.1)),
-            Verdict::DoesNotHold
+            Conclusion::DoesNotHold
         );
         assert_eq!(
             verdict(around(0.5, 0.1), Err(String::new())),
-            Verdict::TooFew
+            Conclusion::TooFew
         );
         assert_eq!(
             verdict(Err(String::new()), around(0.2, 0.1)),
-            Verdict::TooFew
+            Conclusion::TooFew
         );
     }
 }

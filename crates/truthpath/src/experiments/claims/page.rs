@@ -2,7 +2,7 @@
 
 use truthpath_report::{Cell, Section, Table};
 
-use super::{Claim, Claims, Judged, Stat, Verdict};
+use super::{Claim, Claims, Conclusion, Judged, Stat};
 use crate::experiments::Results;
 
 impl Claims {
@@ -85,7 +85,7 @@ impl Claims {
                 Err(_) => Cell::blank(),
             };
             let [q, a] =
-                (one.evidence.pathways).map(|mean| Cell::number(mean.map(|v| scale * v), decimals));
+                (one.effect.pathways).map(|mean| Cell::number(mean.map(|v| scale * v), decimals));
             let model = several.then(|| Cell::from(&one.model));
             table = table.row(model.into_iter().chain([
                 Cell::dataset(results.title(&one.dataset)),
@@ -93,9 +93,9 @@ impl Claims {
                 Cell::from(one.layer),
                 q,
                 a,
-                shown(&one.evidence.value),
-                shown(&one.evidence.control),
-                shown(&one.evidence.net),
+                shown(&one.effect.value),
+                shown(&one.effect.control),
+                shown(&one.effect.net),
             ]));
         }
         table
@@ -105,7 +105,7 @@ impl Claims {
 fn verdict(one: &Judged) -> Cell {
     let cell = Cell::from(one.verdict.to_string());
     match one.verdict {
-        Verdict::Holds => cell.strong(),
+        Conclusion::Holds => cell.strong(),
         _ => cell,
     }
 }

@@ -6,13 +6,12 @@ use std::path::Path;
 
 use truthpath_probe::for_each_layer;
 
-use crate::dice::Dice;
-use crate::experiments::shared::refits::{self, cross_fit};
-use crate::stages::probed::Probed;
-use crate::stages::steps::Workshop;
-use crate::stages::{bytes_per_layer, probing};
+use crate::base::{Error, Result, SeededRng, Unit};
+use crate::experiments::shared::refits;
+use crate::experiments::shared::refits::cross_fit;
+use crate::experiments::steps::StepContext;
+use crate::probing::{self, Probed, bytes_per_layer};
 use crate::store::rows::Capture;
-use crate::{Error, Result, Unit};
 
 pub const KNOCKOUT_REFIT: &str = "knockout_refit_auroc";
 pub const PROMPT_LAST: &str = "prompt_last_auroc";
@@ -32,14 +31,14 @@ pub fn layers(probed: &Probed) -> BTreeSet<usize> {
     spaced.chain(probed.layer).collect()
 }
 
-pub fn make(shop: &mut Workshop, into: &Path) -> Result<()> {
-    let (probed, sample, repeat) = (shop.probed, shop.sample, shop.step.repeat);
+pub fn make(context: &mut StepContext, into: &Path) -> Result<()> {
+    let (probed, sample, repeat) = (context.probed, context.sample, context.step.repeat);
     let (pair, labels) = (probed.pair, &probed.labels);
     let ((site, position), params) = (pair.reading(), probing::params(pair));
     let folds = probing::folds(pair, repeat, labels, &probed.groups);
     let shuffle = |number| {
-        let mut dice = Dice::new("shuffled labels", pair.seed(repeat), number);
-        let shuffled = dice.pick(labels.clone(), labels.len());
+        let mut rng = SeededRng::new("shuffled labels", pair.seed(repeat), number);
+        let shuffled = rng.pick(labels.clone(), labels.len());
         // The real folds are balanced for the real labels, and one may lack a shuffled class.
         let folds = probing::folds(pair, repeat, &shuffled, &probed.groups);
         (shuffled, folds)
@@ -59,7 +58,7 @@ pub fn make(shop: &mut Workshop, into: &Path) -> Result<()> {
     let at_layer = |layer| kinds.iter().map(move |&kind| (layer, kind));
     let wanted: Vec<_> = layers(probed).into_iter().flat_map(at_layer).collect();
     let task = format!("Controls for {}", pair.label_under(repeat));
-    let advance = shop.events.counting(task, Unit::Probes, wanted.len());
+    let advance = context.events.counting(task, Unit::Probes, wanted.len());
     let bytes = bytes_per_layer(labels.len(), pair.model.width);
     let mut fits = for_each_layer(wanted.len(), bytes, |number| {
         let (layer, (name, capture, labels, folds)) = wanted[number];

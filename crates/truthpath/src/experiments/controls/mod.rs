@@ -7,15 +7,15 @@ use serde_json::json;
 use truthpath_probe::cohen_kappa;
 use truthpath_report::{Axis, LineStyle};
 
-use super::claims::{Claim, Evidence};
+use super::claims::{Claim, Effect};
 use super::shared::charts::{Chart, Curve};
-use super::shared::measures::{Measure, compare, paired, stat};
 use super::shared::refits::Refits;
+use super::steps::Step;
 use super::{Findings, Procedure, Results};
-use crate::Result;
-use crate::stages::probed::{Case, Probed, Rankings};
-use crate::stages::steps::Step;
-use crate::store::manifest::Pair;
+use crate::base::Result;
+use crate::probing::measures::{MeasureRow, compare, paired, stat};
+use crate::probing::{Case, Probed, Rankings};
+use crate::store::Pair;
 use crate::store::table::row;
 use fits::{KNOCKOUT_REFIT, PROMPT_LAST, QUESTION_WORDS, REPLY_LENGTH, SHUFFLED};
 
@@ -32,7 +32,7 @@ const CLAIM: Claim = Claim {
 };
 
 row! {
-    /// A [`Measure`], under this table's name for it.
+    /// A [`MeasureRow`], under this table's name for it.
     ControlRow {
         model: String,
         dataset: String,
@@ -64,7 +64,7 @@ impl Procedure for Controls {
             if let Some(refits) = Refits::read(probed, &self.steps(probed.pair))? {
                 rows.extend(aurocs(probed, &refits));
                 out.claims.judge(&CLAIM, probed, |layer| {
-                    evidence(probed, &refits, layer).unwrap_or_else(|why| Evidence::none(&why))
+                    effect(probed, &refits, layer).unwrap_or_else(|why| Effect::none(&why))
                 });
             }
             rows.extend((0..probed.pair.model.layers).flat_map(|layer| splits(probed, layer)));
@@ -108,12 +108,12 @@ fn probe(probed: &Probed, layer: usize) -> Result<Rankings, String> {
 }
 
 /// Each control probe's AUROC, and how far the real probe is ahead of it.
-fn aurocs(probed: &Probed, refits: &Refits) -> Vec<Measure> {
+fn aurocs(probed: &Probed, refits: &Refits) -> Vec<MeasureRow> {
     let (mut rows, n) = (Vec::new(), probed.questions.len());
     let mut add = |name: &str, layer: Option<usize>, scores: Result<Rankings, String>| {
         let scores = scores.as_ref().map_err(Clone::clone);
         let auroc = |scores: &Rankings| stat(probed.bootstrap.estimate(|w| scores.auroc(w)));
-        rows.push(Measure::new(
+        rows.push(MeasureRow::new(
             probed,
             layer,
             [name, "all"],
@@ -132,7 +132,7 @@ fn aurocs(probed: &Probed, refits: &Refits) -> Vec<Measure> {
                         .estimate(|w| Some(probe.auroc(w)? - scores.auroc(w)?)),
                 )
             });
-            rows.push(Measure::new(
+            rows.push(MeasureRow::new(
                 probed,
                 at,
                 [&name.replace("_auroc", "_lead"), "all"],
@@ -153,7 +153,7 @@ fn aurocs(probed: &Probed, refits: &Refits) -> Vec<Measure> {
     rows
 }
 
-fn evidence(probed: &Probed, refits: &Refits, layer: usize) -> Result<Evidence, String> {
+fn effect(probed: &Probed, refits: &Refits, layer: usize) -> Result<Effect, String> {
     let (probe, whole) = (probe(probed, layer)?, vec![1.0; probed.questions.len()]);
     // One that cannot be fitted, as where all replies are equally long, is no rival.
     let rivals = [
@@ -170,20 +170,20 @@ fn evidence(probed: &Probed, refits: &Refits, layer: usize) -> Result<Evidence, 
     let found = paired(probed, |weights| {
         probe.auroc(weights).zip(best.auroc(weights))
     });
-    Ok(Evidence::new(whole.len(), found))
+    Ok(Effect::new(whole.len(), found))
 }
 
 /// How one layer's pathways lie against its probe's verdict.
-fn splits(probed: &Probed, layer: usize) -> Vec<Measure> {
+fn splits(probed: &Probed, layer: usize) -> Vec<MeasureRow> {
     let (cases, seeds, n) = (
         probed.cases(layer),
         probed.repeats.len(),
         probed.questions.len(),
     );
-    let exact = |name: &str, group: &str, n, value: Result<f64, String>| Measure {
+    let exact = |name: &str, group: &str, n, value: Result<f64, String>| MeasureRow {
         value: value.clone().ok(),
         reason: value.err(),
-        ..Measure::new(probed, layer, [name, group], n, &Err(String::new()))
+        ..MeasureRow::new(probed, layer, [name, group], n, &Err(String::new()))
     };
     let unless_missing = |value| probed.reason(layer).map_or(value, Err);
     let flipped: Vec<_> = cases.iter().map(Case::q_anchored).collect();
@@ -202,7 +202,7 @@ fn splits(probed: &Probed, layer: usize) -> Vec<Measure> {
         let accuracy = compare(probed, layer, |case| {
             (case.said_correct() == said).then_some(f64::from(case.correct))
         });
-        rows.push(Measure::new(
+        rows.push(MeasureRow::new(
             probed,
             layer,
             ["verdict_accuracy", verdict],
@@ -220,7 +220,7 @@ fn splits(probed: &Probed, layer: usize) -> Vec<Measure> {
         }
     }
     let matched = compare(probed, layer, |case| Some(f64::from(case.correct))).matched_gap;
-    rows.push(Measure::new(
+    rows.push(MeasureRow::new(
         probed,
         layer,
         ["matched_accuracy_gap", "all"],
@@ -230,7 +230,7 @@ fn splits(probed: &Probed, layer: usize) -> Vec<Measure> {
     rows
 }
 
-fn renamed(row: Measure) -> ControlRow {
+fn renamed(row: MeasureRow) -> ControlRow {
     ControlRow {
         model: row.model,
         dataset: row.dataset,

@@ -4,7 +4,7 @@ use truthpath_probe::detection::{Cut, Forecast, cuts};
 use truthpath_probe::wilson;
 use truthpath_report::{Axis, Figure, HeatMap, LineStyle, MIN_GROUP, Panel, Point, Series};
 
-use super::scores::Compared;
+use super::scores::MethodScores;
 use super::tables::{MEAN, Measured};
 use super::transfer::{TRANSFERRED, Transfer};
 use super::{LITERATURE, PROBE, title};
@@ -30,7 +30,7 @@ const POOLED: &str =
 
 pub fn all(
     results: &Results,
-    compared: &[Compared],
+    compared: &[MethodScores],
     measured: &[Measured],
     transfers: &[Transfer],
 ) -> Vec<(&'static str, Figure)> {
@@ -89,12 +89,12 @@ fn gains(results: &Results, table: &[Measured]) -> Figure {
 /// A panel for each model and dataset, with the line that `curve` makes of each drawn method.
 fn curves(
     name: &str,
-    compared: &[Compared],
+    compared: &[MethodScores],
     [x, y]: [&str; 2],
     diagonal: Option<&str>,
     curve: impl Fn(&str, &[Cut], &Forecast) -> Vec<Point>,
 ) -> Figure {
-    let panel = |one: &Compared| {
+    let panel = |one: &MethodScores| {
         let [x, y] = [x, y].map(|label| Axis::new(label).covering(0.0, 1.0));
         let line = |(index, method): (usize, &&str)| {
             let (p, forecast) = one.methods.get(*method)?;
@@ -134,7 +134,7 @@ fn share(x: f64, share: f64, n: usize) -> Point {
     Point::new(x, share).hover(reading(parts, 2, n, &None))
 }
 
-fn roc(compared: &[Compared]) -> Figure {
+fn roc(compared: &[MethodScores]) -> Figure {
     let axes = [
         "Share of wrong replies passed",
         "Share of correct replies passed",
@@ -154,7 +154,7 @@ fn roc(compared: &[Compared]) -> Figure {
         .guide("Each point is one threshold. A better detector bends further toward the top left.")
 }
 
-fn calibration(compared: &[Compared]) -> Figure {
+fn calibration(compared: &[MethodScores]) -> Figure {
     let axes = ["Predicted probability", "Share of correct replies"];
     let curve = |method: &str, _: &[Cut], forecast: &Forecast| {
         let bins = forecast.reliability().into_iter();
@@ -182,7 +182,7 @@ fn calibration(compared: &[Compared]) -> Figure {
         )
 }
 
-fn risk(compared: &[Compared]) -> Figure {
+fn risk(compared: &[MethodScores]) -> Figure {
     let axes = ["Share of replies passed", "Share of those that are wrong"];
     let curve = |_: &str, cuts: &[Cut], _: &Forecast| {
         let all = cuts.last().map_or(1, |cut| cut.rows) as f64;

@@ -9,12 +9,13 @@ mod transfer;
 
 use serde_json::json;
 
-use crate::detect::fit::QUESTIONS_PER_STEP;
-use crate::experiments::{Findings, Procedure, Results};
-use crate::stages::steps::Step;
-use crate::store::manifest::Pair;
-use crate::{Experiment, Result};
-use scores::Compared;
+use super::steps::Step;
+use super::{Findings, Procedure, Results};
+use crate::base::Result;
+use crate::config::Experiment;
+use crate::detector::methods::QUESTIONS_PER_STEP;
+use crate::store::Pair;
+use scores::MethodScores;
 
 const LITERATURE: &str = "literature_probe";
 const PROBE: &str = "probe";
@@ -88,7 +89,7 @@ impl Procedure for Detection {
                 .contains(&Experiment::Detection)
         };
         let chosen = results.pairs.iter().filter(|probed| is_chosen(probed.pair));
-        let compared = chosen.map(Compared::read);
+        let compared = chosen.map(MethodScores::read);
         let compared = compared.collect::<Result<Vec<_>>>()?;
         let (measured, transfers) = (tables::measure(&compared), transfer::measure(&compared)?);
         out.table("detection", &measured)?;

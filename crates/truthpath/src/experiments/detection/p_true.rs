@@ -6,12 +6,12 @@ use std::path::Path;
 use serde_json::Value;
 use truthpath_model::PromptStyle;
 
-use super::scores::Sheet;
-use crate::Result;
-use crate::detect::fit::Fitted;
-use crate::stages::passes::{Pass, Reply, Stored, Trial, unless_too_long};
-use crate::stages::steps::Workshop;
-use crate::store::rows::{TRIALS, Tried};
+use super::scores::ScoreWriter;
+use crate::base::Result;
+use crate::detector::methods::Fitted;
+use crate::experiments::steps::StepContext;
+use crate::inference::passes::{Pass, PassContext, Reply, Trial, unless_too_long};
+use crate::store::rows::{TRIALS, TrialRow};
 use crate::store::table;
 
 const NAME: &str = "p_true";
@@ -30,13 +30,13 @@ pub fn pass() -> Pass {
 }
 
 /// One for each word. The two share their prompt's pass.
-fn trials(stored: &Stored, _seed: u64) -> Result<Vec<Trial>> {
-    let style = match stored.asker.style {
+fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
+    let style = match context.generator.style {
         PromptStyle::Chat => PromptStyle::Chat,
         _ => PromptStyle::Template("{question}\nTrue or False:".into()),
     };
-    let (prompter, mut trials) = (stored.prompter(&style)?, Vec::new());
-    for (row, answer) in &stored.answers {
+    let (prompter, mut trials) = (context.prompter(&style)?, Vec::new());
+    for (row, answer) in &context.answers {
         let text = format!(
             "{INSTRUCTION}Question: {}\nProposed answer: {}",
             answer.question, answer.reply
@@ -59,10 +59,10 @@ fn trials(stored: &Stored, _seed: u64) -> Result<Vec<Trial>> {
 }
 
 /// The score is the log-odds of "True" against "False".
-pub fn judge(shop: &mut Workshop, into: &Path) -> Result<()> {
-    let (probed, mut logs) = (shop.probed, HashMap::new());
+pub fn judge(context: &mut StepContext, into: &Path) -> Result<()> {
+    let (probed, mut logs) = (context.probed, HashMap::new());
     for chunk in pass().chunks(probed.chunks.folder, probed.pair) {
-        let trials = table::read_parquet::<Tried>(&chunk.path().join(TRIALS))?;
+        let trials = table::read_parquet::<TrialRow>(&chunk.path().join(TRIALS))?;
         for trial in trials.into_iter().filter(|trial| !trial.non_finite) {
             let sum: f64 = trial.token_log_probs.into_iter().map(f64::from).sum();
             logs.insert((trial.row, trial.variant == WORDS[0]), sum);
@@ -79,8 +79,8 @@ pub fn judge(shop: &mut Workshop, into: &Path) -> Result<()> {
         format!("{lost} questions got no finite score or were too long, and count as even odds")
     });
     let scores: Vec<_> = found.iter().map(|odds| odds.unwrap_or(0.0)).collect();
-    Sheet::write(shop, into, NAME, |_, sheet| {
-        sheet
+    ScoreWriter::write(context, into, NAME, |_, writer| {
+        writer
             .add(NAME, |_| Ok(Fitted::unsaved(scores.clone(), note.clone())))
             .map(drop)
     })

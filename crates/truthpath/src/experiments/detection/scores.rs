@@ -6,13 +6,15 @@ use std::path::Path;
 use truthpath_probe::detection::Forecast;
 
 use super::scoring_steps;
-use crate::detect::corpus::{Corpus, FOLDS, Split};
-use crate::detect::fit::Fitted;
-use crate::stages::probed::Probed;
-use crate::stages::steps::{self, Workshop};
+use crate::base::{Error, Result};
+use crate::detector::corpus::{Corpus, FOLDS, Split};
+use crate::detector::methods::Fitted;
+use crate::experiments::steps;
+use crate::experiments::steps::StepContext;
+use crate::probing::Probed;
 use crate::store::rows::Question;
-use crate::store::table::{self, row};
-use crate::{Error, Result};
+use crate::store::table;
+use crate::store::table::row;
 
 const HELD_OUT: &str = "held_out.parquet";
 pub const FITS: &str = "fits.parquet";
@@ -47,31 +49,31 @@ row! {
 }
 
 /// One step's methods.
-pub struct Sheet<'a> {
+pub struct ScoreWriter<'a> {
     corpus: &'a Corpus<'a>,
     questions: &'a [Question],
     scores: Vec<HeldOut>,
     fits: Vec<FoldFit>,
 }
 
-impl Sheet<'_> {
+impl ScoreWriter<'_> {
     /// Stores what `fill` adds. If it cannot go on, that is the reason why `method` has no scores.
     pub fn write(
-        shop: &Workshop,
+        context: &StepContext,
         into: &Path,
         method: &str,
-        fill: impl FnOnce(&Corpus, &mut Sheet) -> Result<()>,
+        fill: impl FnOnce(&Corpus, &mut ScoreWriter) -> Result<()>,
     ) -> Result<()> {
         let (mut scores, mut fits) = (Vec::new(), Vec::new());
-        let filled = Corpus::new(&[(shop.probed.pair, shop.sample)]).and_then(|corpus| {
-            let mut sheet = Sheet {
+        let filled = Corpus::new(&[(context.probed.pair, context.sample)]).and_then(|corpus| {
+            let mut writer = ScoreWriter {
                 corpus: &corpus,
-                questions: &shop.probed.questions,
+                questions: &context.probed.questions,
                 scores: Vec::new(),
                 fits: Vec::new(),
             };
-            let filled = fill(&corpus, &mut sheet);
-            (scores, fits) = (sheet.scores, sheet.fits);
+            let filled = fill(&corpus, &mut writer);
+            (scores, fits) = (writer.scores, writer.fits);
             filled
         });
         fits.extend(unfitted(method, filled)?);
@@ -143,14 +145,14 @@ fn unfitted(method: &str, outcome: Result<()>) -> Result<Option<FoldFit>> {
 }
 
 /// One model on one dataset, with every method that is done.
-pub struct Compared<'r, 'a> {
+pub struct MethodScores<'r, 'a> {
     pub probed: &'r Probed<'a>,
     /// Each method's probabilities, by question.
     pub methods: HashMap<String, (Vec<f64>, Forecast)>,
     fits: Vec<FoldFit>,
 }
 
-impl<'r, 'a> Compared<'r, 'a> {
+impl<'r, 'a> MethodScores<'r, 'a> {
     pub fn read(probed: &'r Probed<'a>) -> Result<Self> {
         let (mut methods, mut fits) = (HashMap::new(), Vec::new());
         for step in scoring_steps(probed.pair).chunks(1) {

@@ -3,14 +3,14 @@
 use truthpath_probe::Bootstrap;
 use truthpath_report::{Cell, Section, Table};
 
-use super::scores::Compared;
+use super::scores::MethodScores;
 use super::{LITERATURE, METHODS, PROBE, title};
-use crate::detect::evaluation::measures;
+use crate::base::list;
+use crate::detector::evaluation::measures;
 use crate::experiments::Results;
-use crate::experiments::shared::measures::{parts, stat};
-use crate::stages::probed::RESAMPLES;
+use crate::probing::RESAMPLES;
+use crate::probing::measures::{parts, stat};
 use crate::store::table::row;
-use crate::text::list;
 
 /// In place of a dataset's name: the mean over a model's datasets.
 pub const MEAN: &str = "(mean)";
@@ -48,7 +48,7 @@ row! {
 }
 
 /// By model, dataset, method and measure.
-pub fn measure(compared: &[Compared]) -> Vec<Measured> {
+pub fn measure(compared: &[MethodScores]) -> Vec<Measured> {
     let mut table = Vec::new();
     for all in compared.chunk_by(|a, b| a.probed.pair.model.name == b.probed.pair.model.name) {
         for one in all.chunks(1) {
@@ -68,7 +68,7 @@ pub fn measure(compared: &[Compared]) -> Vec<Measured> {
 }
 
 /// The means over `datasets`, whose rows `bootstrap` holds one after another.
-fn averaged(datasets: &[Compared], name: &str, bootstrap: &Bootstrap) -> Vec<Measured> {
+fn averaged(datasets: &[MethodScores], name: &str, bootstrap: &Bootstrap) -> Vec<Measured> {
     let forecasts = METHODS.map(|(method, _)| -> Option<Vec<_>> {
         datasets.iter().map(|one| one.methods.get(method)).collect()
     });

@@ -8,21 +8,20 @@ use serde_json::json;
 use truthpath_data::fold_groups;
 use truthpath_probe::Ranking;
 
-use super::scores::Compared;
+use super::scores::MethodScores;
 use super::{LITERATURE, PROBE, scoring_steps};
-use crate::detect::card::{WEIGHTS, read_weights, write_weights};
-use crate::detect::corpus::Corpus;
-use crate::detect::fit::Fitted;
-use crate::detect::scorer::Scorer;
-use crate::error::At;
-use crate::experiments::shared::measures::{Stat, parts, stat};
-use crate::stages::probed::Probed;
-use crate::stages::steps::{self, Step, Workshop};
-use crate::store::manifest::DatasetEntry;
+use crate::base::{At, Error, Result};
+use crate::detector::card::{WEIGHTS, read_weights, write_weights};
+use crate::detector::corpus::Corpus;
+use crate::detector::methods::Fitted;
+use crate::detector::scorer::Scorer;
+use crate::experiments::steps;
+use crate::experiments::steps::{Step, StepContext};
+use crate::probing::Probed;
+use crate::probing::measures::{Stat, parts, stat};
 use crate::store::rows::Answer;
-use crate::store::table::{self, row};
-use crate::store::{atomic, folder_name};
-use crate::{Error, Result};
+use crate::store::table::row;
+use crate::store::{DatasetEntry, atomic, folder_name, table};
 
 pub const TRANSFERRED: [&str; 4] = [LITERATURE, PROBE, "mop", "ensemble"];
 const SCORERS: &str = "scorers.json";
@@ -116,12 +115,12 @@ pub fn step(target: &DatasetEntry) -> Step {
     }
 }
 
-fn apply(shop: &mut Workshop, into: &Path) -> Result<()> {
+fn apply(context: &mut StepContext, into: &Path) -> Result<()> {
     let mut rows = Vec::new();
-    if let Some((target, sample)) = shop.partner
+    if let Some((target, sample)) = context.partner
         && let Ok(corpus) = Corpus::new(&[(target.pair, sample)])
     {
-        let trained_on = shop
+        let trained_on = context
             .sample
             .answers
             .iter()
@@ -134,7 +133,7 @@ fn apply(shop: &mut Workshop, into: &Path) -> Result<()> {
             .collect();
         let groups = fold_groups(&records);
         let seen: HashSet<_> = groups[corpus.answers.len()..].iter().collect();
-        for (method, scorers) in kept(shop.probed)? {
+        for (method, scorers) in kept(context.probed)? {
             let scores = Scorer::scores(&Vec::from_iter(&scorers), &corpus)?;
             rows.extend(
                 target
@@ -162,7 +161,7 @@ fn apply(shop: &mut Workshop, into: &Path) -> Result<()> {
 }
 
 /// By model, training data, test data and method. The diagonal has the held-out figures.
-pub fn measure(compared: &[Compared]) -> Result<Vec<Transfer>> {
+pub fn measure(compared: &[MethodScores]) -> Result<Vec<Transfer>> {
     let mut table = Vec::new();
     for source in compared {
         let pair = source.probed.pair;

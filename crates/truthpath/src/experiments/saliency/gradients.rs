@@ -5,11 +5,11 @@ use std::path::Path;
 
 use truthpath_extract::{Intervention, Reading, Readout, Request};
 
-use crate::dice::Dice;
-use crate::stages::passes::reply_as_read;
-use crate::stages::steps::Workshop;
-use crate::store::table::{self, row};
-use crate::{Result, Unit};
+use crate::base::{Result, SeededRng, Unit};
+use crate::experiments::steps::StepContext;
+use crate::inference::passes::reply_as_read;
+use crate::store::table;
+use crate::store::table::row;
 
 pub const SALIENCY: &str = "saliency.parquet";
 
@@ -31,11 +31,11 @@ row! {
 }
 
 /// Writes the saliency of the questions at these places of the sample.
-pub fn make(shop: &mut Workshop, into: &Path, places: Range<usize>) -> Result<()> {
-    let (probed, sample, events) = (shop.probed, shop.sample, shop.events);
+pub fn make(context: &mut StepContext, into: &Path, places: Range<usize>) -> Result<()> {
+    let (probed, sample, events) = (context.probed, context.sample, context.events);
     let (pair, (site, position)) = (probed.pair, probed.pair.reading());
     let all = (0..probed.questions.len()).collect();
-    let mut indices = Dice::new("saliency", pair.seed(0), 0).pick(all, places.end);
+    let mut indices = SeededRng::new("saliency", pair.seed(0), 0).pick(all, places.end);
     let indices = indices.split_off(places.start.min(indices.len()));
     let layer = probed.layer.filter(|_| !indices.is_empty());
     let weights = layer.map(|layer| probed.weights(0, layer)).transpose()?;
@@ -43,7 +43,7 @@ pub fn make(shop: &mut Workshop, into: &Path, places: Range<usize>) -> Result<()
         return table::write_parquet::<QuestionSaliency>(&into.join(SALIENCY), &[]);
     };
 
-    let (engine, tokenizer) = shop.engine(layer + 1)?;
+    let (engine, tokenizer) = context.model.engine(layer + 1)?;
     let task = format!("Gradients for {}", pair.label());
     let total = pair.reporting().gradient_sample.min(probed.questions.len());
     events.progress(&task, Unit::Questions, places.start, total);

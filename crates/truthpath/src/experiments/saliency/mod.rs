@@ -6,17 +6,18 @@ use serde_json::json;
 use truthpath_probe::Density;
 use truthpath_report::{Axis, MIN_GROUP, Panel};
 
-use super::claims::{Claim, Evidence};
+use super::claims::{Claim, Effect};
 use super::shared::charts::{
     INTERVALS, by_model, density_curve, density_points, figure, layers_note, of_dataset,
 };
-use super::shared::measures::{parts, stat};
-use super::{Findings, Procedure, Results};
-use crate::stages::probed::Probed;
-use crate::stages::steps::{self, Step};
-use crate::store::manifest::Pair;
+use super::steps::Step;
+use super::{Findings, Procedure, Results, steps};
+use crate::base::Result;
+use crate::config::Position;
+use crate::probing::Probed;
+use crate::probing::measures::{parts, stat};
+use crate::store::Pair;
 use crate::store::table::row;
-use crate::{Position, Result};
 use gradients::{QuestionSaliency, SALIENCY};
 
 const NAME: &str = "saliency";
@@ -106,7 +107,7 @@ impl Procedure for Saliency {
                 ..Step::new(
                     format!("{NAME}-{:05}", start / PART),
                     0,
-                    move |shop, into| gradients::make(shop, into, start..end),
+                    move |context, into| gradients::make(context, into, start..end),
                 )
             }
         };
@@ -131,7 +132,7 @@ impl Procedure for Saliency {
                 let before = probed.pair.reading().1 == Position::BeforeAnswer;
                 let [loss, logit] = [0, 1].map(|kind| &spreads[kind + 2 * usize::from(before)]);
                 out.claims
-                    .judge(&CLAIM, probed, |_| evidence(probed, loss, logit));
+                    .judge(&CLAIM, probed, |_| effect(probed, loss, logit));
             }
             panels.extend(KINDS.iter().zip(series).map(|(kind, series)| {
                 let title = format!("{}: {}", pairs[0].pair.model.name, kind.title);
@@ -232,7 +233,7 @@ fn tabulate(
     }
 }
 
-fn evidence(probed: &Probed, loss: &Spread, logit: &Spread) -> Evidence {
+fn effect(probed: &Probed, loss: &Spread, logit: &Spread) -> Effect {
     let depth = |spread: &Spread, less: f64| {
         let density = spread.density.as_ref().map_err(Clone::clone)?;
         stat(
@@ -241,7 +242,7 @@ fn evidence(probed: &Probed, loss: &Spread, logit: &Spread) -> Evidence {
                 .estimate(|weights| Some(density.valley(weights)? - less)),
         )
     };
-    Evidence::new(
+    Effect::new(
         loss.n,
         [
             depth(loss, 0.0),

@@ -1,12 +1,12 @@
-//! Figures of [`Measure`]s: a panel for each model.
+//! Figures of [`MeasureRow`]s: a panel for each model.
 
 use truthpath_probe::Density;
 use truthpath_report::{Axis, Figure, LineStyle, MIN_GROUP, Panel, Point, Series};
 
-use super::measures::{Measure, Stat, parts, stat};
+use crate::base::list;
 use crate::experiments::Results;
-use crate::stages::probed::Probed;
-use crate::text::list;
+use crate::probing::Probed;
+use crate::probing::measures::{MeasureRow, Stat, parts, stat};
 
 /// The rows of one measure and group, and how they are drawn.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ pub struct Chart {
 
 impl Chart {
     /// A line for each dataset and curve. Curves after the first are dashed.
-    pub fn lines(&self, results: &Results, rows: &[Measure]) -> Figure {
+    pub fn lines(&self, results: &Results, rows: &[MeasureRow]) -> Figure {
         let panel = |pairs: &[Probed]| {
             let mut panel = self.panel(pairs, layer_axis());
             for probed in pairs {
@@ -80,7 +80,7 @@ impl Chart {
     }
 
     /// A cluster of bars for each dataset that has rows, at its best layer.
-    pub fn bars(&self, results: &Results, rows: &[Measure]) -> Figure {
+    pub fn bars(&self, results: &Results, rows: &[MeasureRow]) -> Figure {
         let panel = |pairs: &[Probed]| {
             let has_rows = |probed: &&Probed| rows.iter().any(|row| is_of(row, probed));
             let shown: Vec<_> = pairs.iter().filter(has_rows).collect();
@@ -112,7 +112,7 @@ impl Chart {
             .when_empty("Nothing to draw: the table gives the reason for each missing figure")
     }
 
-    fn point(&self, x: f64, row: &Measure) -> Point {
+    fn point(&self, x: f64, row: &MeasureRow) -> Point {
         let scaled = [row.value, row.ci_low, row.ci_high].map(|v| Some(v? * self.scale));
         let is_large = self.scale > 1.0 || scaled[0].is_some_and(|value| value.abs() > 10.0);
         let hover = reading(scaled, if is_large { 1 } else { 3 }, row.n, &row.reason);
@@ -190,15 +190,15 @@ pub fn layers_note(results: &Results) -> String {
     )
 }
 
-fn is_of(row: &Measure, probed: &Probed) -> bool {
+fn is_of(row: &MeasureRow, probed: &Probed) -> bool {
     row.model == probed.pair.model.name && row.dataset == probed.pair.dataset.name
 }
 
 fn select<'a>(
-    rows: &'a [Measure],
+    rows: &'a [MeasureRow],
     probed: &Probed,
     [measure, group]: [&str; 2],
-) -> impl Iterator<Item = &'a Measure> {
+) -> impl Iterator<Item = &'a MeasureRow> {
     rows.iter()
         .filter(move |row| is_of(row, probed) && row.measure == measure && row.group == group)
 }

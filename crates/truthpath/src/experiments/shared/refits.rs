@@ -5,10 +5,12 @@ use std::path::Path;
 
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, Ranking};
 
-use crate::Result;
-use crate::stages::probed::{Probed, Rankings};
-use crate::stages::steps::{self, Step};
-use crate::store::table::{self, row};
+use crate::base::Result;
+use crate::experiments::steps;
+use crate::experiments::steps::Step;
+use crate::probing::{Probed, Rankings};
+use crate::store::table;
+use crate::store::table::row;
 
 const HELD_OUT: &str = "held_out.parquet";
 const UNFITTED: &str = "unfitted.parquet";

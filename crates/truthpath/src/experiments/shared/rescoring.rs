@@ -4,14 +4,15 @@ use std::path::Path;
 
 use truthpath_probe::for_each_layer;
 
-use crate::stages::passes::Pass;
-use crate::stages::probed::{Case, Probed};
-use crate::stages::steps::{self, Step, Workshop};
-use crate::store::manifest::Pair;
-use crate::store::rows::{ACTIVATIONS, TRIALS, Tried};
-use crate::store::table::{self, row};
+use crate::base::{Error, Result};
+use crate::experiments::steps;
+use crate::experiments::steps::{Step, StepContext};
+use crate::inference::passes::Pass;
+use crate::probing::{Case, Probed};
+use crate::store::rows::{ACTIVATIONS, TRIALS, TrialRow};
+use crate::store::table::row;
 use crate::store::tensors::{LayerFile, VALUE_BYTES};
-use crate::{Error, Result};
+use crate::store::{Pair, table};
 
 pub const RESCORED: &str = "rescored.parquet";
 
@@ -40,18 +41,18 @@ pub fn each_seed(name: &str, pair: Pair, pass: impl Fn(usize) -> Pass) -> Vec<St
     pair.repeats().map(step).collect()
 }
 
-fn rescore(shop: &mut Workshop, into: &Path) -> Result<()> {
-    let (probed, repeat) = (shop.probed, shop.step.repeat);
+fn rescore(context: &mut StepContext, into: &Path) -> Result<()> {
+    let (probed, repeat) = (context.probed, context.step.repeat);
     let (pair, folder) = (probed.pair, probed.chunks.folder);
     let (layers, width, site) = (pair.model.layers, pair.model.width, pair.reading().0);
     let (mut trials, mut files) = (Vec::new(), Vec::new());
-    for chunk in shop
+    for chunk in context
         .step
         .pass
         .iter()
         .flat_map(|pass| pass.chunks(folder, pair))
     {
-        let tried: Vec<Tried> = table::read_parquet(&chunk.path().join(TRIALS))?;
+        let tried: Vec<TrialRow> = table::read_parquet(&chunk.path().join(TRIALS))?;
         let read = tried.iter().filter(|trial| trial.read).count();
         files.push((LayerFile::open(&chunk.path().join(ACTIVATIONS))?, read));
         trials.extend(tried);
@@ -66,7 +67,7 @@ fn rescore(shop: &mut Workshop, into: &Path) -> Result<()> {
             values.extend(file.layer(&site.to_string(), [layers, *rows, width], layer)?);
         }
         let mut activations = values.chunks_exact(width);
-        let score = |trial: &Tried| {
+        let score = |trial: &TrialRow| {
             let activation = trial.read.then(|| activations.next())??;
             let fold = probed.fold(repeat, probed.index_of(trial.row)?)?;
             Some(weights.probability(fold, activation))
@@ -74,12 +75,12 @@ fn rescore(shop: &mut Workshop, into: &Path) -> Result<()> {
         Ok::<Vec<_>, Error>(trials.iter().map(score).collect())
     };
     let scores = for_each_layer(layers, trials.len() * width * VALUE_BYTES, score_layer)?;
-    let row = |(number, trial): (usize, Tried)| VariantScore {
+    let row = |(number, trial): (usize, TrialRow)| VariantScore {
         row: trial.row,
         id: trial.id,
         variant: trial.variant,
         changed_tokens: trial.changed_positions.len(),
-        exact_tokens: shop.sample.answers[trial.row].key_positions.len(),
+        exact_tokens: context.sample.answers[trial.row].key_positions.len(),
         non_finite: trial.non_finite,
         p: scores.iter().map(|layer| layer[number]).collect(),
     };

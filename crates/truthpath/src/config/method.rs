@@ -1,0 +1,28 @@
+//! The detector methods that can be trained, by name.
+
+use crate::base::named;
+
+named! {
+    /// A kind of detector that can be trained and saved.
+    Method {
+        /// The best layers' probes and the reply's token probabilities, merged into one linear score.
+        Ensemble = "ensemble",
+        /// The ensemble with the knocked-out activations too, which take a second pass.
+        EnsembleKnockout = "ensemble_knockout",
+        /// One layer's probe, standardised and with a tuned strength.
+        Probe = "probe",
+        /// One layer's probe on unscaled activations, with C = 1.
+        LiteratureProbe = "literature_probe",
+        /// Mixture-of-Probes: an expert for each pathway, mixed by a gate.
+        Mop = "mop",
+        /// Pathway Reweighting: a probe on a second pass, whose attention a gate rescales.
+        Pr = "pr",
+    }
+}
+
+impl Method {
+    /// Whether training it reads the knocked-out activations, as features or for the pathways.
+    pub(crate) fn learns_from_knockout(self) -> bool {
+        matches!(self, Self::EnsembleKnockout | Self::Mop | Self::Pr)
+    }
+}

@@ -1,0 +1,14 @@
+//! What a user chooses: the study, and the names of the experiments and detector methods.
+
+mod choices;
+mod experiment;
+mod method;
+mod study;
+mod study_file;
+
+pub use choices::{Position, Shard};
+pub use experiment::Experiment;
+pub use method::Method;
+pub use study::{Extraction, MOST_SEEDS, Reporting, Settings, Study};
+pub use truthpath_data::Grading;
+pub use truthpath_extract::{Devices, Knockout, Precision, Site};

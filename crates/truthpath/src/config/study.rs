@@ -1,0 +1,306 @@
+//! Every setting: its key in a study, its default and limits, and how a run folder records it.
+//!
+//! A new setting needs this file, its flag in `cli/flags.rs`, and the code that reads it.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use truthpath_data::{Grading, ReadOptions};
+use truthpath_extract::{Devices, Knockout, Precision, Site};
+use truthpath_model::PromptStyle;
+
+use super::{Experiment, Position};
+use crate::base::{Error, Result, list};
+
+pub const MOST_SEEDS: usize = 100;
+
+/// Everything that a run is told. The fields are the keys of a study file.
+///
+/// Relative paths are taken from the working directory, in a study file too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Study {
+    /// Hub ids (`owner/name`, `owner/name@revision`) or folders.
+    pub models: Vec<String>,
+    /// `popqa`, `triviaqa`, `hotpotqa`, `nq`, `starter`, files, folders of parts, or
+    /// `hf://datasets/OWNER/NAME[@REVISION]/FILE`.
+    pub data: Vec<String>,
+    /// Stands in for `data` where a benchmark cannot be downloaded.
+    pub fallback: Vec<String>,
+    /// The run folder.
+    pub out: Option<PathBuf>,
+    /// A folder that holds the benchmarks; without it they come from the hub.
+    pub data_dir: Option<PathBuf>,
+    /// The most questions to sample from each dataset.
+    pub limit: Option<usize>,
+    /// Seeds the sample and the folds.
+    pub seed: u64,
+    /// How many times folds, donors and random tokens are drawn, with the seeds from `seed` up.
+    pub seeds: usize,
+    /// `short`, `plain`, `chat` or the path of a template file.
+    pub prompt: String,
+    /// The most tokens in a reply; by default the prompt style's own limit.
+    pub max_new_tokens: Option<usize>,
+    /// The experiments to run.
+    pub experiments: Vec<Experiment>,
+    /// At how many evenly spaced layers, besides the best, the controls fit their probes.
+    pub control_layers: usize,
+    /// The most questions of each dataset that gradient experiments use.
+    pub gradient_sample: usize,
+    /// Where in each layer to probe. The pathways are found at the first.
+    pub sites: Vec<Site>,
+    /// Which tokens to probe. The pathways are found at the first.
+    pub positions: Vec<Position>,
+    /// How attention to the question is blocked.
+    pub knockout: Knockout,
+    /// How a reply is compared with the gold answers.
+    pub grading: Grading,
+    /// Whether probes weigh both classes equally.
+    pub balanced: bool,
+    /// Folds of cross-fitting.
+    pub folds: usize,
+    /// Questions in a chunk: the unit of writing, resuming and sharding.
+    pub chunk_size: usize,
+    /// Where models run.
+    #[serde(with = "super::study_file::as_text")]
+    pub device: Devices,
+    /// The precision that models run in; by default the device's.
+    pub dtype: Option<Precision>,
+    /// The most tokens in a batch; by default chosen from free memory.
+    pub token_budget: Option<usize>,
+    /// The field of a question file that holds the question, as a dotted path.
+    pub question_field: Option<String>,
+    /// The field that holds the gold answers, as a dotted path.
+    pub answer_field: Option<String>,
+    /// What parts several answers in one cell.
+    pub answer_separator: Option<String>,
+    /// Whether to count unreadable rows and go on, instead of stopping at the first.
+    pub skip_bad_rows: bool,
+    /// Set by training, for a detector that needs no knockout.
+    #[serde(skip)]
+    pub(crate) clean_only: bool,
+}
+
+impl Default for Study {
+    fn default() -> Self {
+        Self {
+            models: Vec::new(),
+            data: Vec::new(),
+            fallback: Vec::new(),
+            out: None,
+            data_dir: None,
+            limit: None,
+            seed: 0,
+            seeds: 1,
+            prompt: "short".into(),
+            max_new_tokens: None,
+            experiments: vec![Experiment::Core],
+            control_layers: 4,
+            gradient_sample: 128,
+            sites: vec![Site::MlpOut],
+            positions: vec![Position::AnswerLast],
+            knockout: Knockout::Zero,
+            grading: Grading::default(),
+            balanced: false,
+            folds: 5,
+            chunk_size: 256,
+            device: Devices::default(),
+            dtype: None,
+            token_budget: None,
+            question_field: None,
+            answer_field: None,
+            answer_separator: None,
+            skip_bad_rows: false,
+            clean_only: false,
+        }
+    }
+}
+
+impl Study {
+    /// Refuses a study that cannot run, and returns its folder.
+    pub(crate) fn check(&self) -> Result<&Path> {
+        let missing = match &self.out {
+            _ if self.models.is_empty() => "no model: pass --model, a study file or --preset quick",
+            _ if self.data.is_empty() => "no questions: pass --data, such as --data starter",
+            None => "no run folder: pass --out DIR",
+            Some(out) => return self.check_settings().map(|()| out.as_path()),
+        };
+        Err(Error::Setting(missing.into()))
+    }
+
+    pub(crate) fn check_settings(&self) -> Result<()> {
+        let faults = [
+            (
+                self.experiments.is_empty(),
+                "`experiments` must not be empty",
+            ),
+            (self.sites.is_empty(), "`sites` must not be empty"),
+            (self.positions.is_empty(), "`positions` must not be empty"),
+            (self.limit == Some(0), "`limit` must be at least 1"),
+            (
+                self.max_new_tokens == Some(0),
+                "`max_new_tokens` must be at least 1",
+            ),
+            (
+                self.token_budget == Some(0),
+                "`token_budget` must be at least 1",
+            ),
+            (
+                !(1..=MOST_SEEDS).contains(&self.seeds),
+                "`seeds` must be from 1 to 100",
+            ),
+            (
+                self.gradient_sample == 0,
+                "`gradient_sample` must be at least 1",
+            ),
+            (self.chunk_size == 0, "`chunk_size` must be at least 1"),
+            (self.folds < 2, "`folds` must be at least 2"),
+        ];
+        if let Some((_, fault)) = faults.into_iter().find(|(found, _)| *found) {
+            return Err(Error::Setting(fault.into()));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn read_options(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        options.question_field = self.question_field.clone();
+        options.answer_field = self.answer_field.clone();
+        options.answer_separator = self.answer_separator.clone();
+        options.skip_bad_rows = self.skip_bad_rows;
+        options
+    }
+}
+
+/// The settings as a run folder's manifest records them, grouped by the work that depends on them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    pub extraction: Extraction,
+    pub probing: Probing,
+    pub reporting: Reporting,
+}
+
+/// What the chunks depend on. These cannot change once a folder holds a chunk.
+///
+/// This and [`Probing`] are hashed whole into the seals' keys, so a new field must be left out at its
+/// default, or stored work would turn stale.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Extraction {
+    /// The style's name, or a template's whole text.
+    pub prompt: String,
+    pub max_new_tokens: usize,
+    pub sites: Vec<Site>,
+    pub positions: Vec<Position>,
+    pub knockout: Knockout,
+    pub chunk_size: usize,
+    /// Skips the knockout, for a detector that does not read it. Never so in a study.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub clean_only: bool,
+}
+
+/// What only the probe scores depend on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probing {
+    pub grading: Grading,
+    pub balanced: bool,
+    pub folds: usize,
+}
+
+/// Which experiments are shown, and how far they go.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reporting {
+    pub experiments: Vec<Experiment>,
+    /// With `position`, the probes that define the pathways.
+    pub site: Site,
+    pub position: Position,
+    pub seeds: usize,
+    pub control_layers: usize,
+    pub gradient_sample: usize,
+}
+
+impl Settings {
+    pub fn new(study: &Study, style: &PromptStyle) -> Self {
+        Self {
+            extraction: Extraction {
+                prompt: match style {
+                    PromptStyle::Template(text) => text.clone(),
+                    _ => study.prompt.clone(),
+                },
+                max_new_tokens: study.max_new_tokens.unwrap_or(style.max_new_tokens()),
+                sites: Site::ALL
+                    .iter()
+                    .copied()
+                    .filter(|site| study.sites.contains(site))
+                    .collect(),
+                positions: Position::ALL
+                    .iter()
+                    .copied()
+                    .filter(|at| study.positions.contains(at))
+                    .collect(),
+                knockout: study.knockout,
+                chunk_size: study.chunk_size,
+                clean_only: study.clean_only,
+            },
+            probing: Probing {
+                grading: study.grading,
+                balanced: study.balanced,
+                folds: study.folds,
+            },
+            reporting: Reporting {
+                experiments: Experiment::members_of(&study.experiments),
+                site: study.sites[0],
+                position: study.positions[0],
+                seeds: study.seeds,
+                control_layers: study.control_layers,
+                gradient_sample: study.gradient_sample,
+            },
+        }
+    }
+
+    /// Each setting's label and value, for the report.
+    pub fn describe(&self) -> Vec<(&'static str, String)> {
+        let Self {
+            extraction,
+            probing,
+            reporting,
+        } = self;
+        let weighting = if probing.balanced {
+            "balanced"
+        } else {
+            "unweighted"
+        };
+        let captured = format!(
+            "{} at {}",
+            list(&extraction.sites),
+            list(&extraction.positions)
+        );
+        vec![
+            ("Prompt", extraction.prompt.clone()),
+            (
+                "Reply",
+                format!("greedy, up to {} tokens", extraction.max_new_tokens),
+            ),
+            ("Grading", probing.grading.to_string()),
+            ("Captured", captured),
+            (
+                "Pathways read at",
+                format!("{}, {}", reporting.site, reporting.position),
+            ),
+            ("Knockout", extraction.knockout.to_string()),
+            (
+                "Probes",
+                format!("logistic, {} folds, {weighting} classes", probing.folds),
+            ),
+            (
+                "Layers with control probes",
+                reporting.control_layers.to_string(),
+            ),
+            (
+                "Sample for gradients",
+                reporting.gradient_sample.to_string(),
+            ),
+            ("Repeats of folds and draws", reporting.seeds.to_string()),
+        ]
+    }
+}

@@ -1,0 +1,102 @@
+//! Study files in TOML, and the built-in presets.
+
+use std::fs;
+use std::path::Path;
+
+use super::Study;
+use crate::base::{At, Error, Result, list};
+
+const PRESETS: [(&str, &str); 4] = [
+    ("quick", include_str!("../../presets/quick.toml")),
+    ("llama-3.2", include_str!("../../presets/llama-3.2.toml")),
+    ("llama-3", include_str!("../../presets/llama-3.toml")),
+    ("paper", include_str!("../../presets/paper.toml")),
+];
+
+impl Study {
+    /// Reads a study file in TOML. Unknown keys are refused.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::parse(
+            &fs::read_to_string(path).at(path)?,
+            &path.display().to_string(),
+        )
+    }
+
+    /// A built-in study: `quick`, `llama-3.2`, `llama-3` or `paper`. Its folder is `runs/NAME`.
+    pub fn preset(name: &str) -> Result<Self> {
+        let (_, text) = PRESETS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .ok_or_else(|| {
+                let known = list(PRESETS.map(|(known, _)| known));
+                Error::Setting(format!(
+                    "there is no preset `{name}`; choose one of {known}"
+                ))
+            })?;
+        Ok(Self {
+            out: Some(Path::new("runs").join(name)),
+            ..Self::parse(text, name)?
+        })
+    }
+
+    /// This study as a study file.
+    pub fn to_toml(&self) -> Result<String> {
+        toml::to_string(self)
+            .map_err(|error| Error::Setting(format!("cannot write the study as TOML: {error}")))
+    }
+
+    fn parse(text: &str, origin: &str) -> Result<Self> {
+        toml::from_str(text).map_err(|error| {
+            let start = error.span().map_or(0, |span| span.start);
+            let line = 1 + text
+                .bytes()
+                .take(start)
+                .filter(|&byte| byte == b'\n')
+                .count();
+            Error::Setting(format!("{origin}, line {line}: {}", error.message()))
+        })
+    }
+}
+
+/// Devices are written in a study file as on the command line.
+pub(super) mod as_text {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+    use truthpath_extract::Devices;
+
+    pub fn serialize<S: Serializer>(devices: &Devices, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(devices)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Devices, D::Error> {
+        String::deserialize(from)?
+            .parse()
+            .map_err(de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_preset_is_a_complete_study_that_survives_writing() {
+        for (name, _) in PRESETS {
+            let study = Study::preset(name).unwrap();
+            assert_eq!(study.check().unwrap(), Path::new("runs").join(name));
+            let again = Study::parse(&study.to_toml().unwrap(), name).unwrap();
+            assert_eq!(again, study);
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_is_refused_with_its_line() {
+        let error = Study::parse("seed = 1\nlimt = 5\n", "s.toml")
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.starts_with("s.toml, line 2: unknown field `limt`"),
+            "{error}"
+        );
+    }
+}

@@ -1,0 +1,197 @@
+//! A detector's folder: `detector.json`, and its weights as safetensors.
+
+use std::fs;
+use std::path::Path;
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use truthpath_model::PromptStyle;
+use truthpath_probe::detection::Calibration;
+
+use super::Evaluation;
+use super::scorer::Scorer;
+use crate::base::{At, Error, Result, hex};
+use crate::config::{Grading, Knockout, Method, Position};
+use crate::store::rows::Capture;
+use crate::store::{ModelEntry, atomic, check_version};
+
+pub const FORMAT_VERSION: u64 = 1;
+pub const CARD: &str = "detector.json";
+pub const WEIGHTS: &str = "weights.safetensors";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Card {
+    pub format_version: u64,
+    pub truthpath_version: String,
+    pub method: Method,
+    pub model: ModelEntry,
+    /// The style's name, or a template's whole text.
+    pub prompt: String,
+    pub max_new_tokens: usize,
+    pub span_rule: SpanRule,
+    pub knockout: Knockout,
+    pub scorer: Scorer,
+    #[serde(with = "Platt")]
+    pub calibration: Calibration,
+    /// A reply is flagged where `p_correct` is below this.
+    pub threshold: f64,
+    pub training: Training,
+    pub held_out: Evaluation,
+    pub weights_sha256: String,
+}
+
+/// How the exact answer is found. A release that finds it otherwise must add a variant, so that
+/// older detectors are not read at other tokens than they were trained on.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SpanRule {
+    FirstClause,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Calibration")]
+struct Platt {
+    slope: f64,
+    intercept: f64,
+}
+
+/// Where the detector came from. Scoring does not depend on it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Training {
+    pub datasets: Vec<String>,
+    pub questions: usize,
+    pub seed: u64,
+    pub grading: Grading,
+    pub target_precision: Option<f64>,
+    pub note: Option<String>,
+}
+
+impl Card {
+    pub fn style(&self) -> PromptStyle {
+        serde_json::from_value(self.prompt.as_str().into())
+            .unwrap_or_else(|_| PromptStyle::Template(self.prompt.clone()))
+    }
+
+    /// The card goes last and names its weights, so a mixed folder is noticed.
+    pub fn write(&mut self, folder: &Path) -> Result<()> {
+        self.weights_sha256 = write_weights(folder, &[(String::new(), &self.scorer)])?;
+        atomic::write_json(&folder.join(CARD), self)
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(CARD);
+        if !path.is_file() {
+            let reason = format!("it has no {CARD}; name a folder that `truthpath train` wrote");
+            return Err(Error::content(folder, reason));
+        }
+        let damaged = |path: &Path, reason: &dyn std::fmt::Display| {
+            Error::content(
+                path,
+                format!("{reason}; restore the detector, or train it again"),
+            )
+        };
+        let json = fs::read(&path).at(&path)?;
+        let value: Value = serde_json::from_slice(&json).map_err(|error| damaged(&path, &error))?;
+        check_version(&value, FORMAT_VERSION, &path, &|fault| {
+            damaged(&path, fault)
+        })?;
+        let mut card: Self =
+            serde_json::from_slice(&json).map_err(|error| damaged(&path, &error))?;
+        card.check().map_err(|fault| damaged(&path, &fault))?;
+
+        let path = folder.join(WEIGHTS);
+        let bytes = fs::read(&path).at(&path)?;
+        if hex(&Sha256::digest(&bytes)) != card.weights_sha256 {
+            return Err(damaged(
+                &path,
+                &format!("it does not match its checksum in {CARD}"),
+            ));
+        }
+        read_weights(&bytes, "", &mut card.scorer, card.model.width)
+            .map_err(|fault| damaged(&path, &fault))?;
+        Ok(card)
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        let reads: Vec<_> = self.scorer.reads().collect();
+        let reweights_its_layer = match &self.scorer {
+            Scorer::Reweighting { probe, alpha, .. } => {
+                matches!(probe.reads().collect::<Vec<_>>()[..], [(source, layer)]
+                    if source.capture == Capture::Clean(Position::AnswerLast)
+                        && alpha.q.len().checked_sub(1) == Some(layer)
+                        && alpha.a.len() == alpha.q.len())
+            }
+            _ => true,
+        };
+        let faults = [
+            (
+                self.max_new_tokens == 0,
+                "`max_new_tokens` must be at least 1",
+            ),
+            (
+                !(0.0..=1.0).contains(&self.threshold),
+                "`threshold` must be from 0 to 1",
+            ),
+            (
+                reads.iter().any(|&(_, layer)| layer >= self.model.layers),
+                "`scorer` reads a layer that the model does not have",
+            ),
+            (
+                !reweights_its_layer,
+                "`alpha` does not fit the probe's layer",
+            ),
+        ];
+        faults
+            .into_iter()
+            .find(|(found, _)| *found)
+            .map_or(Ok(()), |(_, fault)| Err(fault))
+    }
+}
+
+/// Writes one `[layers, width]` tensor named `PREFIXHEAD.ACTIVATION` for each term, and returns the
+/// file's checksum.
+pub fn write_weights(folder: &Path, scorers: &[(String, &Scorer)]) -> Result<String> {
+    let path = folder.join(WEIGHTS);
+    let unwritable = |error| Error::content(&path, error);
+    let mut tensors = Vec::new();
+    for (prefix, scorer) in scorers {
+        for (head, linear) in scorer.heads() {
+            for term in &linear.activations {
+                let shape = vec![term.layers.len(), term.weights.len() / term.layers.len()];
+                let view = TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(&term.weights));
+                let name = format!("{prefix}{head}.{}", String::from(term.name));
+                tensors.push((name, view.map_err(unwritable)?));
+            }
+        }
+    }
+    let bytes = safetensors::serialize(tensors, None).map_err(unwritable)?;
+    atomic::write(&path, &bytes)?;
+    Ok(hex(&Sha256::digest(&bytes)))
+}
+
+/// Fills in the weights that [`write_weights`] stored under `prefix`.
+pub fn read_weights(
+    bytes: &[u8],
+    prefix: &str,
+    scorer: &mut Scorer,
+    width: usize,
+) -> Result<(), String> {
+    let file = SafeTensors::deserialize(bytes).map_err(|error| error.to_string())?;
+    for (head, linear) in scorer.heads_mut() {
+        for term in &mut linear.activations {
+            let name = format!("{prefix}{head}.{}", String::from(term.name));
+            let shape = [term.layers.len(), width];
+            let tensor = file
+                .tensor(&name)
+                .ok()
+                .filter(|tensor| tensor.dtype() == Dtype::F32 && tensor.shape() == shape)
+                .ok_or_else(|| format!("it has no f32 tensor `{name}` of shape {shape:?}"))?;
+            let values = tensor.data().as_chunks().0.iter();
+            term.weights = values.map(|&bytes| f32::from_le_bytes(bytes)).collect();
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! Graded replies from a run folder, dealt to folds.
+
+use truthpath_data::{Record, fold_groups};
+use truthpath_probe::detection::{Calibration, logistic};
+use truthpath_probe::{CrossFit, Folds, Matrix, Params, auroc};
+
+use super::features::{Features, Source};
+use super::methods::FeatureGroup;
+use crate::base::{Error, Result, list};
+use crate::probing::Sample;
+use crate::store::rows::{Answer, Capture};
+use crate::store::{DatasetEntry, Pair};
+
+/// One fold is held out, and the others validate one another. A study's `folds` may be too few.
+pub const FOLDS: usize = 5;
+
+/// One model's replies to one or more datasets, without those that are left out.
+pub struct Corpus<'a> {
+    /// The first of them. The others share its model and settings.
+    pub pair: Pair<'a>,
+    pub answers: Vec<Answer>,
+    pub labels: Vec<bool>,
+    pub groups: Vec<usize>,
+    pub folds: Folds,
+    pub datasets: Vec<&'a DatasetEntry>,
+    samples: Vec<&'a Sample<'a>>,
+}
+
+impl<'a> Corpus<'a> {
+    /// `parts` is not empty.
+    pub fn new(parts: &[(Pair<'a>, &'a Sample<'a>)]) -> Result<Self> {
+        let (pairs, samples): (Vec<_>, Vec<_>) = parts.iter().copied().unzip();
+        let answers = samples.iter().flat_map(|sample| &sample.answers);
+        let answers: Vec<_> = answers
+            .filter(|row| row.left_out.is_none())
+            .cloned()
+            .collect();
+        let manifest = pairs[0].manifest;
+        let records: Vec<_> = answers.iter().map(Answer::record).collect();
+        let grading = manifest.settings.probing.grading;
+        let grade = |(record, answer): (&Record, &Answer)| grading.grade(record, &answer.reply);
+        let labels: Vec<_> = records
+            .iter()
+            .zip(&answers)
+            .map(|row| grade(row).correct)
+            .collect();
+        let groups = fold_groups(&records);
+        let folds = Folds::stratified(&labels, &groups, FOLDS, manifest.seed).map_err(|reason| {
+            let (right, all) = (labels.iter().filter(|&&right| right).count(), labels.len());
+            Error::Untrainable(format!(
+                "{right} of {all} replies are correct ({reason}); give more questions, some that \
+                 the model gets right and some that it gets wrong"
+            ))
+        })?;
+        Ok(Self {
+            pair: pairs[0],
+            answers,
+            labels,
+            groups,
+            folds,
+            datasets: pairs.iter().map(|pair| pair.dataset).collect(),
+            samples,
+        })
+    }
+
+    pub fn label(&self) -> String {
+        let titles = list(self.datasets.iter().map(|dataset| &dataset.title));
+        format!("{} on {titles}", self.pair.model.name)
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.pair.manifest.seed
+    }
+
+    /// What the run stored of these parts.
+    pub fn sources(&self, parts: &[FeatureGroup]) -> Vec<Source> {
+        let extraction = self.pair.extraction();
+        let mut sources = Source::all(&extraction.sites, &extraction.positions);
+        sources.retain(|&source| parts.iter().any(|part| part.holds(source)));
+        sources
+    }
+
+    /// Where single probes read: at the run's first site and position.
+    pub fn primary(&self) -> Source {
+        let (site, position) = self.pair.reading();
+        Source {
+            site,
+            capture: Capture::Clean(position),
+        }
+    }
+
+    pub fn split(&self, held_out: usize) -> Split<'_> {
+        Split {
+            corpus: self,
+            held_out,
+        }
+    }
+}
+
+impl Features for Corpus<'_> {
+    fn answers(&self) -> &[Answer] {
+        &self.answers
+    }
+
+    fn width(&self) -> usize {
+        self.pair.model.width
+    }
+
+    fn layer(&self, source: Source, layer: usize) -> Result<Vec<f32>> {
+        let mut matrix = self.samples[0].layer(source.site, source.capture, layer)?;
+        for sample in &self.samples[1..] {
+            matrix.extend(sample.layer(source.site, source.capture, layer)?);
+        }
+        Ok(matrix)
+    }
+}
+
+/// A corpus with one fold held out. Nothing here chooses by a label of that fold.
+///
+/// Its scores come one a row: a held-out row's from a fit to all other folds, and any other row's
+/// from a fit that left out that row's fold too.
+#[derive(Clone, Copy)]
+pub struct Split<'a> {
+    pub corpus: &'a Corpus<'a>,
+    pub held_out: usize,
+}
+
+impl Split<'_> {
+    pub fn trains_on(self, row: usize) -> bool {
+        self.corpus.folds.of(row) != self.held_out
+    }
+
+    /// The training rows' values.
+    pub fn training<T: Copy>(self, values: &[T]) -> Vec<T> {
+        let rows = (0..values.len()).filter(|&row| self.trains_on(row));
+        rows.map(|row| values[row]).collect()
+    }
+
+    /// The held-out rows' values.
+    pub fn test<T: Copy>(self, values: &[T]) -> Vec<T> {
+        let rows = (0..values.len()).filter(|&row| !self.trains_on(row));
+        rows.map(|row| values[row]).collect()
+    }
+
+    /// Tuned probes for `labels`, on the training rows that `among` marks.
+    pub fn probes(
+        self,
+        x: Matrix,
+        labels: &[bool],
+        among: Option<&[bool]>,
+    ) -> truthpath_probe::Result<CrossFit> {
+        let (folds, params) = (&self.corpus.folds, Params::default());
+        Ok(CrossFit::nested(x, labels, folds, &[self.held_out], among, &params)?.remove(0))
+    }
+
+    /// The mean of the training folds' AUROCs.
+    pub fn validation_auroc(self, scores: &[f64]) -> Result<f64> {
+        let mut folds = vec![(Vec::new(), Vec::new()); FOLDS];
+        for (row, (&score, &label)) in scores.iter().zip(&self.corpus.labels).enumerate() {
+            folds[self.corpus.folds.of(row)].extend([(score, label)]);
+        }
+        folds.remove(self.held_out);
+        let each = folds.iter().map(|(scores, labels)| auroc(scores, labels));
+        Ok(each.sum::<truthpath_probe::Result<f64>>()? / folds.len() as f64)
+    }
+
+    /// The training rows' mean log-loss.
+    pub fn validation_loss(self, logits: &[f64]) -> f64 {
+        let (logits, labels) = (self.training(logits), self.training(&self.corpus.labels));
+        let loss =
+            |(&logit, label): (&f64, bool)| -logistic(if label { logit } else { -logit }).ln();
+        logits.iter().zip(labels).map(loss).sum::<f64>() / logits.len() as f64
+    }
+
+    pub fn calibration(self, scores: &[f64]) -> Result<Calibration> {
+        Ok(Calibration::fit(
+            &self.training(scores),
+            &self.training(&self.corpus.labels),
+        )?)
+    }
+}

@@ -1,0 +1,190 @@
+//! A detector's threshold, and its results on held-out replies.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use truthpath_probe::Bootstrap;
+use truthpath_probe::detection::{Forecast, cuts};
+use truthpath_report::{Cell, MIN_GROUP, Table};
+
+use crate::base::{Error, Result};
+use crate::probing::RESAMPLES;
+
+/// AUROC, AUPRC of finding correct replies and of finding wrong ones, Brier score and calibration
+/// error.
+pub fn measures(forecast: &Forecast, weights: &[f64]) -> [Option<f64>; 5] {
+    [
+        forecast.auroc(weights),
+        forecast.average_precision(true, weights),
+        forecast.average_precision(false, weights),
+        forecast.brier(weights),
+        forecast.calibration_error(weights),
+    ]
+}
+
+/// The highest threshold below which at least `precision` of the replies are wrong.
+pub fn threshold(p_correct: &[f64], correct: &[bool], precision: f64) -> Result<f64> {
+    let doubts: Vec<_> = p_correct.iter().map(|p| -p).collect();
+    let wrong: Vec<_> = correct.iter().map(|correct| !correct).collect();
+    let mut cuts = cuts(&doubts, &wrong)?;
+    cuts.retain(|cut| cut.rows >= MIN_GROUP);
+    let Some(last) = cuts.iter().rposition(|cut| cut.precision >= precision) else {
+        let best = cuts.iter().map(|cut| cut.precision).fold(0.0, f64::max);
+        return Err(Error::Untrainable(format!(
+            "a precision of {precision} cannot be had: the best threshold that flags {MIN_GROUP} or \
+             more validation replies gives {:.3}; lower --target-precision, or give more questions",
+            (best * 1e3).floor() / 1e3
+        )));
+    };
+    let first_passed = cuts.get(last + 1).map_or(1.0, |cut| -cut.threshold);
+    Ok(f64::midpoint(-cuts[last].threshold, first_passed))
+}
+
+/// A figure with its 95% interval, from resampling subjects.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Measure {
+    /// The figure, unless no reply counts towards it.
+    pub value: Option<f64>,
+    /// Its ends, unless too few replies count.
+    pub interval: Option<[f64; 2]>,
+}
+
+/// How a detector did on replies that had no part in training it. Its `Display` is a table.
+// It is also part of `detector.json`, so a new field needs `#[serde(default)]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// How many replies were held out.
+    pub questions: usize,
+    /// How many of them are correct.
+    pub correct: usize,
+    /// The chance that a correct reply outscores a wrong one.
+    pub auroc: Measure,
+    /// The average precision of finding the correct replies.
+    pub auprc: Measure,
+    /// The average precision of finding the wrong replies.
+    pub auprc_wrong: Measure,
+    /// The mean squared error of `p_correct`.
+    pub brier: Measure,
+    /// The expected calibration error, over ten bins.
+    pub calibration_error: Measure,
+    /// The share of flagged replies that are wrong.
+    pub precision: Measure,
+    /// The share of wrong replies that are flagged.
+    pub recall: Measure,
+    /// The share of the replies that are not flagged that are correct.
+    pub passed_accuracy: Measure,
+}
+
+impl Evaluation {
+    pub(crate) fn new(
+        p_correct: &[f64],
+        labels: &[bool],
+        groups: &[usize],
+        threshold: f64,
+        seed: u64,
+    ) -> Result<Self> {
+        let forecast = Forecast::new(p_correct, labels, &vec![0; labels.len()])?;
+        let all = |weights: &[f64]| {
+            let mut counts = [[0.0; 2]; 2];
+            for ((&p, &correct), weight) in p_correct.iter().zip(labels).zip(weights) {
+                counts[usize::from(p < threshold)][usize::from(correct)] += weight;
+            }
+            let [[missed, passed], [caught, false_alarms]] = counts;
+            let shares = [(caught, false_alarms), (caught, missed), (passed, missed)]
+                .map(|(part, rest)| (part + rest > 0.0).then(|| part / (part + rest)));
+            [&measures(&forecast, weights)[..], &shares].concat()
+        };
+        let values = all(&vec![1.0; labels.len()]);
+        let estimates = Bootstrap::new(groups, RESAMPLES, seed).estimates(all);
+        let measure = |index: usize| Measure {
+            value: values[index],
+            interval: estimates[index].as_ref().ok().map(|e| [e.low, e.high]),
+        };
+        Ok(Self {
+            questions: labels.len(),
+            correct: labels.iter().filter(|&&correct| correct).count(),
+            auroc: measure(0),
+            auprc: measure(1),
+            auprc_wrong: measure(2),
+            brier: measure(3),
+            calibration_error: measure(4),
+            precision: measure(5),
+            recall: measure(6),
+            passed_accuracy: measure(7),
+        })
+    }
+}
+
+impl fmt::Display for Evaluation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = [
+            ("AUROC", &self.auroc),
+            ("AUPRC, finding correct replies", &self.auprc),
+            ("AUPRC, finding wrong replies", &self.auprc_wrong),
+            ("Brier score", &self.brier),
+            ("Calibration error", &self.calibration_error),
+            ("Flagged replies that are wrong", &self.precision),
+            ("Wrong replies that are flagged", &self.recall),
+            ("Passed replies that are correct", &self.passed_accuracy),
+        ];
+        let cells = |(name, measure): (&str, &Measure)| {
+            let interval = match (measure.value, measure.interval) {
+                (_, Some([low, high])) => format!("{low:.3} to {high:.3}"),
+                (Some(_), None) => "too few replies".into(),
+                (None, None) => "no such replies".into(),
+            };
+            [name.into(), Cell::number(measure.value, 3), interval.into()]
+        };
+        let table = Table::new(["Measure", "Value", "95% interval"]).caption(format!(
+            "On {} held-out replies, of which {} are correct",
+            self.questions, self.correct
+        ));
+        f.write_str(
+            rows.map(cells)
+                .into_iter()
+                .fold(table, Table::row)
+                .to_text()
+                .trim_end(),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Twenty replies at 0, 0.05, … 0.95. Those at 0.1, 0.6 and from 0.7 on are correct.
+    fn replies() -> (Vec<f64>, Vec<bool>) {
+        (0..20)
+            .map(|i| (f64::from(i) / 20.0, i == 2 || i == 12 || i >= 14))
+            .unzip()
+    }
+
+    #[test]
+    fn the_threshold_flags_as_many_as_the_precision_allows() {
+        let (p, correct) = replies();
+        // 11 of the first 12 are wrong, 12 of the first 14, and 12 of all 20.
+        for (precision, expected) in [(0.9, 0.575), (0.85, 0.675), (0.5, 0.975)] {
+            assert!((threshold(&p, &correct, precision).unwrap() - expected).abs() < 1e-12);
+        }
+        // The first two alone would do, but are too few to go by.
+        let refusal = threshold(&p, &correct, 0.95).unwrap_err().to_string();
+        assert!(
+            refusal.contains("cannot be had") && refusal.contains("0.916"),
+            "{refusal}"
+        );
+    }
+
+    #[test]
+    fn shares_at_the_threshold_match_a_count_by_hand() {
+        let ((p, correct), groups) = (replies(), Vec::from_iter(0..20));
+        let found = Evaluation::new(&p, &correct, &groups, 0.575, 0).unwrap();
+        let shares = [found.precision, found.recall, found.passed_accuracy].map(|m| m.value);
+        assert_eq!(shares, [11.0 / 12.0, 11.0 / 12.0, 7.0 / 8.0].map(Some));
+        assert_eq!(found.auroc.value, Some((2.0 + 11.0 + 6.0 * 12.0) / 96.0));
+        let none_flagged = Evaluation::new(&p, &correct, &groups, 0.0, 0).unwrap();
+        assert!(none_flagged.to_string().contains("no such replies"));
+    }
+}

@@ -1,0 +1,52 @@
+//! Finding the model that a detector belongs to, and no other.
+
+use std::path::Path;
+
+use truthpath_extract::Options;
+use truthpath_model::Checkpoint;
+
+use super::LoadOptions;
+use crate::base::{Error, Events, Result};
+use crate::config::Site;
+use crate::inference::ModelLoader;
+use crate::store::ModelEntry;
+
+pub fn open(
+    model: &ModelEntry,
+    load: &LoadOptions,
+    sites: &[Site],
+    events: &Events,
+) -> Result<ModelLoader> {
+    let source = match load
+        .model
+        .as_ref()
+        .filter(|&source| *source != model.source)
+    {
+        Some(source) => source.clone(),
+        None if model.is_folder() && !Path::new(&model.source).is_dir() => {
+            let reason = "the model is no longer here; pass --model with its folder";
+            return Err(Error::content(model.source.as_ref(), reason));
+        }
+        None => model.pinned_source(),
+    };
+    let checkpoint = Checkpoint::open(&source, &events.hub())?;
+    let config = checkpoint.config();
+    if (checkpoint.revision(), config.layers, config.width)
+        != (&model.revision, model.layers, model.width)
+    {
+        return Err(Error::WrongModel {
+            expected: format!("{} at revision {}", model.source, model.revision),
+            found: format!("{source} at revision {}", checkpoint.revision()),
+        });
+    }
+    let mut options = Options::default();
+    options.devices = load.device.clone();
+    options.precision = load.dtype;
+    options.sites = sites.to_vec();
+    Ok(ModelLoader {
+        checkpoint,
+        name: model.name.clone(),
+        options,
+        events: events.clone(),
+    })
+}

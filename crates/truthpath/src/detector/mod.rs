@@ -1,0 +1,14 @@
+//! Hallucination detectors: the methods, and fitting, saving and applying them.
+
+pub mod card;
+pub mod corpus;
+pub mod evaluation;
+pub mod features;
+pub mod identity;
+pub mod methods;
+mod reweighting;
+pub mod scorer;
+mod scoring;
+
+pub use evaluation::{Evaluation, Measure};
+pub use scoring::{Detector, LoadOptions, Verdict};

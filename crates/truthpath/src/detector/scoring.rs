@@ -1,0 +1,326 @@
+//! A saved detector at work.
+
+use std::ops::Range;
+use std::path::Path;
+
+use truthpath_data::Record;
+use truthpath_extract::Engine;
+use truthpath_model::{PromptStyle, Prompter};
+use truthpath_probe::Matrix;
+
+use super::card::Card;
+use super::features::{Features, Source};
+use super::scorer::{Score, Scorer};
+use super::{Evaluation, identity, reweighting};
+use crate::base::{Error, Event, Events, Result};
+use crate::config::{Devices, Extraction, Precision};
+use crate::inference::{Generation, Generator, ModelLoader, Purpose, exact_answer};
+use crate::store::rows::{Answer, LeftOut};
+
+/// Bounds the activations that are in memory.
+const ROWS_AT_ONCE: usize = 256;
+
+/// Where a detector's model is, and how it runs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// Where the model is now; by default where it was in training. Another model is refused.
+    pub model: Option<String>,
+    /// Where it runs.
+    pub device: Devices,
+    /// The precision that it runs in; by default the device's.
+    pub dtype: Option<Precision>,
+}
+
+/// What a detector makes of one reply.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The record's own reply, or else the model's.
+    pub reply: String,
+    /// The calibrated probability that it is correct; 0 if it is empty.
+    pub p_correct: f64,
+    /// Whether it is taken for a hallucination: it is empty, or `p_correct` is below the threshold.
+    pub flagged: bool,
+    /// The bytes of `reply` that are its answer, unless it is empty.
+    pub answer_span: Option<Range<usize>>,
+    /// The probability that the reply is Q-Anchored, if the detector has a gate.
+    pub gate: Option<f64>,
+    /// Whether the model's reply ran into the token limit.
+    pub truncated: bool,
+}
+
+/// A trained detector with its model.
+///
+/// The weights are loaded by the first [`score`](Self::score). While every record brings its own
+/// reply, only the layers that the detector reads are loaded and run.
+pub struct Detector {
+    card: Card,
+    loader: ModelLoader,
+    style: PromptStyle,
+    prompter: Prompter,
+    settings: Extraction,
+    /// With the number of layers that it was asked to hold.
+    engine: Option<(usize, Engine)>,
+}
+
+impl std::fmt::Debug for Detector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Detector")
+            .field("method", &self.card.method)
+            .field("model", &self.card.model.name)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Detector {
+    /// Opens a folder that [`train`](crate::detect::train) wrote, with its model on the best device.
+    pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
+        Self::load_with(folder, &LoadOptions::default(), |_| {})
+    }
+
+    /// As [`load`](Self::load), with options, and with news of downloads and loading.
+    pub fn load_with(
+        folder: impl AsRef<Path>,
+        options: &LoadOptions,
+        on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let card = Card::read(folder.as_ref())?;
+        let sources = || card.scorer.reads().map(|(source, _)| source);
+        let (sites, style) = (distinct(sources().map(|source| source.site)), card.style());
+        let clean_only = !sources().any(Source::is_knocked_out);
+        let loader = identity::open(&card.model, options, &sites, &Events::new(on_event))?;
+        Ok(Self {
+            prompter: Prompter::new(&loader.checkpoint, &style)?,
+            settings: Extraction {
+                prompt: card.prompt.clone(),
+                max_new_tokens: card.max_new_tokens,
+                sites,
+                positions: distinct(sources().filter_map(Source::position)),
+                knockout: card.knockout,
+                chunk_size: ROWS_AT_ONCE,
+                clean_only,
+            },
+            card,
+            loader,
+            style,
+            engine: None,
+        })
+    }
+
+    /// How it did on the questions that training held out.
+    pub fn held_out(&self) -> &Evaluation {
+        &self.card.held_out
+    }
+
+    /// The `p_correct` below which a reply is flagged.
+    pub fn threshold(&self) -> f64 {
+        self.card.threshold
+    }
+
+    /// Judges each record's `reply`, or the model's own where it has none. Gold answers and labels
+    /// are not looked at. Many records at once are far faster than one at a time.
+    ///
+    /// # Errors
+    /// The outer one if the model cannot be loaded or run; an inner one for a record that cannot
+    /// be scored, such as one too long for the model.
+    pub fn score(&mut self, records: &[Record]) -> Result<Vec<Result<Verdict>>> {
+        if records.is_empty() {
+            return Ok(Vec::new());
+        }
+        let generates = records.iter().any(|record| record.reply.is_none());
+        let depth = if generates || self.card.scorer.reads_tokens() {
+            self.card.model.layers
+        } else {
+            self.card.scorer.depth()
+        };
+        // Too shallow an engine is dropped before the deeper one is loaded.
+        let (depth, mut engine) = match self.engine.take().filter(|(held, _)| *held >= depth) {
+            Some(loaded) => loaded,
+            None => (depth, self.loader.engine(depth, false)?),
+        };
+        let mut verdicts = Vec::with_capacity(records.len());
+        for batch in records.chunks(ROWS_AT_ONCE) {
+            self.judge(&mut engine, batch, &mut verdicts)?;
+        }
+        self.engine = Some((depth, engine));
+        Ok(verdicts)
+    }
+
+    fn judge(
+        &self,
+        engine: &mut Engine,
+        records: &[Record],
+        out: &mut Vec<Result<Verdict>>,
+    ) -> Result<()> {
+        let scorer = &self.card.scorer;
+        let generator = Generator {
+            checkpoint: &self.loader.checkpoint,
+            prompter: &self.prompter,
+            style: &self.style,
+            settings: &self.settings,
+        };
+        let purpose = Purpose::Detection {
+            token_scores: scorer.reads_tokens(),
+        };
+        let rows = match generator.generate_for(purpose, engine, records, &mut || {}) {
+            // A text that cannot be tokenised fails its batch before the model runs. Halving finds it.
+            Err(Error::Model(cause)) if records.len() == 1 => {
+                out.push(Err(cause.into()));
+                return Ok(());
+            }
+            Err(Error::Model(_)) => {
+                let (first, second) = records.split_at(records.len() / 2);
+                self.judge(engine, first, out)?;
+                return self.judge(engine, second, out);
+            }
+            rows => rows?,
+        };
+        let read: Vec<_> = rows
+            .iter()
+            .filter(|row| row.answer.left_out.is_none())
+            .collect();
+        let live = LiveFeatures {
+            answers: read.iter().map(|row| row.answer.clone()).collect(),
+            rows: read,
+            detector: self,
+        };
+        let mut scores = self.scores(engine, &live)?.into_iter();
+        for (record, row) in records.iter().zip(&rows) {
+            let score = row.answer.left_out.is_none().then(|| scores.next());
+            out.push(self.verdict(record, &row.answer, score.flatten()));
+        }
+        Ok(())
+    }
+
+    fn scores(&self, engine: &mut Engine, live: &LiveFeatures) -> Result<Vec<Score>> {
+        let mut scores = Scorer::scores(&[&self.card.scorer], live)?.concat();
+        if let Scorer::Reweighting { probe, alpha, .. } = &self.card.scorer {
+            let (term, width) = (&probe.activations[0], live.width());
+            let gates: Vec<f64> = scores.iter().filter_map(|score| score.gate).collect();
+            let variant = [(alpha, &gates[..])];
+            let read =
+                reweighting::activations(engine, &live.answers, &variant, term.name.site, width)?;
+            for (score, row) in scores.iter_mut().zip(read[0].chunks(width)) {
+                let dot = Matrix::new(row, width).and_then(|row| row.dots(&term.weights));
+                score.logit = dot.map_or(f64::NAN, |dot| dot[0] + probe.bias);
+            }
+        }
+        Ok(scores)
+    }
+
+    fn verdict(&self, record: &Record, answer: &Answer, score: Option<Score>) -> Result<Verdict> {
+        let score = score.filter(|score| score.logit.is_finite());
+        let p_correct = match (score, answer.left_out) {
+            (Some(score), _) => self.card.calibration.apply(score.logit),
+            (None, Some(LeftOut::EmptyReply)) => 0.0,
+            (None, Some(LeftOut::TooLong)) => {
+                return Err(Error::Unscorable(format!(
+                    "prompt and reply do not fit the model's {} tokens; shorten them",
+                    self.loader.checkpoint.config().max_positions
+                )));
+            }
+            (None, _) => {
+                let reason = "the model gave a value that is not finite; try --dtype f32";
+                return Err(Error::Unscorable(reason.into()));
+            }
+        };
+        let reply = record.reply.as_ref().unwrap_or(&answer.reply);
+        let span = score.and_then(|_| exact_answer(record, reply.trim_end()));
+        Ok(Verdict {
+            reply: reply.clone(),
+            p_correct,
+            flagged: score.is_none() || p_correct < self.card.threshold,
+            answer_span: span.map(|(span, _)| span),
+            gate: score.and_then(|score| score.gate),
+            truncated: answer.truncated,
+        })
+    }
+}
+
+fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    Vec::from_iter(items.collect::<std::collections::BTreeSet<_>>())
+}
+
+/// Replies that the model has just read.
+struct LiveFeatures<'a> {
+    answers: Vec<Answer>,
+    rows: Vec<&'a Generation>,
+    detector: &'a Detector,
+}
+
+impl Features for LiveFeatures<'_> {
+    fn answers(&self) -> &[Answer] {
+        &self.answers
+    }
+
+    fn width(&self) -> usize {
+        self.detector.card.model.width
+    }
+
+    fn layer(&self, source: Source, layer: usize) -> Result<Vec<f32>> {
+        let mut matrix = Vec::with_capacity(self.rows.len() * self.width());
+        for row in &self.rows {
+            let values = row
+                .activations(source.site, source.capture, &self.detector.settings)
+                .and_then(|layers| layers.chunks(self.width()).nth(layer))
+                .ok_or_else(|| {
+                    Error::Unscorable(format!("the engine returned no {}", source.site))
+                })?;
+            matrix.extend_from_slice(values);
+        }
+        Ok(matrix)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Study;
+    use crate::detect::{Method, TrainJob, train};
+
+    #[test]
+    fn only_a_detector_that_reads_the_knockout_pays_for_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let row = |i: usize| format!("Who lived in {i}?,{},{}\n", ["Paris", "iron"][i % 2], i % 2);
+        let data = folder.path().join("rows.csv");
+        std::fs::write(
+            &data,
+            (0..60)
+                .map(row)
+                .fold("question,reply,correct\n".to_owned(), |all, row| all + &row),
+        )
+        .unwrap();
+        let study = Study {
+            models: vec![
+                concat!(
+                    env!("CARGO_MANIFEST_DIR"),
+                    "/../truthpath-model/tests/fixtures/llama"
+                )
+                .into(),
+            ],
+            data: vec![data.display().to_string()],
+            ..Study::default()
+        };
+        let mut job = TrainJob::new(study, folder.path().join("detector"));
+        for (method, second_pass) in [
+            (Method::Ensemble, false),
+            (Method::Mop, false),
+            (Method::EnsembleKnockout, true),
+        ] {
+            job.method = method;
+            train(&job, |_| {}).unwrap();
+            let mut detector = Detector::load(&job.out).unwrap();
+            assert_eq!(detector.threshold(), 0.5);
+            detector
+                .score(&[Record::new("1", "Who built the tower?", Vec::new())])
+                .unwrap();
+            let (_, engine) = detector.engine.unwrap();
+            assert_eq!(
+                engine.work().intervention.tokens > 0,
+                second_pass,
+                "{method}"
+            );
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Running a model: loading it, generating answers with their activations, and further passes.
+
+mod extraction;
+mod generator;
+mod job;
+mod model_loader;
+pub mod passes;
+mod stop;
+
+pub use extraction::extract;
+pub use generator::{Generation, Generator, Purpose, exact_answer};
+pub use job::{Chunk, Job};
+pub use model_loader::{ModelLoader, load_engine};

@@ -1,0 +1,44 @@
+//! Loading a model: whole, or only as deep as a pass needs it.
+
+use truthpath_extract::{Engine, Options, Plan};
+use truthpath_model::{Checkpoint, Weights};
+
+use crate::base::{Error, Events, Result, list};
+use crate::config::Devices;
+
+/// Announces the loading, with `what` as the name of the model, and loads it.
+pub fn load_engine(what: &str, weights: &Weights, plan: &Plan, events: &Events) -> Result<Engine> {
+    let devices = list(plan.shares().iter().map(|share| &share.device));
+    events.notice(format!(
+        "Loading {what} on {devices} in {}",
+        plan.precision()
+    ));
+    Ok(Engine::load(weights, plan)?)
+}
+
+/// A checkpoint with the options to load it with.
+#[derive(Clone)]
+pub struct ModelLoader {
+    pub checkpoint: Checkpoint,
+    pub name: String,
+    pub options: Options,
+    pub events: Events,
+}
+
+impl ModelLoader {
+    /// An engine of at least the first `layers`.
+    pub fn engine(&self, layers: usize, gradients: bool) -> Result<Engine> {
+        let (config, mut options) = (self.checkpoint.config(), self.options.clone());
+        let layers = match &options.devices {
+            // Each device that was named must get a layer.
+            Devices::List(devices) => layers.max(devices.len()).min(config.layers),
+            _ => layers,
+        };
+        (options.layers, options.gradients) = (Some(layers), gradients);
+        let plan =
+            Plan::new(config, &options).map_err(|cause| Error::placement(&self.name, cause))?;
+        let purpose = if gradients { ", with gradients," } else { "" };
+        let what = format!("{layers} layers of {}{purpose}", self.name);
+        load_engine(&what, &self.checkpoint.weights()?, &plan, &self.events)
+    }
+}

@@ -1,0 +1,296 @@
+//! Further passes of the model over stored answers. They need no probe, so they follow answering
+//! on the same loaded model, chunk by chunk.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+use truthpath_data::Record;
+use truthpath_extract::{Engine, Intervention, Outcome, Reader, Reading, Request, Step};
+use truthpath_model::{PromptStyle, Prompter};
+
+use super::{Generator, stop};
+use crate::base::{At, Result};
+use crate::config::Position;
+use crate::store::rows::{ACTIVATIONS, Answer, TRIALS, TrialRow};
+use crate::store::{Folder, Pair, Sealed, atomic, table, tensors};
+
+/// The forward passes that one experiment needs under one seed.
+#[derive(Clone)]
+pub struct Pass {
+    /// Its folder's name.
+    pub name: String,
+    pub seed: u64,
+    /// Any setting that it depends on, beyond those of the chunks.
+    pub key: Value,
+    /// The most activation vectors a layer that it stores for one question. With 0, it stores the
+    /// log-probabilities of the given replies instead.
+    pub readings: usize,
+    /// About how many times a question and its reply go through the model, for `--dry-run`.
+    pub sequences: f64,
+    pub trials: fn(&PassContext, u64) -> Result<Vec<Trial>>,
+}
+
+impl Pass {
+    pub fn chunk(&self, folder: &Folder, pair: Pair, index: usize) -> Sealed {
+        let reading = (self.readings > 0).then(|| pair.reading());
+        folder.pass(
+            pair,
+            &self.name,
+            json!([self.seed, self.key, reading]),
+            index,
+        )
+    }
+
+    pub fn chunks(&self, folder: &Folder, pair: Pair) -> Vec<Sealed> {
+        let chunk = |index| self.chunk(folder, pair, index);
+        (0..pair.chunks()).map(chunk).collect()
+    }
+}
+
+/// One sequence to run. Trials of the same tokens share their clean pass.
+pub struct Trial {
+    pub row: usize,
+    pub variant: &'static str,
+    pub prompt: Vec<u32>,
+    pub reply: Reply,
+    /// The positions that were blocked or replaced. They are only stored, not acted on.
+    pub changed: Vec<usize>,
+    pub intervention: Option<Intervention>,
+}
+
+pub enum Reply {
+    /// Teacher-forced. The sequence's last token is the one that is read.
+    Given(Vec<u32>),
+    /// Up to so many tokens, ended by the run's stop rule.
+    Generated(usize),
+}
+
+/// Prompters for styles other than the run's, each made once.
+pub type Prompters = RefCell<Vec<(PromptStyle, Rc<Prompter>)>>;
+
+/// What a pass builds its trials from: one chunk's stored answers, and the model's prompts.
+pub struct PassContext<'a> {
+    pub pair: Pair<'a>,
+    pub generator: &'a Generator<'a>,
+    /// The whole dataset, by row.
+    pub records: &'a [Record],
+    /// The chunk's questions that are not left out, with their rows.
+    pub answers: Vec<(usize, Answer)>,
+    pub prompters: &'a Prompters,
+}
+
+impl PassContext<'_> {
+    pub fn prompter(&self, style: &PromptStyle) -> Result<Rc<Prompter>> {
+        let mut cache = self.prompters.borrow_mut();
+        if let Some((_, prompter)) = cache.iter().find(|(known, _)| known == style) {
+            return Ok(Rc::clone(prompter));
+        }
+        let prompter = Rc::new(Prompter::new(self.generator.checkpoint, style)?);
+        cache.push((style.clone(), Rc::clone(&prompter)));
+        Ok(prompter)
+    }
+
+    /// A trial that teacher-forces the stored reply after `prompt`, up to the token that is probed.
+    pub fn with_stored_reply(
+        &self,
+        (row, answer): &(usize, Answer),
+        variant: &'static str,
+        prompt: Vec<u32>,
+    ) -> Result<Trial> {
+        let tokenizer = self.generator.prompter.tokenizer();
+        let reply = reply_as_read(answer, self.pair.reading().1, tokenizer)?;
+        Ok(Trial {
+            row: *row,
+            variant,
+            prompt,
+            reply: Reply::Given(reply.to_vec()),
+            changed: Vec::new(),
+            intervention: None,
+        })
+    }
+}
+
+/// The reply's tokens up to the one at `position`. Later ones cannot change what is read there.
+pub fn reply_as_read<'a>(
+    answer: &'a Answer,
+    position: Position,
+    tokenizer: &truthpath_model::Tokenizer,
+) -> Result<&'a [u32]> {
+    let in_reply = |at: Option<&usize>| at.map_or(0, |at| at - answer.prompt_tokens.len());
+    let length = match position {
+        Position::BeforeAnswer => in_reply(answer.answer_positions.first()),
+        Position::AnswerLast => in_reply(answer.answer_positions.last()) + 1,
+        Position::ReplyLast => {
+            let text = tokenizer.decode_reply(&answer.reply_tokens)?;
+            let end = (text.text.find(&answer.reply))
+                .map_or(text.text.trim_end().len(), |at| at + answer.reply.len());
+            text.tokens_in(0..end).end
+        }
+    };
+    Ok(&answer.reply_tokens[..length])
+}
+
+/// `None` for a prompt that the model's context cannot hold.
+pub fn unless_too_long<T>(result: truthpath_model::Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_too_long() => Ok(None),
+        other => Ok(Some(other?)),
+    }
+}
+
+/// One pass's results on one chunk.
+#[derive(Default)]
+pub struct PassOutput {
+    pub trials: Vec<TrialRow>,
+    /// `[layers, width]` for each trial that was read.
+    activations: Vec<Vec<f32>>,
+}
+
+impl PassOutput {
+    pub fn write(&self, folder: &Path, pair: Pair) -> Result<()> {
+        table::write_parquet(&folder.join(TRIALS), &self.trials)?;
+        let (layers, width) = (pair.model.layers, pair.model.width);
+        let rows: Vec<_> = self.activations.iter().map(Vec::as_slice).collect();
+        let path = folder.join(ACTIVATIONS);
+        atomic::write_with(&path, |file| {
+            let name = [pair.reading().0.to_string()];
+            tensors::write_header(file, &name, [layers, rows.len(), width])
+                .and_then(|()| tensors::write_by_layer(file, &rows, [layers, width]))
+                .at(&path)
+        })
+    }
+}
+
+/// Runs the passes in one call of the engine. `on_progress` gets the fraction that is done.
+pub fn run(
+    engine: &mut Engine,
+    context: &PassContext,
+    passes: &[&Pass],
+    on_progress: &mut dyn FnMut(f64),
+) -> Result<Vec<PassOutput>> {
+    let mut batch = Batch::default();
+    let mut placed = Vec::new();
+    for (number, pass) in passes.iter().enumerate() {
+        for trial in (pass.trials)(context, pass.seed)? {
+            let length = match &trial.reply {
+                Reply::Given(reply) => reply.len(),
+                Reply::Generated(most) => *most,
+            };
+            if trial.prompt.len() + length <= context.generator.checkpoint.config().max_positions {
+                placed.push((number, batch.add(&trial, pass.readings > 0), trial));
+            }
+        }
+    }
+    let mut reader = BatchReader {
+        generator: context.generator,
+        batch: &batch,
+        done: 0,
+        on_progress,
+    };
+    let outcomes = engine.run(&batch.requests, &mut reader)?;
+
+    let mut outputs: Vec<_> = passes.iter().map(|_| PassOutput::default()).collect();
+    for (number, (request, intervention), trial) in placed {
+        outputs[number].add(context, trial, &outcomes[request], intervention)?;
+    }
+    Ok(outputs)
+}
+
+impl PassOutput {
+    fn add(
+        &mut self,
+        context: &PassContext,
+        trial: Trial,
+        outcome: &Outcome,
+        intervention: Option<usize>,
+    ) -> Result<()> {
+        let activations = intervention.map_or(&outcome.clean, |at| &outcome.intervened[at]);
+        let log_probs: Vec<_> = outcome.scores.iter().map(|score| score.log_prob).collect();
+        let finite = activations.is_finite() && log_probs.iter().all(|value| value.is_finite());
+        let values = activations.get(context.pair.reading().0, 0);
+        let values = values.filter(|_| finite);
+        self.activations.extend(values.map(<[f32]>::to_vec));
+        self.trials.push(TrialRow {
+            row: trial.row,
+            id: context.records[trial.row].id.clone(),
+            variant: trial.variant.into(),
+            prompt_tokens: trial.prompt,
+            changed_positions: trial.changed,
+            reply: context
+                .generator
+                .prompter
+                .tokenizer()
+                .decode(&outcome.reply)?,
+            reply_tokens: outcome.reply.clone(),
+            token_log_probs: if finite { log_probs } else { Vec::new() },
+            non_finite: !finite,
+            read: values.is_some(),
+        });
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Batch {
+    requests: Vec<Request>,
+    /// For each request, the position to read and the interventions to read it under.
+    readings: Vec<(Option<usize>, Vec<Intervention>)>,
+    /// The request of each prompt and reply that is read.
+    known: HashMap<(Vec<u32>, Vec<u32>), usize>,
+}
+
+impl Batch {
+    /// Returns the trial's request, and which of its interventions is the trial's.
+    fn add(&mut self, trial: &Trial, reads: bool) -> (usize, Option<usize>) {
+        let (prompt, next) = (trial.prompt.clone(), self.requests.len());
+        let (index, request, position) = match &trial.reply {
+            Reply::Generated(most) => (next, Request::generate(prompt, *most), None),
+            Reply::Given(reply) if reads => {
+                let last = (prompt.len() + reply.len()).saturating_sub(1);
+                let known = self.known.entry((prompt.clone(), reply.clone()));
+                let request = Request::given(prompt, reply.clone());
+                (*known.or_insert(next), request, Some(last))
+            }
+            Reply::Given(reply) => (next, Request::given(prompt, reply.clone()).scored(), None),
+        };
+        if index == next {
+            self.requests.push(request);
+            self.readings.push((position, Vec::new()));
+        }
+        let interventions = &mut self.readings[index].1;
+        let number = trial.intervention.as_ref().map(|_| interventions.len());
+        interventions.extend(trial.intervention.clone());
+        (index, number)
+    }
+}
+
+struct BatchReader<'a> {
+    generator: &'a Generator<'a>,
+    batch: &'a Batch,
+    done: usize,
+    on_progress: &'a mut dyn FnMut(f64),
+}
+
+impl Reader for BatchReader<'_> {
+    fn step(&mut self, _request: usize, reply: &[u32]) -> Step {
+        let (stops, tokenizer) = (
+            self.generator.checkpoint.stop_tokens(),
+            self.generator.prompter.tokenizer(),
+        );
+        // A token that cannot be decoded is kept, so that decoding the reply reports it.
+        stop::step(reply, stops, self.generator.style, tokenizer).unwrap_or(Step::StopAfter)
+    }
+
+    fn reading(&mut self, request: usize, _reply: &[u32]) -> Reading {
+        let (position, interventions) = &self.batch.readings[request];
+        Reading::new(Vec::from_iter(*position), interventions.clone())
+    }
+
+    fn finished(&mut self, _request: usize) {
+        self.done += 1;
+        (self.on_progress)(self.done as f64 / self.batch.requests.len() as f64);
+    }
+}

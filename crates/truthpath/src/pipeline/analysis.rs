@@ -1,0 +1,92 @@
+//! From a folder's chunks to its report: the later stages and the experiments, put in order.
+
+use super::schedule::GradientJob;
+use super::steps;
+use crate::base::{Error, Events, Result};
+use crate::experiments::Run;
+use crate::probing::{self, Chunks, Probed};
+use crate::report::{Summary, present};
+use crate::store::{Folder, Manifest, Pair, State};
+
+/// Every stage after extraction, for each pair whose chunks are complete. Only the `jobs` load a
+/// model. Needs the folder to itself.
+pub fn analyse(
+    folder: &Folder,
+    mut manifest: Manifest,
+    jobs: &[GradientJob],
+    events: &Events,
+) -> Result<Summary> {
+    let chunks = manifest.pairs().flat_map(|pair| folder.chunks(pair));
+    let seconds: f64 = chunks.filter_map(|chunk| chunk.seconds()).sum();
+    // Chunks may have been deleted to free the disk; the time that they took stays true.
+    manifest.extract_seconds = manifest.extract_seconds.max(seconds);
+    folder.save_manifest(&manifest)?;
+
+    let (mut pairs, mut unfinished) = (Vec::new(), Vec::new());
+    for model in 0..manifest.models.len() {
+        let (first, said) = (pairs.len(), unfinished.len());
+        for pair in manifest.shown_pairs(model) {
+            match probe(pair, folder, events)? {
+                Ok(probed) => pairs.push(probed),
+                Err(missing) => unfinished.push(format!(
+                    "{} is not in the results: {missing}. Name both in `truthpath run` to finish it.",
+                    pair.label()
+                )),
+            }
+        }
+        let job = jobs.iter().find(|job| job.model == model);
+        unfinished.extend(steps::run(&pairs[first..], job, false, events)?);
+        unfinished[said..].iter().for_each(|why| events.notice(why));
+    }
+    if pairs.is_empty() {
+        return Err(Error::Unfinished(folder.root().to_owned()));
+    }
+
+    let run = Run {
+        name: "",
+        manifest: &manifest,
+    };
+    present(&[run], &pairs, &unfinished, folder.root()).map(|(summary, _)| summary)
+}
+
+/// A shard's part of the gradient steps, on the pairs whose probes are already fitted.
+pub fn differentiate(
+    folder: &Folder,
+    manifest: &Manifest,
+    job: &GradientJob,
+    events: &Events,
+) -> Result<()> {
+    let pairs = manifest.shown_pairs(job.model);
+    let probed = pairs.filter(|&pair| folder.is_probed(pair));
+    let probed = probed.map(|pair| Probed::open(Chunks::new(pair, folder)));
+    steps::run(
+        &probed.collect::<Result<Vec<_>>>()?,
+        Some(job),
+        true,
+        events,
+    )
+    .map(drop)
+}
+
+/// Fits the probes of each seed that has none. The inner error says what is missing for that.
+fn probe<'a>(
+    pair: Pair<'a>,
+    folder: &'a Folder,
+    events: &Events,
+) -> Result<Result<Probed<'a>, String>> {
+    let chunks = Chunks::new(pair, folder);
+    for repeat in pair.repeats() {
+        let scores = folder.scores(pair, repeat);
+        let state = scores.state();
+        if let State::Damaged(fault) = &state {
+            events.notice(format!("{} is damaged ({fault})", scores.path().display()));
+        }
+        if state != State::Sound {
+            match chunks.sample() {
+                Ok(sample) => probing::probe(pair, repeat, sample, &scores, events)?,
+                Err(missing) => return Ok(Err(missing)),
+            }
+        }
+    }
+    Probed::open(chunks).map(Ok)
+}

@@ -1,0 +1,220 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use truthpath_data::{Benchmark, Dataset, ReadOptions, Record};
+use truthpath_model::Hub;
+
+use super::identify;
+use crate::base::{Error, Event, Events, Result, hex, list};
+use crate::config::Study;
+use crate::store::{DatasetEntry, Selection};
+
+const STARTER: &str = "starter";
+const BAD_ROWS_SHOWN: usize = 5;
+
+/// The records of the study's `data`, duplicates included. Where the study has a `limit`, they are
+/// instead the sample that a run would draw. A file without any gold answer is read, with a notice.
+pub fn read_datasets(
+    study: &Study,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<Vec<Dataset>> {
+    let events = Events::new(on_event);
+    let mut datasets = Vec::new();
+    for source in &study.data {
+        let mut options = study.read_options();
+        datasets.extend(match read(source, study, &options, &events) {
+            Err(Error::Data(unanswered @ truthpath_data::Error::NoAnswers { .. }))
+                if study.answer_field.is_none() =>
+            {
+                events.notice(format!("A study would refuse this: {unanswered}"));
+                options.answers_optional = true;
+                read(source, study, &options, &events)?
+            }
+            read => read?,
+        });
+    }
+    if study.limit.is_some() {
+        for dataset in &mut datasets {
+            select(dataset, study);
+        }
+    }
+    Ok(datasets)
+}
+
+/// The questions that a run asks of one dataset.
+pub struct Questions {
+    pub entry: DatasetEntry,
+    pub records: Vec<Record>,
+}
+
+impl Questions {
+    pub fn load(study: &Study, stand_in: bool, events: &Events) -> Result<Vec<Self>> {
+        let mut loaded = Vec::new();
+        for source in if stand_in {
+            &study.fallback
+        } else {
+            &study.data
+        } {
+            let benchmark = Benchmark::from_name(source);
+            let built_in = benchmark.is_some() || !starter_topics(source).is_empty();
+            for mut dataset in read(source, study, &study.read_options(), events)? {
+                let duplicates = select(&mut dataset, study);
+                if dataset.records.is_empty() {
+                    return Err(Error::content(Path::new(source), "it holds no questions"));
+                }
+                let entry = DatasetEntry {
+                    title: benchmark
+                        .map_or(dataset.name.as_str(), |known| known.title())
+                        .to_owned(),
+                    source: if built_in {
+                        dataset.name.clone()
+                    } else {
+                        identify(source)
+                    },
+                    sha256: fingerprint(&dataset.records),
+                    questions: dataset.records.len(),
+                    duplicates,
+                    bad_rows: dataset.skipped.len(),
+                    selection: Selection {
+                        limit: study.limit,
+                        question_field: study.question_field.clone(),
+                        answer_field: study.answer_field.clone(),
+                        answer_separator: study.answer_separator.clone(),
+                    },
+                    stand_in,
+                    name: dataset.name,
+                };
+                loaded.push(Self {
+                    entry,
+                    records: dataset.records,
+                });
+            }
+        }
+        Ok(loaded)
+    }
+}
+
+/// Keeps the study's sample of distinct questions, and returns how many were duplicates.
+fn select(dataset: &mut Dataset, study: &Study) -> usize {
+    let duplicates = dataset.remove_duplicates();
+    if let Some(limit) = study.limit {
+        dataset.sample(limit, study.seed);
+    }
+    duplicates
+}
+
+/// The parts of the starter set that `source` names.
+fn starter_topics(source: &str) -> Vec<Dataset> {
+    if !source.starts_with(STARTER) {
+        return Vec::new();
+    }
+    let mut topics = truthpath_data::starter();
+    topics.retain(|topic| source == STARTER || source == topic.name);
+    topics
+}
+
+fn read(
+    source: &str,
+    study: &Study,
+    options: &ReadOptions,
+    events: &Events,
+) -> Result<Vec<Dataset>> {
+    let topics = starter_topics(source);
+    if !topics.is_empty() {
+        return Ok(topics);
+    }
+    let dataset = if let Some(benchmark) = Benchmark::from_name(source) {
+        benchmark.read(locate(benchmark, study, &events.hub())?, options)?
+    } else if let Some(address) = source.strip_prefix("hf://") {
+        let (repository, revision, file) = parse_address(address).ok_or_else(|| {
+            Error::Setting(format!(
+                "`{source}` should read hf://datasets/OWNER/NAME[@REVISION]/FILE"
+            ))
+        })?;
+        Dataset::read(
+            events.hub().dataset_file(&repository, revision, file)?,
+            options,
+        )?
+    } else if Path::new(source).exists() {
+        Dataset::read(source, options)?
+    } else {
+        let known = list(Benchmark::ALL.iter().map(|known| known.name()));
+        let reason = format!("no such file; name a question file, or one of {known}, {STARTER}");
+        return Err(Error::content(Path::new(source), reason));
+    };
+    events.notice(format!(
+        "{}: {} rows; {}",
+        dataset.name,
+        dataset.records.len(),
+        dataset.fields
+    ));
+    for row in dataset.skipped.iter().take(BAD_ROWS_SHOWN) {
+        events.notice(format!("Skipped {row}"));
+    }
+    if dataset.skipped.len() > BAD_ROWS_SHOWN {
+        events.notice(format!("Skipped {} bad rows in all", dataset.skipped.len()));
+    }
+    Ok(vec![dataset])
+}
+
+fn locate(benchmark: Benchmark, study: &Study, hub: &Hub) -> Result<PathBuf> {
+    if let Some(folder) = &study.data_dir {
+        return Ok(benchmark.find_in(folder)?);
+    }
+    let (repository, file) = benchmark.hub_file();
+    hub.dataset_file(repository, "main", file)
+        .map_err(|cause| Error::Unavailable {
+            name: benchmark.title().into(),
+            cause: Box::new(cause),
+        })
+}
+
+/// Splits `datasets/OWNER/NAME[@REVISION]/FILE` into repository, revision and file.
+fn parse_address(address: &str) -> Option<(String, &str, &str)> {
+    let (owner, rest) = address.strip_prefix("datasets/")?.split_once('/')?;
+    let (name, file) = rest.split_once('/')?;
+    let (name, revision) = name.split_once('@').unwrap_or((name, "main"));
+    let complete = ![owner, name, revision, file].contains(&"");
+    complete.then(|| (format!("{owner}/{name}"), revision, file))
+}
+
+/// Names its fields one by one, so that a field added to `Record` leaves old runs valid.
+fn fingerprint(records: &[Record]) -> String {
+    let mut hash = Sha256::new();
+    for r in records {
+        let given = (&r.reply, &r.exact_answer, r.correct);
+        hash.update(
+            json!([
+                r.id,
+                r.question,
+                r.answers,
+                r.subject,
+                r.property,
+                r.popularity,
+                given
+            ])
+            .to_string(),
+        );
+    }
+    hex(&hash.finalize())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_address;
+
+    #[test]
+    fn hub_addresses_are_split() {
+        assert_eq!(
+            parse_address("datasets/a/b/c/d.csv"),
+            Some(("a/b".into(), "main", "c/d.csv"))
+        );
+        assert_eq!(
+            parse_address("datasets/a/b@v1/d.csv"),
+            Some(("a/b".into(), "v1", "d.csv"))
+        );
+        assert_eq!(parse_address("datasets/a/b"), None);
+        assert_eq!(parse_address("models/a/b/c"), None);
+    }
+}

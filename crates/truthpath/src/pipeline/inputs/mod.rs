@@ -1,0 +1,68 @@
+//! A study's models and questions, opened and checked before anything is computed.
+
+mod datasets;
+mod models;
+
+pub(crate) use datasets::Questions;
+pub use datasets::read_datasets;
+pub(crate) use models::Model;
+use truthpath_model::{Hub, PromptStyle};
+
+use crate::base::{Error, Events, Result};
+use crate::config::Study;
+use crate::store::Manifest;
+
+pub(crate) struct Inputs {
+    pub hub: Hub,
+    pub style: PromptStyle,
+    pub models: Vec<Model>,
+    pub datasets: Vec<Questions>,
+    /// Why `datasets` are the study's stand-ins, if they are.
+    pub fallback: Option<String>,
+}
+
+impl Inputs {
+    /// `stored` is the manifest of the run that is being resumed.
+    pub fn open(study: &Study, stored: Option<&Manifest>, events: &Events) -> Result<Self> {
+        let hub = events.hub();
+        let style = prompt_style(study)?;
+        // Stand-ins would push results on the real data out of the report.
+        let has_real_data =
+            stored.is_some_and(|run| run.datasets.iter().any(|data| !data.stand_in));
+        let may_fall_back = !study.fallback.is_empty() && !has_real_data;
+        let (datasets, fallback) = match Questions::load(study, false, events) {
+            Err(Error::Unavailable { name, cause }) if may_fall_back => {
+                let why = format!(
+                    "{name} could not be downloaded ({cause}), so this run uses `{}` instead of the \
+                     benchmarks. To use them, pass --data-dir with a folder that holds them.",
+                    study.fallback.join("`, `")
+                );
+                events.notice(&why);
+                (Questions::load(study, true, events)?, Some(why))
+            }
+            datasets => (datasets?, None),
+        };
+        let open = |source: &String| Model::open(source, &hub, stored, events);
+        let models = study.models.iter().map(open).collect::<Result<_>>()?;
+        Ok(Self {
+            hub,
+            style,
+            models,
+            datasets,
+            fallback,
+        })
+    }
+}
+
+pub(crate) fn prompt_style(study: &Study) -> Result<PromptStyle> {
+    PromptStyle::parse(&study.prompt).map_err(|error| match error {
+        truthpath_model::Error::Input(unknown) => Error::Setting(unknown),
+        unreadable => unreadable.into(),
+    })
+}
+
+/// A file or folder by its full path, so that any spelling of it is the same source.
+pub(crate) fn identify(source: &str) -> String {
+    std::fs::canonicalize(source)
+        .map_or_else(|_| source.to_owned(), |path| path.display().to_string())
+}

@@ -1,0 +1,231 @@
+//! The rules for running a study in a folder that already holds work.
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::inputs::Inputs;
+use crate::base::{Error, Result};
+use crate::config::{Settings, Study};
+use crate::store::{DatasetEntry, FORMAT_VERSION, Folder, Manifest, ModelEntry, folder_name};
+
+/// A manifest that covers both the folder's work and the study.
+pub struct Merged {
+    pub manifest: Manifest,
+    /// The study's models, each as its index in the inputs and in the manifest.
+    pub models: Vec<(usize, usize)>,
+    /// The same for its datasets.
+    pub datasets: Vec<(usize, usize)>,
+}
+
+/// Drops the models and datasets that never finished a chunk, so that a failed start binds nothing.
+/// Only for a process that has the folder to itself.
+pub fn without_idle_entries(mut manifest: Manifest, folder: &Folder) -> Option<Manifest> {
+    let worked = manifest.pairs().filter(|&pair| folder.has_work(pair));
+    let (models, datasets): (Vec<_>, Vec<_>) = worked
+        .map(|pair| (pair.model.name.clone(), pair.dataset.name.clone()))
+        .unzip();
+    manifest.models.retain(|model| models.contains(&model.name));
+    manifest
+        .datasets
+        .retain(|dataset| datasets.contains(&dataset.name));
+    (!models.is_empty()).then_some(manifest)
+}
+
+/// Refuses a study that would mix with the stored work, naming the setting.
+pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result<Merged> {
+    let mut manifest = Manifest {
+        format_version: FORMAT_VERSION,
+        truthpath_version: env!("CARGO_PKG_VERSION").into(),
+        seed: study.seed,
+        settings: Settings::new(study, &inputs.style),
+        models: Vec::new(),
+        datasets: Vec::new(),
+        fallback: inputs.fallback.clone(),
+        extract_seconds: 0.0,
+    };
+    if let Some(stored) = stored {
+        unchanged("seed", &stored.seed, &study.seed)?;
+        fields_unchanged(&stored.settings.extraction, &manifest.settings.extraction)?;
+        manifest
+            .settings
+            .reporting
+            .experiments
+            .extend(stored.settings.reporting.experiments);
+        manifest.models = stored.models;
+        manifest.datasets = stored.datasets;
+        manifest.extract_seconds = stored.extract_seconds;
+    }
+    manifest.settings.reporting.experiments.sort();
+    manifest.settings.reporting.experiments.dedup();
+
+    let models = admit(
+        &mut manifest.models,
+        inputs.models.iter().map(|model| &model.entry),
+    )?;
+    let datasets = admit(
+        &mut manifest.datasets,
+        inputs.datasets.iter().map(|data| &data.entry),
+    )?;
+    for &(_, index) in &models {
+        let model = &manifest.models[index];
+        if let (Some(was), Some(now)) = (model.dtype, study.dtype) {
+            unchanged("dtype", &was, &now)?;
+        }
+        if let (Some(was), Some(now)) = (model.token_budget, study.token_budget) {
+            unchanged("token_budget", &was, &now)?;
+        }
+    }
+    for &(_, index) in &datasets {
+        manifest.datasets[index].stand_in = inputs.fallback.is_some();
+    }
+    Ok(Merged {
+        manifest,
+        models,
+        datasets,
+    })
+}
+
+/// A model or a dataset of the manifest.
+trait Entry: Clone {
+    fn name(&self) -> &str;
+    fn source(&self) -> &str;
+    fn fingerprint(&self) -> &str;
+    fn add_suffix(&mut self, suffix: &str);
+    /// Why `now`, from the same source, has another fingerprint.
+    fn explain(&self, now: &Self) -> Error;
+}
+
+impl Entry for ModelEntry {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn source(&self) -> &str {
+        &self.source
+    }
+
+    fn fingerprint(&self) -> &str {
+        &self.revision
+    }
+
+    fn add_suffix(&mut self, suffix: &str) {
+        self.name.push_str(suffix);
+    }
+
+    fn explain(&self, now: &Self) -> Error {
+        Error::Changed {
+            setting: "model".into(),
+            was: format!("{} at revision {}", self.source, self.revision),
+            now: format!("revision {}", now.revision),
+        }
+    }
+}
+
+impl Entry for DatasetEntry {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn source(&self) -> &str {
+        &self.source
+    }
+
+    fn fingerprint(&self) -> &str {
+        &self.sha256
+    }
+
+    fn add_suffix(&mut self, suffix: &str) {
+        self.name.push_str(suffix);
+        self.title.push_str(suffix);
+    }
+
+    fn explain(&self, now: &Self) -> Error {
+        fields_unchanged(&self.selection, &now.selection)
+            .err()
+            .unwrap_or_else(|| Error::Changed {
+                setting: "data".into(),
+                was: format!(
+                    "{} questions of {} (hash {:.12})",
+                    self.questions, self.source, self.sha256
+                ),
+                now: format!("{} (hash {:.12})", now.questions, now.sha256),
+            })
+    }
+}
+
+/// Finds or adds each wanted entry, and returns each distinct one's index in `wanted` and `entries`.
+fn admit<'a, E: Entry + 'a>(
+    entries: &mut Vec<E>,
+    wanted: impl Iterator<Item = &'a E>,
+) -> Result<Vec<(usize, usize)>> {
+    let mut places: Vec<(usize, usize)> = Vec::new();
+    for (input, entry) in wanted.enumerate() {
+        let index = place(entries, entry)?;
+        if places.iter().all(|&(_, known)| known != index) {
+            places.push((input, index));
+        }
+    }
+    // A study that names everything also gives the order, whatever happened to finish first.
+    if places.len() == entries.len() {
+        *entries = places
+            .iter()
+            .map(|&(_, index)| entries[index].clone())
+            .collect();
+        places
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, place)| place.1 = index);
+    }
+    Ok(places)
+}
+
+fn place<E: Entry>(entries: &mut Vec<E>, entry: &E) -> Result<usize> {
+    // The same name and content elsewhere is the same thing moved, as on another machine.
+    let same = |known: &E| {
+        known.fingerprint() == entry.fingerprint()
+            && (known.source() == entry.source() || known.name() == entry.name())
+    };
+    if let Some(index) = entries.iter().position(same) {
+        return Ok(index);
+    }
+    if let Some(known) = entries
+        .iter()
+        .find(|known| known.source() == entry.source())
+    {
+        return Err(known.explain(entry));
+    }
+    let folder = |entry: &E| folder_name(entry.name()).to_lowercase();
+    let (mut unique, mut number) = (entry.clone(), 1);
+    while entries.iter().any(|known| folder(known) == folder(&unique)) {
+        number += 1;
+        unique = entry.clone();
+        unique.add_suffix(&format!("-{number}"));
+    }
+    entries.push(unique);
+    Ok(entries.len() - 1)
+}
+
+fn fields_unchanged<T: Serialize>(was: &T, now: &T) -> Result<()> {
+    let (was, now) = (json!(was), json!(now));
+    was.as_object()
+        .into_iter()
+        .flatten()
+        .try_for_each(|(name, was)| unchanged(name, was, &now[name]))
+}
+
+fn unchanged<T: Serialize>(setting: &str, was: &T, now: &T) -> Result<()> {
+    let show = |value: &T| match json!(value) {
+        serde_json::Value::Null => "none".to_owned(),
+        value => value.to_string(),
+    };
+    let (was, now) = (show(was), show(now));
+    if was == now {
+        Ok(())
+    } else {
+        Err(Error::Changed {
+            setting: setting.into(),
+            was,
+            now,
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! The entry points, which put the stages in order.
+
+use std::path::Path;
+
+use super::inputs::Inputs;
+use super::resume::{merge, without_idle_entries};
+use super::schedule::{GradientJob, Schedule};
+use super::{Needs, analysis};
+use crate::base::{Event, Events, Result};
+use crate::config::{Experiment, Shard, Study};
+use crate::experiments::steps_of;
+use crate::inference;
+use crate::report::Summary;
+use crate::store::{Access, Folder, Lock, Manifest};
+
+/// How a process behaves, as opposed to what it computes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Whether to wait for a folder that another process holds, instead of failing.
+    pub wait: bool,
+}
+
+/// Computes whatever the study's folder still lacks, then writes its tables, figures and page.
+///
+/// Access to every model, memory and disk are checked before any weights are downloaded.
+pub fn run(
+    study: &Study,
+    options: &RunOptions,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<Summary> {
+    let events = Events::new(on_event);
+    let (folder, inputs) = open(study, &events)?;
+    let (_lock, manifest, jobs) = extract(study, &folder, &inputs, None, options, &events)?;
+    analysis::analyse(&folder, manifest, &jobs, &events)
+}
+
+/// Makes one shard's chunks and further passes, and its share of the gradients where the probes are
+/// already fitted. Any number of shards may work in a folder at once; a last [`run`] finishes the study.
+pub fn run_shard(
+    study: &Study,
+    shard: Shard,
+    options: &RunOptions,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<()> {
+    let events = Events::new(on_event);
+    let (folder, inputs) = open(study, &events)?;
+    let (_lock, manifest, jobs) = extract(study, &folder, &inputs, Some(shard), options, &events)?;
+    jobs.iter()
+        .try_for_each(|job| analysis::differentiate(&folder, &manifest, job, &events))
+}
+
+/// Writes a run folder's tables, figures and page again, without its models or question files.
+pub fn report(
+    folder: impl AsRef<Path>,
+    options: &RunOptions,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<Summary> {
+    let events = Events::new(on_event);
+    let folder = Folder::of_run(folder.as_ref())?;
+    let _lock = folder.lock(Access::Exclusive, options.wait, &events)?;
+    analysis::analyse(&folder, folder.run_manifest()?, &[], &events)
+}
+
+/// Works out what [`run`], or a shard, would download, hold and write, and roughly how long it would
+/// take. It fetches no weights and leaves the run folder untouched.
+pub fn dry_run(
+    study: &Study,
+    shard: Option<Shard>,
+    _options: &RunOptions,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<Needs> {
+    let events = Events::new(on_event);
+    let (folder, inputs) = open(study, &events)?;
+    let merged = merge(manifest_with_work(&folder)?, study, &inputs)?;
+    let schedule = Schedule::new(
+        merged,
+        study,
+        &inputs,
+        &folder,
+        shard.unwrap_or(Shard::WHOLE),
+        &events,
+    )?;
+    let mut needs = Needs::new(&schedule, &inputs.hub, &folder, shard.is_none())?;
+    needs.add_times(&schedule, &inputs.style)?;
+    Ok(needs)
+}
+
+/// Checks the study's data and its access to the models, and starts its run folder. It uses no
+/// device, so it suits a cluster's login node. Returns whether the study needs gradients.
+pub fn register(
+    study: &Study,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<bool> {
+    let events = Events::new(on_event);
+    let (folder, inputs) = open(study, &events)?;
+    for model in &inputs.models {
+        model.checkpoint.pending_download()?;
+    }
+    let _lock = folder.lock(Access::Exclusive, false, &events)?;
+    let manifest = merge(manifest_with_work(&folder)?, study, &inputs)?.manifest;
+    folder.save_manifest(&manifest)?;
+    let experiments = Experiment::members_of(&study.experiments);
+    let mut steps = manifest
+        .pairs()
+        .flat_map(|pair| steps_of(&experiments, pair));
+    Ok(steps.any(|step| step.gradients > 0))
+}
+
+/// Brings the weights of the study's models into the cache, for machines that cannot reach the hub.
+pub fn download_weights(
+    study: &Study,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<()> {
+    let hub = Events::new(on_event).hub();
+    for source in &study.models {
+        truthpath_model::Checkpoint::open(source, &hub)?.weights()?;
+    }
+    Ok(())
+}
+
+pub(crate) fn open(study: &Study, events: &Events) -> Result<(Folder, Inputs)> {
+    let folder = Folder::at(study.check()?)?;
+    let inputs = Inputs::open(study, folder.manifest()?.as_ref(), events)?;
+    Ok((folder, inputs))
+}
+
+/// The manifest, without models and datasets that have no finished chunk.
+fn manifest_with_work(folder: &Folder) -> Result<Option<Manifest>> {
+    Ok(folder
+        .manifest()?
+        .and_then(|manifest| without_idle_entries(manifest, folder)))
+}
+
+/// Returns the gradient work too, which has to wait for the probes.
+pub(crate) fn extract<'a>(
+    study: &Study,
+    folder: &Folder,
+    inputs: &'a Inputs,
+    shard: Option<Shard>,
+    options: &RunOptions,
+    events: &Events,
+) -> Result<(Lock, Manifest, Vec<GradientJob<'a>>)> {
+    let access = if shard.is_some() {
+        Access::Shared
+    } else {
+        Access::Exclusive
+    };
+    let lock = folder.lock(access, options.wait, events)?;
+
+    let turn = folder.lock_manifest()?;
+    let stored = match access {
+        // Another shard may be in the middle of a model's first chunk.
+        Access::Shared => folder.manifest()?,
+        Access::Exclusive => manifest_with_work(folder)?,
+    };
+    let merged = merge(stored, study, inputs)?;
+    let schedule = Schedule::new(
+        merged,
+        study,
+        inputs,
+        folder,
+        shard.unwrap_or(Shard::WHOLE),
+        events,
+    )?;
+    Needs::new(&schedule, &inputs.hub, folder, shard.is_none())?.check()?;
+    folder.save_manifest(&schedule.manifest)?;
+    drop(turn);
+
+    for job in schedule.jobs {
+        inference::extract(job, &schedule.manifest, &inputs.style, folder, events)?;
+    }
+    Ok((lock, schedule.manifest, schedule.gradients))
+}

@@ -1,0 +1,288 @@
+//! Probe scores in, the core procedure's tables out.
+
+use truthpath_probe::{cohen_kappa, wilson};
+use truthpath_report::MIN_GROUP;
+
+use super::{Case, Probed};
+use crate::store::Pair;
+use crate::store::rows::{LeftOut, Question};
+use crate::store::table::row;
+
+row! {
+    /// The model's accuracy within one pathway at one layer.
+    AnswerAccuracy {
+        model: String,
+        dataset: String,
+        layer: usize,
+        pathway: String,
+        n: usize,
+        accuracy: Option<f64>,
+        ci_low: Option<f64>,
+        ci_high: Option<f64>,
+    }
+}
+
+row! {
+    /// The model's accuracy where one layer's probe gave one verdict.
+    VerdictSplit {
+        model: String,
+        dataset: String,
+        layer: usize,
+        verdict: String,
+        n: usize,
+        accuracy: Option<f64>,
+        ci_low: Option<f64>,
+        ci_high: Option<f64>,
+        /// Between "said correct" and Q-Anchored; the same in both of a layer's rows.
+        kappa: Option<f64>,
+        /// Between "said wrong" and Q-Anchored.
+        mirror_kappa: Option<f64>,
+        /// Stands in place of `kappa`.
+        reason: Option<String>,
+    }
+}
+
+row! {
+    /// What became of one dataset's questions with one model.
+    Counts {
+        model: String,
+        dataset: String,
+        bad_rows: usize,
+        duplicates: usize,
+        questions: usize,
+        example: usize,
+        too_long: usize,
+        no_key_tokens: usize,
+        empty_reply: usize,
+        non_finite: usize,
+        probed: usize,
+        /// Among the probed.
+        truncated: usize,
+        correct: usize,
+        accuracy: Option<f64>,
+        /// The probed questions whose marked subject or property is not in the question.
+        question_fallback: usize,
+        /// Those whose marked exact answer is not in the reply.
+        answer_fallback: usize,
+    }
+}
+
+/// What the summary and the main figures are made from. The two splits hold two adjacent rows for each layer: Q then A, and
+/// correct then wrong.
+#[derive(Default)]
+pub struct Tables {
+    pub counts: Vec<Counts>,
+    pub questions: Vec<Question>,
+    pub answer_accuracy: Vec<AnswerAccuracy>,
+    pub verdict_split: Vec<VerdictSplit>,
+}
+
+impl Tables {
+    pub fn new(pairs: &[Probed]) -> Self {
+        let mut tables = Self::default();
+        for probed in pairs {
+            let (pair, questions) = (probed.pair, &probed.repeats[0].questions);
+            let names = [&pair.model.name, &pair.dataset.name];
+            for layer in 0..pair.model.layers {
+                tables.add_layer(names, layer, &probed.cases(layer), probed.reason(layer));
+            }
+            tables.counts.push(count(pair, questions));
+            tables.questions.extend_from_slice(questions);
+        }
+        tables
+    }
+
+    fn add_layer(
+        &mut self,
+        [model, dataset]: [&String; 2],
+        layer: usize,
+        cases: &[Case],
+        reason: Option<String>,
+    ) {
+        let said_correct: Vec<_> = cases.iter().map(Case::said_correct).collect();
+        let flipped: Vec<_> = cases.iter().map(Case::q_anchored).collect();
+
+        for (pathway, side) in [("Q", true), ("A", false)] {
+            let Group {
+                n,
+                accuracy,
+                ci_low,
+                ci_high,
+            } = Group::of(cases, &flipped, side);
+            let (model, dataset, pathway) = (model.clone(), dataset.clone(), pathway.into());
+            self.answer_accuracy.push(AnswerAccuracy {
+                model,
+                dataset,
+                layer,
+                pathway,
+                n,
+                accuracy,
+                ci_low,
+                ci_high,
+            });
+        }
+
+        let said_wrong: Vec<_> = said_correct.iter().map(|said| !said).collect();
+        let kappa = cohen_kappa(&said_correct, &flipped).ok();
+        let reason = reason.or_else(|| {
+            kappa
+                .is_none()
+                .then(|| "every question has the same verdict and the same pathway".into())
+        });
+        for (verdict, side) in [("correct", true), ("wrong", false)] {
+            let Group {
+                n,
+                accuracy,
+                ci_low,
+                ci_high,
+            } = Group::of(cases, &said_correct, side);
+            self.verdict_split.push(VerdictSplit {
+                model: model.clone(),
+                dataset: dataset.clone(),
+                layer,
+                verdict: verdict.into(),
+                n,
+                accuracy,
+                ci_low,
+                ci_high,
+                kappa,
+                mirror_kappa: cohen_kappa(&said_wrong, &flipped).ok(),
+                reason: reason.clone(),
+            });
+        }
+    }
+}
+
+/// The questions on one side of a split.
+struct Group {
+    n: usize,
+    accuracy: Option<f64>,
+    ci_low: Option<f64>,
+    ci_high: Option<f64>,
+}
+
+impl Group {
+    /// With several seeds the accuracy is that of all their cases, and `n` the mean size: more
+    /// seeds bring no more questions, so they do not narrow the interval.
+    fn of(cases: &[Case], split: &[bool], side: bool) -> Self {
+        let members = || {
+            cases
+                .iter()
+                .zip(split)
+                .filter(|(_, member)| **member == side)
+        };
+        let seeds = cases.last().map_or(1, |case| case.repeat + 1);
+        let all = members().count();
+        let accuracy = members().filter(|(case, _)| case.correct).count() as f64 / all as f64;
+        let n = (all as f64 / seeds as f64).round_ties_even() as usize;
+        let hits = (accuracy * n as f64).round() as usize;
+        let interval = wilson(hits, n).ok().filter(|_| n >= MIN_GROUP);
+        Self {
+            n,
+            accuracy: interval.map(|_| accuracy),
+            ci_low: interval.map(|interval| interval.low),
+            ci_high: interval.map(|interval| interval.high),
+        }
+    }
+}
+
+fn count(pair: Pair, questions: &[Question]) -> Counts {
+    let with = |left_out| {
+        questions
+            .iter()
+            .filter(move |question| question.left_out == left_out)
+    };
+    let probed = with(None).count();
+    let correct = with(None)
+        .filter(|question| question.correct == Some(true))
+        .count();
+    let fell_back = |source: fn(&Question) -> Option<&str>| {
+        with(None)
+            .filter(|&q| source(q) == Some("fallback"))
+            .count()
+    };
+    Counts {
+        model: pair.model.name.clone(),
+        dataset: pair.dataset.name.clone(),
+        bad_rows: pair.dataset.bad_rows,
+        duplicates: pair.dataset.duplicates,
+        questions: questions.len(),
+        example: with(Some(LeftOut::Example)).count(),
+        too_long: with(Some(LeftOut::TooLong)).count(),
+        no_key_tokens: with(Some(LeftOut::NoKeyTokens)).count(),
+        empty_reply: with(Some(LeftOut::EmptyReply)).count(),
+        non_finite: with(Some(LeftOut::NonFinite)).count(),
+        probed,
+        truncated: with(None).filter(|question| question.truncated).count(),
+        correct,
+        accuracy: (probed > 0).then(|| correct as f64 / probed as f64),
+        question_fallback: fell_back(|q| Some(&q.exact_question_source)),
+        answer_fallback: fell_back(|q| q.exact_answer_source.as_deref()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The tables of one layer, from `(how many, correct, p_clean, p_knockout)`.
+    fn tables(kinds: &[(usize, bool, f64, f64)]) -> Tables {
+        let cases = kinds.iter().flat_map(|&(count, correct, clean, knockout)| {
+            let case = Case {
+                repeat: 0,
+                index: 0,
+                layer: 0,
+                correct,
+                clean,
+                knockout,
+            };
+            vec![case; count]
+        });
+        let mut tables = Tables::default();
+        tables.add_layer(
+            [&"m".into(), &"d".into()],
+            0,
+            &cases.collect::<Vec<_>>(),
+            None,
+        );
+        tables
+    }
+
+    #[test]
+    fn a_flip_either_way_is_q_anchored() {
+        let tables = tables(&[
+            (8, true, 0.9, 0.1),
+            (2, false, 0.2, 0.7),
+            (4, true, 0.8, 0.6),
+            (6, false, 0.4, 0.0),
+        ]);
+        let [q, a] = &tables.answer_accuracy[..] else {
+            panic!("two rows")
+        };
+        assert_eq!((q.pathway.as_str(), q.n, q.accuracy), ("Q", 10, Some(0.8)));
+        assert_eq!((a.pathway.as_str(), a.n, a.accuracy), ("A", 10, Some(0.4)));
+        // Wilson by hand: (8 + 1.9207 - 1.96 × √(1.6 + 0.9604)) / 13.8415.
+        assert!((q.ci_low.unwrap() - 0.4902).abs() < 1e-4);
+
+        let [correct, wrong] = &tables.verdict_split[..] else {
+            panic!("two rows")
+        };
+        assert_eq!((correct.n, correct.accuracy), (12, Some(1.0)));
+        assert_eq!((wrong.n, wrong.accuracy, wrong.ci_low), (8, None, None));
+        // The splits agree on 14 of 20, and would on half by chance.
+        assert!((correct.kappa.unwrap() - 0.4).abs() < 1e-12);
+    }
+
+    #[test]
+    fn a_knockout_that_pushes_all_to_correct_shows_in_the_mirror_kappa() {
+        let row = &tables(&[(2, true, 0.9, 0.9), (18, false, 0.1, 0.9)]).verdict_split[0];
+        assert!(row.kappa.unwrap().abs() < 0.3);
+        assert_eq!(row.mirror_kappa, Some(1.0));
+    }
+
+    #[test]
+    fn an_undefined_kappa_has_a_reason() {
+        let row = &tables(&[(20, false, 0.1, 0.1)]).verdict_split[0];
+        assert!(row.kappa.is_none() && row.reason.is_some());
+    }
+}

@@ -1,0 +1,160 @@
+//! A run's headline figures.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use truthpath_report::{Cell, Table, printable};
+
+use crate::probing::tables::{Counts, Tables};
+use crate::probing::{Probed, agreement};
+
+/// A finished run in brief. Its `Display` is the summary for a terminal.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The run's `report.html`.
+    pub page: PathBuf,
+    /// One for each model on each dataset.
+    pub results: Vec<PairSummary>,
+    /// For each model, in words, whether its pathways are more than its probes' verdicts.
+    pub control: Vec<String>,
+    /// In words, how many of the paper's claims got each verdict, if any was judged.
+    pub claims: Option<String>,
+    /// Why the results are on the study's stand-in data, if they are.
+    pub fallback: Option<String>,
+}
+
+/// One model on one dataset. Accuracies run from 0 to 1.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PairSummary {
+    /// The model's name in the tables.
+    pub model: String,
+    /// The dataset's name in the tables.
+    pub dataset: String,
+    /// How many questions were sampled.
+    pub questions: usize,
+    /// How many of them were not left out.
+    pub probed: usize,
+    /// The share of those that the model answered correctly.
+    pub accuracy: Option<f64>,
+    /// The layer with the first seed's highest AUROC, to which the figures below belong. It is picked after
+    /// looking, so its AUROC leans high.
+    pub layer: Option<usize>,
+    /// That layer's held-out AUROC.
+    pub auroc: Option<f64>,
+    /// The model's accuracy on Q-Anchored questions, if there are enough.
+    pub q_accuracy: Option<f64>,
+    /// The same on A-Anchored questions.
+    pub a_accuracy: Option<f64>,
+    /// Cohen's κ between "Q-Anchored" and "the probe said correct".
+    pub kappa: Option<f64>,
+    /// Why no layer has a probe, if none has.
+    pub reason: Option<String>,
+}
+
+impl Summary {
+    pub(crate) fn table(&self) -> Table {
+        let headings = [
+            "Model", "Dataset", "Probed", "Right", "Layer", "AUROC", "Q right", "A right", "κ",
+        ];
+        let table = Table::new(headings).caption(
+            "Answers right, overall and by pathway at the best layer (picked after looking, so its AUROC leans high)",
+        );
+        self.results.iter().fold(table, |table, row| {
+            table.row([
+                Cell::from(&row.model),
+                Cell::dataset(&row.dataset),
+                Cell::from(row.probed),
+                Cell::percent(row.accuracy),
+                Cell::from(row.layer),
+                Cell::number(row.auroc, 3),
+                Cell::percent(row.q_accuracy),
+                Cell::percent(row.a_accuracy),
+                Cell::number(row.kappa, 2),
+            ])
+        })
+    }
+
+    /// Why some rows of the table are blank.
+    pub(crate) fn reasons(&self) -> impl Iterator<Item = String> {
+        self.results.iter().filter_map(|row| {
+            Some(format!(
+                "No probe for {} on {}: {}.",
+                row.model,
+                row.dataset,
+                row.reason.as_ref()?
+            ))
+        })
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.table().to_text())?;
+        let left_out: usize = self
+            .results
+            .iter()
+            .map(|row| row.questions - row.probed)
+            .sum();
+        if left_out > 0 {
+            writeln!(
+                f,
+                "Questions left out: {left_out}. tables/counts.csv says why."
+            )?;
+        }
+        for line in self.reasons().chain(
+            self.control
+                .iter()
+                .chain(&self.claims)
+                .chain(&self.fallback)
+                .cloned(),
+        ) {
+            writeln!(f, "{}", printable(&line))?;
+        }
+        write!(
+            f,
+            "\nReport: {}",
+            printable(&self.page.display().to_string())
+        )
+    }
+}
+
+pub fn summarise(pairs: &[Probed], tables: &Tables, page: PathBuf) -> Summary {
+    let results = pairs.iter().zip(&tables.counts);
+    Summary {
+        page,
+        results: results
+            .map(|(probed, counts)| headline(probed, counts, tables))
+            .collect(),
+        control: agreement::sentences(tables),
+        claims: None,
+        fallback: pairs
+            .iter()
+            .find_map(|one| one.pair.manifest.fallback.clone()),
+    }
+}
+
+fn headline(probed: &Probed, counts: &Counts, tables: &Tables) -> PairSummary {
+    let ours = |model: &str, dataset: &str| model == counts.model && dataset == counts.dataset;
+    let (layer, (site, position)) = (probed.layer, probed.pair.reading());
+    let rankings = layer.and_then(|layer| probed.rankings(site, position, layer).ok());
+    let auroc = rankings.and_then(|scores| scores.auroc(&vec![1.0; counts.probed]));
+    let at = tables
+        .answer_accuracy
+        .iter()
+        .position(|row| ours(&row.model, &row.dataset) && Some(row.layer) == layer);
+    PairSummary {
+        model: counts.model.clone(),
+        dataset: counts.dataset.clone(),
+        questions: counts.questions,
+        probed: counts.probed,
+        accuracy: counts.accuracy,
+        layer,
+        auroc,
+        q_accuracy: at.and_then(|q| tables.answer_accuracy[q].accuracy),
+        a_accuracy: at.and_then(|q| tables.answer_accuracy[q + 1].accuracy),
+        kappa: at.and_then(|row| tables.verdict_split[row].kappa),
+        reason: probed.reason(0).filter(|_| layer.is_none()),
+    }
+}

@@ -1,0 +1,224 @@
+//! Measures extraction: answering, capture and knockout, as a run does them.
+
+mod synthetic;
+mod throughput;
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use truthpath_data::Record;
+use truthpath_extract::{Device, Engine, Options, Plan, Request};
+use truthpath_model::{Checkpoint, Config, PromptStyle, Prompter, Weights};
+
+use crate::base::{Error, Event, Events, Result, Unit, list};
+use crate::config::{Settings, Study};
+use crate::inference::{Generator, load_engine};
+use crate::pipeline::inputs::{prompt_style, read_datasets};
+use crate::store::rows::Answer;
+use crate::store::table;
+pub use throughput::{Rate, Throughput};
+
+/// What to measure, beyond what the study says.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct BenchOptions {
+    /// Random weights of this shape in place of the study's model: `llama-3.2-1b`, `llama-3.2-3b`,
+    /// `llama-3-8b` or `llama-3-70b`.
+    pub shape: Option<String>,
+    /// Another number of layers. The weights are then random, for the study's model too.
+    pub layers: Option<usize>,
+    /// A Parquet file for the prompts, replies and knocked-out positions, as in a run's chunks.
+    pub answers: Option<PathBuf>,
+}
+
+enum Workload {
+    Questions {
+        checkpoint: Box<Checkpoint>,
+        prompter: Box<Prompter>,
+        records: Vec<Record>,
+    },
+    /// Random weights never end a reply sensibly, so the replies' lengths are fixed in advance.
+    Synthetic,
+}
+
+/// Times the study's first model on `limit` of its questions, or random weights on made-up tokens.
+/// Without a limit it takes 1,024 questions on CUDA and 64 elsewhere. No run folder is written.
+pub fn bench(
+    study: &Study,
+    options: &BenchOptions,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<Throughput> {
+    let (started, events) = (Instant::now(), Events::new(on_event));
+    study.check_settings()?;
+    let style = prompt_style(study)?;
+    let (name, config, checkpoint) = model(study, options, &events)?;
+
+    let mut wanted = Options::default();
+    wanted.devices = study.device.clone();
+    wanted.precision = study.dtype;
+    wanted.token_budget = study.token_budget;
+    wanted.sites = study.sites.clone();
+    let plan = Plan::new(&config, &wanted)?;
+    let device = plan.shares()[0].device;
+    let on_cuda = matches!(device, Device::Cuda(_));
+    let limit = study.limit.unwrap_or(if on_cuda { 1024 } else { 64 });
+
+    let (weights, workload) = match checkpoint {
+        Some(checkpoint) => (
+            checkpoint.weights()?,
+            Workload::Questions {
+                prompter: Box::new(Prompter::new(&checkpoint, &style)?),
+                checkpoint: Box::new(checkpoint),
+                records: questions(study, limit, &events)?,
+            },
+        ),
+        None => (Weights::random(&config, study.seed), Workload::Synthetic),
+    };
+    let mut engine = load_engine(&name, &weights, &plan, &events)?;
+    engine.run(&[Request::generate(vec![0], 1)], &mut Vec::new())?;
+    let first_token_seconds = started.elapsed().as_secs_f64();
+
+    let total = match &workload {
+        Workload::Questions { records, .. } => records.len(),
+        Workload::Synthetic => limit,
+    };
+    let extract = |engine: &mut Engine, task: &str| {
+        let mut done = 0;
+        let mut on_answer = || {
+            done += 1;
+            events.progress(task, Unit::Questions, done, total);
+        };
+        events.progress(task, Unit::Questions, 0, total);
+        workload.extract(engine, study, &style, total, &config, &mut on_answer)
+    };
+    if device != Device::Cpu {
+        extract(&mut engine, "Compiling and tuning kernels")?;
+    }
+    let (before, timer) = (engine.work(), Instant::now());
+    let answers = extract(&mut engine, "Measuring")?;
+    let (seconds, after) = (timer.elapsed().as_secs_f64(), engine.work());
+    if let Some(path) = &options.answers {
+        table::write_parquet(path, &answers)?;
+    }
+
+    let phases = [
+        Rate::between(before.prefill, after.prefill),
+        Rate::between(before.decode, after.decode),
+        Rate::between(before.intervention, after.intervention),
+    ];
+    let (peak_memory, card_memory) = (peak_memory(), engine.card_memory());
+    // Frees the device's memory for the matrix product that is timed next.
+    drop(engine);
+    let matmul_flops_per_second = plan.matmul_rate()?;
+    let flops_per_second = phases.iter().map(|phase| phase.flops).sum::<f64>() / seconds;
+    let [prefill, decode, knockout] = phases;
+    Ok(Throughput {
+        model: name,
+        layers: config.layers,
+        random_weights: matches!(workload, Workload::Synthetic),
+        device: list(plan.shares().iter().map(|share| &share.device)),
+        dtype: plan.precision(),
+        threads: rayon::current_num_threads(),
+        questions: total,
+        seconds,
+        questions_per_second: total as f64 / seconds,
+        prefill,
+        decode,
+        knockout,
+        flops_per_second,
+        matmul_flops_per_second,
+        share_of_matmul: flops_per_second / matmul_flops_per_second,
+        first_token_seconds,
+        peak_memory,
+        card_memory,
+    })
+}
+
+/// The model's name and sizes, and its checkpoint unless the weights are to be random.
+fn model(
+    study: &Study,
+    options: &BenchOptions,
+    events: &Events,
+) -> Result<(String, Config, Option<Checkpoint>)> {
+    let usage = |error: truthpath_model::Error| Error::Setting(error.to_string());
+    let (name, config, checkpoint) = match (&options.shape, study.models.first()) {
+        (Some(shape), _) => (shape, Config::shape(shape).map_err(usage)?, None),
+        (None, Some(source)) => {
+            let checkpoint = Checkpoint::open(source, &events.hub())?;
+            (source, checkpoint.config().clone(), Some(checkpoint))
+        }
+        (None, None) => return Err(Error::Setting("no model: pass --model or --shape".into())),
+    };
+    let (config, checkpoint) = match options.layers {
+        Some(layers) => (config.with_layers(layers).map_err(usage)?, None),
+        None => (config, checkpoint),
+    };
+    if checkpoint.is_none() && options.answers.is_some() {
+        let fault = "random weights give no answers to keep; leave out --answers";
+        return Err(Error::Setting(fault.into()));
+    }
+    Ok((name.clone(), config, checkpoint))
+}
+
+/// Takes questions from the datasets in turn, so that all are represented equally.
+fn questions(study: &Study, limit: usize, events: &Events) -> Result<Vec<Record>> {
+    let mut study = study.clone();
+    study.limit = Some(limit);
+    if study.data.is_empty() {
+        study.data = vec!["starter".into()];
+    }
+    let events = events.clone();
+    let datasets = read_datasets(&study, move |event| events.forward(event))?;
+    let mut records: Vec<_> = datasets
+        .into_iter()
+        .flat_map(|dataset| dataset.records.into_iter().enumerate())
+        .collect();
+    records.sort_by_key(|&(rank, _)| rank);
+    Ok(records.into_iter().take(limit).map(|(_, r)| r).collect())
+}
+
+impl Workload {
+    fn extract(
+        &self,
+        engine: &mut Engine,
+        study: &Study,
+        style: &PromptStyle,
+        total: usize,
+        config: &Config,
+        on_answer: &mut dyn FnMut(),
+    ) -> Result<Vec<Answer>> {
+        let settings = &Settings::new(study, style).extraction;
+        let mut answers = Vec::new();
+        for start in (0..total).step_by(study.chunk_size) {
+            let chunk = start..total.min(start.saturating_add(study.chunk_size));
+            match self {
+                Self::Synthetic => {
+                    synthetic::extract(engine, chunk, style, study.knockout, config, on_answer)?;
+                }
+                Self::Questions {
+                    checkpoint,
+                    prompter,
+                    records,
+                } => {
+                    let generator = Generator {
+                        checkpoint,
+                        prompter,
+                        style,
+                        settings,
+                    };
+                    let rows = generator.generate(engine, &records[chunk], on_answer)?;
+                    answers.extend(rows.into_iter().map(|row| row.answer));
+                }
+            }
+        }
+        Ok(answers)
+    }
+}
+
+/// The process's largest resident size so far, where the system tells it.
+fn peak_memory() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|l| l.strip_prefix("VmHWM:"))?;
+    let kibibytes: u64 = line.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes << 10)
+}

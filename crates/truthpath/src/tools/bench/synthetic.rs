@@ -1,0 +1,86 @@
+//! Made-up questions with about the lengths of TriviaQA's, for weights that have no tokenizer.
+
+use std::ops::Range;
+
+use truthpath_extract::{Engine, Intervention, Knockout, Reader, Reading, Request, Step};
+use truthpath_model::{Config, PromptStyle};
+
+use crate::base::Result;
+
+/// The token counts of one made-up sequence's parts, in order.
+struct Lengths {
+    /// The same tokens for every question.
+    prefix: usize,
+    question: usize,
+    reply: usize,
+}
+
+impl Lengths {
+    fn of(row: usize, style: &PromptStyle) -> Self {
+        let (prefix, longest_reply) = match style {
+            PromptStyle::Short => (56, 6),
+            _ => (3, 24),
+        };
+        Self {
+            prefix,
+            question: 12 + row * 7 % 19,
+            reply: 1 + row * 5 % longest_reply,
+        }
+    }
+}
+
+struct FixedLengthReader<'a> {
+    rows: Vec<Lengths>,
+    knockout: Knockout,
+    on_answer: &'a mut dyn FnMut(),
+}
+
+/// Answers the questions numbered `rows`, and knocks out every other token of each.
+pub fn extract(
+    engine: &mut Engine,
+    rows: Range<usize>,
+    style: &PromptStyle,
+    knockout: Knockout,
+    config: &Config,
+    on_answer: &mut dyn FnMut(),
+) -> Result<()> {
+    let mut reader = FixedLengthReader {
+        rows: rows.clone().map(|row| Lengths::of(row, style)).collect(),
+        knockout,
+        on_answer,
+    };
+    let request = |(row, lengths): (usize, &Lengths)| {
+        let own = (0..lengths.question).map(|at| row + 7919 * at);
+        let tokens = (0..lengths.prefix).chain(own);
+        let prompt = tokens.map(|token| (token % config.vocab_size) as u32);
+        Request::generate(prompt.collect(), style.max_new_tokens())
+    };
+    let requests: Vec<_> = rows.zip(&reader.rows).map(request).collect();
+    engine.run(&requests, &mut reader)?;
+    Ok(())
+}
+
+impl Reader for FixedLengthReader<'_> {
+    /// Generates one token more than the reply has, as a real model does for the line end.
+    fn step(&mut self, row: usize, reply: &[u32]) -> Step {
+        if reply.len() > self.rows[row].reply {
+            Step::StopBefore
+        } else {
+            Step::Continue
+        }
+    }
+
+    fn reading(&mut self, row: usize, reply: &[u32]) -> Reading {
+        let Lengths {
+            prefix, question, ..
+        } = self.rows[row];
+        let last = prefix + question - 1;
+        let keys = (prefix + 1..last - 2).step_by(2).collect();
+        let knockout = Intervention::knockout(keys, self.knockout);
+        Reading::new(vec![last, last + reply.len()], vec![knockout])
+    }
+
+    fn finished(&mut self, _row: usize) {
+        (self.on_answer)();
+    }
+}

@@ -1,0 +1,6 @@
+//! The commands that write no run folder.
+
+pub mod bench;
+pub mod doctor;
+pub mod extract;
+pub mod inspect;
