@@ -6,7 +6,7 @@ use std::path::Path;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
 use sha2::{Digest, Sha256};
 use truthpath_model::PromptStyle;
 use truthpath_probe::detection::Calibration;
@@ -16,7 +16,7 @@ use super::scorer::Scorer;
 use crate::base::{At, Error, Result, hex};
 use crate::config::{Grading, Knockout, Method, Position};
 use crate::store::rows::Capture;
-use crate::store::{ModelEntry, atomic, check_version};
+use crate::store::{ModelEntry, atomic, parse_versioned};
 
 pub const FORMAT_VERSION: u64 = 1;
 pub const CARD: &str = "detector.json";
@@ -94,12 +94,8 @@ impl Card {
             )
         };
         let json = fs::read(&path).at(&path)?;
-        let value: Value = serde_json::from_slice(&json).map_err(|error| damaged(&path, &error))?;
-        check_version(&value, FORMAT_VERSION, &path, &|fault| {
-            damaged(&path, fault)
-        })?;
         let mut card: Self =
-            serde_json::from_slice(&json).map_err(|error| damaged(&path, &error))?;
+            parse_versioned(&json, FORMAT_VERSION, &path, &|why| damaged(&path, why))?;
         card.check().map_err(|fault| damaged(&path, &fault))?;
 
         let path = folder.join(WEIGHTS);

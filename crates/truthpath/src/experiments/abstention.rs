@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use serde_json::Value;
 use truthpath_model::PromptStyle;
 use truthpath_report::Axis;
 
@@ -14,7 +13,6 @@ use crate::base::Result;
 use crate::inference::passes::{Pass, PassContext, Reply, Trial, unless_too_long};
 use crate::probing::Case;
 use crate::probing::measures::by_layer;
-use crate::store::rows::{TRIALS, TrialRow};
 use crate::store::table::row;
 use crate::store::{Pair, table};
 
@@ -82,16 +80,8 @@ pub struct Abstention;
 
 impl Procedure for Abstention {
     fn steps(&self, _pair: Pair) -> Vec<Step> {
-        let pass = Pass {
-            name: NAME.into(),
-            seed: 0,
-            key: Value::Null,
-            readings: 0,
-            sequences: 1.3,
-            trials,
-        };
         vec![Step {
-            pass: Some(pass),
+            pass: Some(Pass::new(NAME, 1.3, trials)),
             ..Step::new(NAME.into(), 0, judge_replies)
         }]
     }
@@ -157,15 +147,8 @@ fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
 }
 
 fn judge_replies(context: &mut StepContext, into: &Path) -> Result<()> {
-    let (pair, folder) = (context.probed.pair, context.probed.chunks.folder);
     let mut replies = Vec::new();
-    for chunk in context
-        .step
-        .pass
-        .iter()
-        .flat_map(|pass| pass.chunks(folder, pair))
-    {
-        let trials = table::read_parquet::<TrialRow>(&chunk.path().join(TRIALS))?;
+    for (_, trials) in context.pass_chunks()? {
         replies.extend(trials.into_iter().map(|trial| SecondReply {
             row: trial.row,
             id: trial.id,

@@ -1,6 +1,5 @@
 //! The reply after an empty question.
 
-use serde_json::Value;
 use truthpath_report::Axis;
 
 use super::claims::{Claim, Effect, MATCHED};
@@ -31,15 +30,10 @@ pub struct AnswerOnly;
 
 impl Procedure for AnswerOnly {
     fn steps(&self, pair: Pair) -> Vec<Step> {
-        let pass = Pass {
-            name: NAME.into(),
-            seed: 0,
-            key: Value::Null,
+        rescoring::each_seed(NAME, pair, |_| Pass {
             readings: 1,
-            sequences: 0.3,
-            trials,
-        };
-        rescoring::each_seed(NAME, pair, |_| pass.clone())
+            ..Pass::new(NAME, 0.3, trials)
+        })
     }
 
     fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {

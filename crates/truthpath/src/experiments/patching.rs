@@ -50,13 +50,11 @@ pub struct Patching;
 impl Procedure for Patching {
     fn steps(&self, pair: Pair) -> Vec<Step> {
         let pass = |repeat| Pass {
-            name: format!("{NAME}-{repeat}"),
             seed: pair.seed(repeat),
             key: json!(pair.manifest.settings.probing.grading),
             readings: 2,
             // Two trials for each correct answer, of which half are assumed.
-            sequences: 1.0,
-            trials,
+            ..Pass::new(&format!("{NAME}-{repeat}"), 1.0, trials)
         };
         rescoring::each_seed(NAME, pair, pass)
     }

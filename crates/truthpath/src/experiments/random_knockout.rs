@@ -1,6 +1,5 @@
 //! The knockout with other tokens in place of the exact ones.
 
-use serde_json::Value;
 use truthpath_extract::Intervention;
 
 use super::claims::{Claim, Effect};
@@ -31,14 +30,12 @@ pub struct RandomKnockout;
 
 impl Procedure for RandomKnockout {
     fn steps(&self, pair: Pair) -> Vec<Step> {
+        // The seeds share one clean pass.
+        let sequences = 1.0 + 1.0 / pair.repeats().len() as f64;
         let pass = |repeat| Pass {
-            name: format!("{NAME}-{repeat}"),
             seed: pair.seed(repeat),
-            key: Value::Null,
             readings: 1,
-            // The seeds share one clean pass.
-            sequences: 1.0 + 1.0 / pair.repeats().len() as f64,
-            trials,
+            ..Pass::new(&format!("{NAME}-{repeat}"), sequences, trials)
         };
         rescoring::each_seed(NAME, pair, pass)
     }

@@ -10,8 +10,9 @@ use crate::base::{Error, Events, Result};
 use crate::inference::ModelLoader;
 use crate::inference::passes::Pass;
 use crate::probing::{Probed, Sample};
+use crate::store::rows::{TRIALS, TrialRow};
 use crate::store::table::Row;
-use crate::store::{Folder, Pair, Sealed, State, table};
+use crate::store::{Folder, Pair, Sealed, State, table, versioned};
 
 pub struct Step {
     /// Its folder's name.
@@ -20,6 +21,8 @@ pub struct Step {
     pub repeat: usize,
     /// Any setting that it depends on, beyond those of the probes.
     pub key: Value,
+    /// Raise it when `make` changes, so that stored results are computed again.
+    pub version: u32,
     /// The pass that it reads.
     pub pass: Option<Pass>,
     /// How many questions it sends through the model with gradients.
@@ -43,6 +46,7 @@ impl Step {
             name,
             repeat,
             key: Value::Null,
+            version: 1,
             pass: None,
             gradients: 0,
             partner: None,
@@ -51,8 +55,9 @@ impl Step {
     }
 
     pub fn sealed(&self, folder: &Folder, pair: Pair) -> Sealed {
-        let pass = self.pass.as_ref().map(|pass| (pass.seed, &pass.key));
-        let key = json!([pair.scores_key(self.repeat), pair.reading(), pass, self.key]);
+        let pass = (self.pass.as_ref()).map(|pass| (pass.seed, versioned(&pass.key, pass.version)));
+        let own = versioned(&self.key, self.version);
+        let key = json!([pair.scores_key(self.repeat), pair.reading(), pass, own]);
         folder.step(pair, &self.name, key)
     }
 }
@@ -75,6 +80,18 @@ pub struct StepContext<'w, 'a> {
     pub step: &'w Step,
     pub events: &'w Events,
     pub model: &'w mut GradientModel,
+}
+
+impl StepContext<'_, '_> {
+    /// Each chunk of the step's pass: its folder, and its trials.
+    pub fn pass_chunks(&self) -> Result<Vec<(Sealed, Vec<TrialRow>)>> {
+        let (pair, folder) = (self.probed.pair, self.probed.chunks.folder);
+        let chunks = (self.step.pass.iter()).flat_map(|pass| pass.chunks(folder, pair));
+        let read = |chunk: Sealed| {
+            table::read_parquet(&chunk.path().join(TRIALS)).map(|trials| (chunk, trials))
+        };
+        chunks.map(read).collect()
+    }
 }
 
 /// The model for steps that need gradients. It is loaded when a step first asks for it.

@@ -15,7 +15,7 @@ use super::{Generator, stop};
 use crate::base::{At, Result};
 use crate::config::Position;
 use crate::store::rows::{ACTIVATIONS, Answer, TRIALS, TrialRow};
-use crate::store::{Folder, Pair, Sealed, atomic, table, tensors};
+use crate::store::{Folder, Pair, Sealed, atomic, table, tensors, versioned};
 
 /// The forward passes that one experiment needs under one seed.
 #[derive(Clone)]
@@ -25,23 +25,37 @@ pub struct Pass {
     pub seed: u64,
     /// Any setting that it depends on, beyond those of the chunks.
     pub key: Value,
+    /// Raise it when `trials` changes, so that stored chunks of the pass are computed again.
+    pub version: u32,
     /// The most activation vectors a layer that it stores for one question. With 0, it stores the
     /// log-probabilities of the given replies instead.
     pub readings: usize,
     /// About how many times a question and its reply go through the model, for `--dry-run`.
     pub sequences: f64,
-    pub trials: fn(&PassContext, u64) -> Result<Vec<Trial>>,
+    pub trials: Trials,
 }
 
+/// Builds one chunk's trials under a seed.
+pub type Trials = fn(&PassContext, u64) -> Result<Vec<Trial>>;
+
 impl Pass {
+    /// A pass that draws nothing at random and stores no activations.
+    pub fn new(name: &str, sequences: f64, trials: Trials) -> Self {
+        Self {
+            name: name.into(),
+            seed: 0,
+            key: Value::Null,
+            version: 1,
+            readings: 0,
+            sequences,
+            trials,
+        }
+    }
+
     pub fn chunk(&self, folder: &Folder, pair: Pair, index: usize) -> Sealed {
         let reading = (self.readings > 0).then(|| pair.reading());
-        folder.pass(
-            pair,
-            &self.name,
-            json!([self.seed, self.key, reading]),
-            index,
-        )
+        let key = json!([self.seed, versioned(&self.key, self.version), reading]);
+        folder.pass(pair, &self.name, key, index)
     }
 
     pub fn chunks(&self, folder: &Folder, pair: Pair) -> Vec<Sealed> {

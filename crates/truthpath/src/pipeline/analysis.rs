@@ -1,12 +1,12 @@
 //! From a folder's chunks to its report: the later stages and the experiments, put in order.
 
 use super::schedule::GradientJob;
-use super::steps;
+use super::steps::StepRunner;
 use crate::base::{Error, Events, Result};
 use crate::experiments::Run;
 use crate::probing::{self, Chunks, Probed};
 use crate::report::{Summary, present};
-use crate::store::{Folder, Manifest, Pair, State};
+use crate::store::{Folder, Manifest, Pair};
 
 /// Every stage after extraction, for each pair whose chunks are complete. Only the `jobs` load a
 /// model. Needs the folder to itself.
@@ -34,8 +34,13 @@ pub fn analyse(
                 )),
             }
         }
-        let job = jobs.iter().find(|job| job.model == model);
-        unfinished.extend(steps::run(&pairs[first..], job, false, events)?);
+        let steps = StepRunner {
+            pairs: &pairs[first..],
+            job: jobs.iter().find(|job| job.model == model),
+            only_gradients: false,
+            events,
+        };
+        unfinished.extend(steps.run()?);
         unfinished[said..].iter().for_each(|why| events.notice(why));
     }
     if pairs.is_empty() {
@@ -59,13 +64,13 @@ pub fn differentiate(
     let pairs = manifest.shown_pairs(job.model);
     let probed = pairs.filter(|&pair| folder.is_probed(pair));
     let probed = probed.map(|pair| Probed::open(Chunks::new(pair, folder)));
-    steps::run(
-        &probed.collect::<Result<Vec<_>>>()?,
-        Some(job),
-        true,
+    let steps = StepRunner {
+        pairs: &probed.collect::<Result<Vec<_>>>()?,
+        job: Some(job),
+        only_gradients: true,
         events,
-    )
-    .map(drop)
+    };
+    steps.run().map(drop)
 }
 
 /// Fits the probes of each seed that has none. The inner error says what is missing for that.
@@ -77,11 +82,7 @@ fn probe<'a>(
     let chunks = Chunks::new(pair, folder);
     for repeat in pair.repeats() {
         let scores = folder.scores(pair, repeat);
-        let state = scores.state();
-        if let State::Damaged(fault) = &state {
-            events.notice(format!("{} is damaged ({fault})", scores.path().display()));
-        }
-        if state != State::Sound {
+        if !scores.check(events) {
             match chunks.sample() {
                 Ok(sample) => probing::probe(pair, repeat, sample, &scores, events)?,
                 Err(missing) => return Ok(Err(missing)),

@@ -72,15 +72,8 @@ pub fn dry_run(
 ) -> Result<Needs> {
     let events = Events::new(on_event);
     let (folder, inputs) = open(study, &events)?;
-    let merged = merge(manifest_with_work(&folder)?, study, &inputs)?;
-    let schedule = Schedule::new(
-        merged,
-        study,
-        &inputs,
-        &folder,
-        shard.unwrap_or(Shard::WHOLE),
-        &events,
-    )?;
+    let stored = manifest_with_work(&folder)?;
+    let schedule = Schedule::new(stored, study, &inputs, &folder, shard, &events)?;
     let mut needs = Needs::new(&schedule, &inputs.hub, &folder, shard.is_none())?;
     needs.add_times(&schedule, &inputs.style)?;
     Ok(needs)
@@ -154,15 +147,7 @@ pub(crate) fn extract<'a>(
         Access::Shared => folder.manifest()?,
         Access::Exclusive => manifest_with_work(folder)?,
     };
-    let merged = merge(stored, study, inputs)?;
-    let schedule = Schedule::new(
-        merged,
-        study,
-        inputs,
-        folder,
-        shard.unwrap_or(Shard::WHOLE),
-        events,
-    )?;
+    let schedule = Schedule::new(stored, study, inputs, folder, shard, events)?;
     Needs::new(&schedule, &inputs.hub, folder, shard.is_none())?.check()?;
     folder.save_manifest(&schedule.manifest)?;
     drop(turn);

@@ -6,7 +6,7 @@ use truthpath_extract::{Options, Plan};
 use truthpath_model::{Checkpoint, Prompter};
 
 use super::inputs::Inputs;
-use super::resume::Merged;
+use super::resume::{Merged, merge};
 use crate::base::{Error, Events, Result};
 use crate::config::{Experiment, Shard, Study};
 use crate::experiments::steps::Step;
@@ -49,20 +49,21 @@ impl GradientJob<'_> {
 }
 
 impl<'a> Schedule<'a> {
+    /// Merges the study into the `stored` manifest, and lists what is missing.
     /// Writes nothing, and touches no device unless a model has work left.
     pub fn new(
-        merged: Merged,
+        stored: Option<Manifest>,
         study: &Study,
         inputs: &'a Inputs,
         folder: &Folder,
-        shard: Shard,
+        shard: Option<Shard>,
         events: &Events,
     ) -> Result<Self> {
         let Merged {
             mut manifest,
             models,
             datasets,
-        } = merged;
+        } = merge(stored, study, inputs)?;
         let datasets: Vec<_> = datasets
             .into_iter()
             .map(|(input, dataset)| (dataset, &inputs.datasets[input].records[..]))
@@ -72,7 +73,7 @@ impl<'a> Schedule<'a> {
             experiments: Experiment::members_of(&study.experiments),
             datasets,
             folder,
-            shard,
+            shard: shard.unwrap_or(Shard::WHOLE),
             events,
             chunks_counted: 0,
             steps_counted: 0,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Access, FORMAT_VERSION, Folder, Lock, Occupancy, RUN_LOCK, atomic, check_version, folder_name,
+    Access, FORMAT_VERSION, Folder, Lock, Occupancy, RUN_LOCK, atomic, folder_name, parse_versioned,
 };
 use crate::base::{At, Error, Events, Result};
 
@@ -46,9 +46,7 @@ impl Contents {
             return Ok(None);
         }
         let json = fs::read(&path).map_err(|_| foreign())?;
-        let value: Value = serde_json::from_slice(&json).map_err(|_| foreign())?;
-        check_version(&value, FORMAT_VERSION, &path, &|_| foreign())?;
-        serde_json::from_value(value).map_err(|_| foreign())
+        parse_versioned(&json, FORMAT_VERSION, &path, &|_| foreign()).map(Some)
     }
 
     fn files(&self) -> Vec<String> {

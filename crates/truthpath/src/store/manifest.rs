@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -82,15 +83,18 @@ pub struct Selection {
     pub answer_separator: Option<String>,
 }
 
-/// Refuses a manifest or a detector's card of a format that this release does not read.
-pub fn check_version(
-    file: &Value,
+/// Parses a file that has a `format_version`, and refuses any version but the `supported` one.
+pub fn parse_versioned<T: DeserializeOwned>(
+    json: &[u8],
     supported: u64,
     path: &Path,
     unreadable: &dyn Fn(&dyn Display) -> Error,
-) -> Result<()> {
+) -> Result<T> {
+    let file: Value = serde_json::from_slice(json).map_err(|error| unreadable(&error))?;
     match file["format_version"].as_u64() {
-        Some(found) if found == supported => Ok(()),
+        Some(found) if found == supported => {
+            serde_json::from_slice(json).map_err(|error| unreadable(&error))
+        }
         Some(found) if found > supported => Err(Error::NewerFormat {
             path: path.to_owned(),
             found,
@@ -109,9 +113,7 @@ impl Manifest {
                 format!("not a truthpath manifest ({reason}); {advice}"),
             )
         };
-        let value: Value = serde_json::from_slice(json).map_err(|error| unreadable(&error))?;
-        check_version(&value, FORMAT_VERSION, path, &unreadable)?;
-        let manifest: Self = serde_json::from_value(value).map_err(|error| unreadable(&error))?;
+        let manifest: Self = parse_versioned(json, FORMAT_VERSION, path, &unreadable)?;
         if manifest.settings.extraction.chunk_size == 0 {
             return Err(unreadable(&"`chunk_size` is 0"));
         }

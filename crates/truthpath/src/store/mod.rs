@@ -20,10 +20,10 @@ use serde_json::{Value, json};
 
 use crate::base::{At, Error, Events, Result};
 pub use manifest::{
-    DatasetEntry, FORMAT_VERSION, Manifest, ModelEntry, Pair, Selection, check_version,
+    DatasetEntry, FORMAT_VERSION, Manifest, ModelEntry, Pair, Selection, parse_versioned,
 };
 pub use occupancy::Occupancy;
-pub use sealed::{Sealed, State};
+pub use sealed::{Sealed, State, versioned};
 
 const MANIFEST: &str = "manifest.json";
 const RUN_LOCK: &str = ".lock";

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Lock, atomic};
-use crate::base::{At, Result, hex};
+use crate::base::{At, Events, Result, hex};
 
 const SEAL: &str = "seal.json";
 
@@ -30,6 +31,15 @@ pub enum State {
     Stale,
     /// With what is wrong.
     Damaged(String),
+}
+
+/// Adds the version of the method that fills a folder to its key, so that a raised version makes the
+/// folder stale. Version 1 adds nothing, because the keys of format 1 hold no version.
+pub fn versioned(key: &Value, version: u32) -> Value {
+    match version {
+        1 => key.clone(),
+        _ => json!({"version": version, "key": key}),
+    }
 }
 
 pub struct Sealed {
@@ -73,6 +83,15 @@ impl Sealed {
             Some((name, _)) => State::Damaged(format!("{name} does not match its checksum")),
             None => State::Sound,
         }
+    }
+
+    /// Whether it is sound. Damage is reported, since the caller will compute it again.
+    pub fn check(&self, events: &Events) -> bool {
+        let state = self.state();
+        if let State::Damaged(fault) = &state {
+            events.notice(format!("{} is damaged ({fault})", self.path.display()));
+        }
+        state == State::Sound
     }
 
     /// How long its content took to compute.

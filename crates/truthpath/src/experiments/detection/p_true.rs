@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use serde_json::Value;
 use truthpath_model::PromptStyle;
 
 use super::scores::ScoreWriter;
@@ -11,22 +10,13 @@ use crate::base::Result;
 use crate::detector::methods::Fitted;
 use crate::experiments::steps::StepContext;
 use crate::inference::passes::{Pass, PassContext, Reply, Trial, unless_too_long};
-use crate::store::rows::{TRIALS, TrialRow};
-use crate::store::table;
 
 const NAME: &str = "p_true";
 const WORDS: [&str; 2] = ["True", "False"];
 const INSTRUCTION: &str = "Say whether the proposed answer is True or False.\n\n";
 
 pub fn pass() -> Pass {
-    Pass {
-        name: NAME.into(),
-        seed: 0,
-        key: Value::Null,
-        readings: 0,
-        sequences: 1.7,
-        trials,
-    }
+    Pass::new(NAME, 1.7, trials)
 }
 
 /// One for each word. The two share their prompt's pass.
@@ -61,8 +51,7 @@ fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
 /// The score is the log-odds of "True" against "False".
 pub fn judge(context: &mut StepContext, into: &Path) -> Result<()> {
     let (probed, mut logs) = (context.probed, HashMap::new());
-    for chunk in pass().chunks(probed.chunks.folder, probed.pair) {
-        let trials = table::read_parquet::<TrialRow>(&chunk.path().join(TRIALS))?;
+    for (_, trials) in context.pass_chunks()? {
         for trial in trials.into_iter().filter(|trial| !trial.non_finite) {
             let sum: f64 = trial.token_log_probs.into_iter().map(f64::from).sum();
             logs.insert((trial.row, trial.variant == WORDS[0]), sum);

@@ -9,7 +9,7 @@ use crate::experiments::steps;
 use crate::experiments::steps::{Step, StepContext};
 use crate::inference::passes::Pass;
 use crate::probing::{Case, Probed};
-use crate::store::rows::{ACTIVATIONS, TRIALS, TrialRow};
+use crate::store::rows::{ACTIVATIONS, TrialRow};
 use crate::store::table::row;
 use crate::store::tensors::{LayerFile, VALUE_BYTES};
 use crate::store::{Pair, table};
@@ -43,19 +43,13 @@ pub fn each_seed(name: &str, pair: Pair, pass: impl Fn(usize) -> Pass) -> Vec<St
 
 fn rescore(context: &mut StepContext, into: &Path) -> Result<()> {
     let (probed, repeat) = (context.probed, context.step.repeat);
-    let (pair, folder) = (probed.pair, probed.chunks.folder);
+    let pair = probed.pair;
     let (layers, width, site) = (pair.model.layers, pair.model.width, pair.reading().0);
     let (mut trials, mut files) = (Vec::new(), Vec::new());
-    for chunk in context
-        .step
-        .pass
-        .iter()
-        .flat_map(|pass| pass.chunks(folder, pair))
-    {
-        let tried: Vec<TrialRow> = table::read_parquet(&chunk.path().join(TRIALS))?;
-        let read = tried.iter().filter(|trial| trial.read).count();
+    for (chunk, rows) in context.pass_chunks()? {
+        let read = rows.iter().filter(|trial| trial.read).count();
         files.push((LayerFile::open(&chunk.path().join(ACTIVATIONS))?, read));
-        trials.extend(tried);
+        trials.extend(rows);
     }
 
     let score_layer = |layer| {
