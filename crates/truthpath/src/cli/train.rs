@@ -30,8 +30,7 @@ pub struct Args {
     /// The detector's folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// ensemble, ensemble_knockout, probe, literature_probe, mop or pr
-    #[arg(long, default_value = "ensemble")]
+    #[arg(long, default_value = "ensemble", help = method_help())]
     method: Method,
     /// Flag as many replies as possible while this share of the flagged is wrong [default: flag below 0.5]
     #[arg(long, value_name = "P")]
@@ -46,6 +45,12 @@ pub struct Args {
     reading: ReadingFlags,
     #[command(flatten, next_help_heading = "Machine")]
     machine: MachineFlags,
+}
+
+fn method_help() -> String {
+    let methods = truthpath::command::trainable_methods();
+    let methods = methods.map(|(name, title)| format!("{name} ({title})"));
+    format!("One of {}", Vec::from_iter(methods).join(", "))
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-//! The detector methods that can be trained, by name.
+//! The detector methods that can be trained, by name. The registry in `detector/methods` fits them.
 
 use crate::base::named;
 
@@ -17,12 +17,5 @@ named! {
         Mop = "mop",
         /// Pathway Reweighting: a probe on a second pass, whose attention a gate rescales.
         Pr = "pr",
-    }
-}
-
-impl Method {
-    /// Whether training it reads the knocked-out activations, as features or for the pathways.
-    pub(crate) fn learns_from_knockout(self) -> bool {
-        matches!(self, Self::EnsembleKnockout | Self::Mop | Self::Pr)
     }
 }

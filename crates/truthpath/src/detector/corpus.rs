@@ -5,7 +5,6 @@ use truthpath_probe::detection::{Calibration, logistic};
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, auroc};
 
 use super::features::{Features, Source};
-use super::methods::FeatureGroup;
 use crate::base::{Error, Result, list};
 use crate::probing::Sample;
 use crate::store::rows::{Answer, Capture};
@@ -72,11 +71,11 @@ impl<'a> Corpus<'a> {
         self.pair.manifest.seed
     }
 
-    /// What the run stored of these parts.
-    pub fn sources(&self, parts: &[FeatureGroup]) -> Vec<Source> {
+    /// Every site and position that the run stored: clean, and with `knockout` also knocked out.
+    pub fn sources(&self, knockout: bool) -> Vec<Source> {
         let extraction = self.pair.extraction();
         let mut sources = Source::all(&extraction.sites, &extraction.positions);
-        sources.retain(|&source| parts.iter().any(|part| part.holds(source)));
+        sources.retain(|one| one.position().is_some() && (knockout || !one.is_knocked_out()));
         sources
     }
 

@@ -72,6 +72,12 @@ pub fn read<R: Row>(probed: &Probed, steps: &[Step], file: &str) -> Result<Optio
     files.transpose()
 }
 
+/// One file of one step; no rows if the step is not done.
+pub fn read_rows<R: Row>(probed: &Probed, step: &Step, file: &str) -> Result<Vec<R>> {
+    let files = read(probed, std::slice::from_ref(step), file)?;
+    Ok(files.into_iter().flatten().flatten().collect())
+}
+
 /// What a step may use. Its chunks and its pass are sound.
 pub struct StepContext<'w, 'a> {
     pub probed: &'w Probed<'a>,

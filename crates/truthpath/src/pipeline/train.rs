@@ -5,17 +5,16 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use truthpath_probe::Params;
 
 use super::run::{extract, open};
 use super::{RunOptions, training_data};
 use crate::base::{At, Error, Event, Events, Result, hex};
 use crate::config::{Experiment, Method, Study};
 use crate::detector::card::{CARD, Card, FORMAT_VERSION, SpanRule, Training, WEIGHTS};
-use crate::detector::corpus::Split;
+use crate::detector::corpus::{Corpus, Split};
 use crate::detector::evaluation::threshold;
-use crate::detector::methods::{FeatureGroup, Fitted, Pathways, Sweep};
-use crate::detector::{Evaluation, LoadOptions, identity, methods};
+use crate::detector::methods::{self, Entry, Fitted, Fitter, Stage};
+use crate::detector::{Evaluation, LoadOptions, identity};
 use crate::probing::Chunks;
 use crate::store::{Folder, Lock, Manifest, Occupancy, atomic};
 
@@ -55,6 +54,10 @@ impl TrainJob {
             target_precision: None,
             pr_steps: methods::STEPS,
         }
+    }
+
+    fn entry(&self) -> Result<&'static Entry> {
+        Entry::named(&self.method.to_string())
     }
 
     fn check(&self) -> Result<()> {
@@ -102,12 +105,11 @@ pub fn train(
     let pairs = training_data::pairs(&manifest, model, data)?.into_iter();
     let chunks: Vec<_> = pairs.map(|pair| Chunks::new(pair, &folder)).collect();
     let corpus = training_data::corpus(&chunks)?;
-    let split = corpus.split(TEST_FOLD);
-    let fitted = fit(job, split, &events)?;
+    let fitted = fit(job, &corpus, &events)?;
     if let Some(note) = &fitted.note {
         events.notice(format!("Note: {note}."));
     }
-    let evaluation = save(job, split, fitted, &events)?;
+    let evaluation = save(job, corpus.split(TEST_FOLD), fitted, &events)?;
 
     drop(lock);
     if job.run.is_none() {
@@ -129,7 +131,7 @@ fn borrow(run: &Path, events: &Events) -> Result<(Folder, Option<Lock>, Manifest
 fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
     let mut study = job.study.clone();
     (study.out, study.experiments) = (None, vec![Experiment::ProbeAuroc]);
-    study.clean_only = !job.method.learns_from_knockout();
+    study.clean_only = !job.entry()?.knockout;
     let key = json!([study.to_toml()?, study.clean_only]).to_string();
     let work = job.out.join(WORK).join(hex(&Sha256::digest(key)[..8]));
     study.out = Some(work.clone());
@@ -152,36 +154,22 @@ fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Option<Lock>, Mani
     }
 }
 
-fn fit(job: &TrainJob, split: Split, events: &Events) -> Result<Fitted> {
-    let corpus = split.corpus;
-    let parts = match job.method {
-        Method::EnsembleKnockout => FeatureGroup::ALL,
-        _ => FeatureGroup::ONE_PASS,
-    };
-    let sources = match job.method {
-        Method::Ensemble | Method::EnsembleKnockout => corpus.sources(parts),
-        _ => vec![corpus.primary()],
-    };
-    let params = match job.method {
-        Method::LiteratureProbe => methods::literature_params(),
-        _ => Params::default(),
-    };
-    let sweep = Sweep::all(corpus, &[split.held_out], &sources, &params, events)?.remove(0);
-    let pathways = || Pathways::new(split, sweep.best()?.layer);
-    match job.method {
-        Method::Ensemble | Method::EnsembleKnockout => methods::ensemble(&sweep, parts),
-        Method::Probe | Method::LiteratureProbe => sweep.single(),
-        Method::Mop => methods::mixture(&pathways()?, None),
-        Method::Pr => {
-            let options = LoadOptions {
-                model: None,
-                device: job.study.device.clone(),
-                dtype: job.study.dtype,
-            };
-            let loader = identity::open(corpus.pair.model, &options, &[sources[0].site], events)?;
-            Ok(methods::reweighting(&[pathways()?], &loader, job.pr_steps)?.remove(0))
-        }
+fn fit(job: &TrainJob, corpus: &Corpus, events: &Events) -> Result<Fitted> {
+    let (method, mut fitter) = (job.entry()?, Fitter::new(corpus, &[TEST_FOLD], events));
+    if method.everywhere {
+        fitter.sources = corpus.sources(method.knockout);
     }
+    if method.stage == Stage::Gradients {
+        let options = LoadOptions {
+            model: None,
+            device: job.study.device.clone(),
+            dtype: job.study.dtype,
+        };
+        let sites = [corpus.primary().site];
+        let loader = identity::open(corpus.pair.model, &options, &sites, events)?;
+        fitter.gradients = Some((loader, job.pr_steps));
+    }
+    Ok((method.fit)(&mut fitter)?.remove(0))
 }
 
 fn save(job: &TrainJob, split: Split, fitted: Fitted, events: &Events) -> Result<Evaluation> {

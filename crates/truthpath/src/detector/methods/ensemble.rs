@@ -2,7 +2,8 @@
 
 use truthpath_probe::Matrix;
 
-use super::{BaseLearner, Fitted, Sweep, narrow};
+use super::sweep::Sweep;
+use super::{BaseLearner, Fitted, Fitter, narrow};
 use crate::base::{Error, Result};
 use crate::detector::corpus::Split;
 use crate::detector::features::{Source, TokenStat};
@@ -28,25 +29,26 @@ impl FeatureGroup {
     pub const ONE_PASS: &[Self] = &[Self::Clean, Self::Tokens];
     pub const ALL: &[Self] = &[Self::Clean, Self::KnockedOut, Self::Tokens];
 
-    pub fn holds(self, source: Source) -> bool {
-        match self {
-            Self::Clean => source.position().is_some() && !source.is_knocked_out(),
-            Self::KnockedOut => source.is_knocked_out(),
-            Self::Tokens => false,
-        }
+    fn includes(self, source: Source) -> bool {
+        source.position().is_some() && source.is_knocked_out() == (self == Self::KnockedOut)
     }
 }
 
-pub fn ensemble(sweep: &Sweep, parts: &[FeatureGroup]) -> Result<Fitted> {
+pub fn ensemble(fitter: &mut Fitter, groups: &[FeatureGroup]) -> Result<Vec<Fitted>> {
+    let fit = |sweep| fit_split(sweep, groups);
+    fitter.tuned()?.iter().map(fit).collect()
+}
+
+fn fit_split(sweep: &Sweep, groups: &[FeatureGroup]) -> Result<Fitted> {
     let (mut learners, mut note) = (Vec::new(), None);
-    for &part in parts {
-        match part {
+    for &group in groups {
+        match group {
             FeatureGroup::Tokens => match TOKEN_STATS.map(|stat| token_stat(sweep.split, stat)) {
                 [Ok(mean), Ok(least), Ok(sum)] => learners.extend([mean, least, sum]),
-                [Err(missing), ..] if parts == [part] => return Err(missing),
+                [Err(missing), ..] if groups == [group] => return Err(missing),
                 _ => note = Some("the run holds no token probabilities, so it does without".into()),
             },
-            _ => learners.push(best_layers(sweep, part)),
+            _ => learners.push(best_layers(sweep, group)),
         }
     }
     Ok(Fitted {
@@ -56,10 +58,10 @@ pub fn ensemble(sweep: &Sweep, parts: &[FeatureGroup]) -> Result<Fitted> {
 }
 
 /// The mean logit of the probes with the least validation loss, from any site and position.
-fn best_layers(sweep: &Sweep, part: FeatureGroup) -> BaseLearner {
+fn best_layers(sweep: &Sweep, group: FeatureGroup) -> BaseLearner {
     let (split, corpus) = (sweep.split, sweep.split.corpus);
     let mut ranked: Vec<_> = (sweep.probed.iter())
-        .filter(|probed| part.holds(probed.source))
+        .filter(|probed| group.includes(probed.source))
         .map(|probed| (split.validation_loss(&probed.learner.logits), probed))
         .collect();
     ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -87,7 +89,7 @@ pub fn token_stat(split: Split, stat: TokenStat) -> Result<BaseLearner> {
     Ok(BaseLearner { linear, logits })
 }
 
-/// A tuned probe on the members' logits, which is linear in all that they read.
+/// A tuned probe on the base learners' logits, which is linear in all that they read.
 pub fn stack(split: Split, learners: &[BaseLearner]) -> Result<BaseLearner> {
     let rows = split.corpus.labels.len();
     let of_row = |row| learners.iter().map(move |learner| learner.logits[row]);

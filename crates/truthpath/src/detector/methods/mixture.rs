@@ -2,12 +2,13 @@
 
 use truthpath_probe::Matrix;
 
-use super::{BaseLearner, Fitted, Pathways};
+use super::pathways::Pathways;
+use super::{BaseLearner, Fitted, Fitter};
 use crate::base::{Result, SeededRng};
 use crate::detector::features::Features;
 use crate::detector::scorer::{Scorer, mix};
 
-/// What chance replaces.
+/// The part of the method that is replaced by random draws.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ablation {
     /// The gate's value is uniform noise. Only the scores then mean anything, not the scorer.
@@ -16,13 +17,13 @@ pub enum Ablation {
     PlainExperts,
 }
 
-pub fn mixture(pathways: &Pathways, ablation: Option<Ablation>) -> Result<Fitted> {
-    let Pathways {
-        split,
-        source,
-        layer,
-        ..
-    } = *pathways;
+pub fn mixture(fitter: &mut Fitter, ablation: Option<Ablation>) -> Result<Vec<Fitted>> {
+    let fit = |pathways| fit_split(pathways, ablation);
+    fitter.pathways()?.iter().map(fit).collect()
+}
+
+fn fit_split(pathways: &Pathways, ablation: Option<Ablation>) -> Result<Fitted> {
+    let (split, source, layer) = (pathways.split, pathways.source, pathways.layer);
     let corpus = split.corpus;
     let (mut gates, mut sides) = (pathways.gates(), pathways.q_anchored.clone());
     let mut rng = SeededRng::new("mixture", corpus.seed(), split.held_out);
@@ -43,13 +44,8 @@ pub fn mixture(pathways: &Pathways, ablation: Option<Ablation>) -> Result<Fitted
                 "a group lacks right or wrong replies, so its expert is the plain probe".into(),
             );
         }
-        BaseLearner::of_layer(
-            split,
-            own.as_ref().unwrap_or(&pathways.probes),
-            x,
-            source,
-            layer,
-        )
+        let probes = own.as_ref().unwrap_or(&pathways.probes);
+        BaseLearner::of_layer(split, probes, x, source, layer)
     };
     let (q, a) = (expert(true)?, expert(false)?);
     let score = |row: usize| mix(gates[row], q.logits[row], a.logits[row]);

@@ -1,106 +1,213 @@
-//! The methods. Each turns a [`Split`] into a scorer, choosing everything on its training folds.
+//! The registry of detector methods, which `train`, `--help`, the comparison and its figures read.
+//!
+//! A new method is a function in this folder and an entry in [`METHODS`]. A variant of the same name
+//! in `config/method.rs` lets `train` save it.
 
+mod baselines;
 mod ensemble;
+mod fitter;
+mod learner;
 mod mixture;
 mod pathways;
 mod reweighting;
 mod sweep;
 
-pub use ensemble::{FeatureGroup, ensemble, stack, token_stat};
-pub use mixture::{Ablation, mixture};
-pub use pathways::Pathways;
-pub use reweighting::{QUESTIONS_PER_STEP, STEPS, reweighting};
-pub use sweep::{Sweep, literature_params};
-use truthpath_probe::{CrossFit, Matrix};
+use super::features::TokenStat::{LogitMax, LogitMean, LogitMin, ProbMax, ProbMean, ProbMin};
+use crate::base::{Error, Result};
+use crate::config::Method;
+use baselines::token;
+use ensemble::{FeatureGroup, ensemble};
+pub use fitter::Fitter;
+pub use learner::Fitted;
+use learner::{BaseLearner, narrow};
+use mixture::Ablation::{PlainExperts, RandomGate};
+use mixture::mixture;
+pub use reweighting::{QUESTIONS_PER_STEP, STEPS};
 
-use super::corpus::Split;
-use super::features::Source;
-use super::scorer::{Linear, Scorer, Term};
-use crate::base::Result;
+/// The two methods that every other is measured against.
+pub const LITERATURE: &str = "literature_probe";
+pub const PROBE: &str = "probe";
 
-/// A detector before calibration.
-#[derive(Clone)]
-pub struct Fitted {
-    pub scorer: Scorer,
-    /// One for each row, as [`Split`] describes.
-    pub scores: Vec<f64>,
-    /// Where the method had to depart from its definition.
-    pub note: Option<String>,
+/// In the order of the comparison's tables.
+pub const METHODS: &[Entry] = &[
+    Entry::new("p_true", "P(True)", baselines::p_true).at(Stage::PTrue),
+    Entry::new("logit_mean", "Logits, mean", |f| token(f, LogitMean)),
+    Entry::new("logit_min", "Logits, min", |f| token(f, LogitMin)),
+    Entry::new("logit_max", "Logits, max", |f| token(f, LogitMax)),
+    Entry::new("prob_mean", "Probabilities, mean", |f| token(f, ProbMean)),
+    Entry::new("prob_min", "Probabilities, min", |f| token(f, ProbMin)),
+    Entry::new("prob_max", "Probabilities, max", |f| token(f, ProbMax)),
+    Entry::new("reply_length", "Reply length", baselines::reply_length),
+    Entry::new("question_words", "Question words", baselines::words),
+    Entry::new(LITERATURE, "Literature's probe", sweep::unscaled_probe)
+        .drawn(2)
+        .transferred(),
+    Entry::new(PROBE, "Tuned probe", sweep::tuned_probe)
+        .drawn(1)
+        .transferred(),
+    Entry::new("mop_random_gate", "MoP, random gate", |f| {
+        mixture(f, Some(RandomGate))
+    }),
+    Entry::new("mop_plain_experts", "MoP, plain experts", |f| {
+        mixture(f, Some(PlainExperts))
+    }),
+    Entry::new("mop", "MoP", |f| mixture(f, None))
+        .with_knockout()
+        .drawn(3)
+        .transferred(),
+    Entry::new("pr", "PR", reweighting::reweighting)
+        .at(Stage::Gradients)
+        .with_knockout()
+        .drawn(5),
+    Entry::new("ensemble_tokens", "Ensemble, tokens alone", |f| {
+        ensemble(f, &[FeatureGroup::Tokens])
+    })
+    .drawn(6),
+    Entry::new("ensemble_layers", "Ensemble, layers alone", |f| {
+        ensemble(f, &[FeatureGroup::Clean])
+    }),
+    Entry::new("ensemble", "Ensemble", |f| {
+        ensemble(f, FeatureGroup::ONE_PASS)
+    })
+    .everywhere()
+    .drawn(0)
+    .transferred(),
+    Entry::new("ensemble_knockout", "Ensemble with knockout", |f| {
+        ensemble(f, FeatureGroup::ALL)
+    })
+    .everywhere()
+    .with_knockout(),
+];
+
+/// Fits a method once for each held-out fold, choosing everything on the other folds.
+type Fit = fn(&mut Fitter) -> Result<Vec<Fitted>>;
+
+/// One method. It needs nothing but the first site and position of the clean pass, unless it says so.
+pub struct Entry {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub fit: Fit,
+    /// Raise it when the method's results change, so that stored comparisons are computed again.
+    version: u32,
+    pub stage: Stage,
+    /// Whether it chooses among probes at every stored site and position.
+    pub everywhere: bool,
+    /// Whether fitting reads the knocked-out activations, as features or to find the pathways.
+    pub knockout: bool,
+    /// Its colour and its place in the legend, if the figures draw it.
+    pub colour: Option<usize>,
+    /// Whether it is also tested on other datasets than it was trained on.
+    pub transferred: bool,
 }
 
-impl Fitted {
-    /// A baseline, which has scores but no scorer worth saving.
-    pub fn unsaved(scores: Vec<f64>, note: Option<String>) -> Self {
+impl Entry {
+    const fn new(name: &'static str, title: &'static str, fit: Fit) -> Self {
         Self {
-            scores,
-            note,
-            ..BaseLearner::constant(0.0, 0).into()
-        }
-    }
-}
-
-/// A linear part of a detector, with its logits as [`Split`] describes.
-#[derive(Clone)]
-pub struct BaseLearner {
-    pub linear: Linear,
-    pub logits: Vec<f64>,
-}
-
-impl BaseLearner {
-    fn constant(logit: f64, rows: usize) -> Self {
-        Self {
-            linear: Linear {
-                bias: logit,
-                ..Linear::default()
-            },
-            logits: vec![logit; rows],
-        }
-    }
-
-    /// `probes` were fitted to `x`, which is that layer of that source.
-    fn of_layer(
-        split: Split,
-        probes: &CrossFit,
-        x: Matrix,
-        name: Source,
-        layer: usize,
-    ) -> Result<Self> {
-        let probe = &probes.probes()[split.held_out];
-        let term = Term {
             name,
-            layers: vec![layer],
-            weights: narrow(probe.weights()),
+            title,
+            fit,
+            version: 1,
+            stage: Stage::Activations,
+            everywhere: false,
+            knockout: false,
+            colour: None,
+            transferred: false,
+        }
+    }
+
+    const fn at(mut self, stage: Stage) -> Self {
+        self.stage = stage;
+        self
+    }
+
+    const fn everywhere(mut self) -> Self {
+        self.everywhere = true;
+        self
+    }
+
+    const fn with_knockout(mut self) -> Self {
+        self.knockout = true;
+        self
+    }
+
+    const fn drawn(mut self, colour: usize) -> Self {
+        self.colour = Some(colour);
+        self
+    }
+
+    const fn transferred(mut self) -> Self {
+        self.transferred = true;
+        self
+    }
+
+    pub fn named(name: &str) -> Result<&'static Self> {
+        let found = METHODS.iter().find(|entry| entry.name == name);
+        found.ok_or_else(|| Error::Setting(format!("there is no method `{name}`")))
+    }
+}
+
+/// The name and title of each method that `train` can save.
+pub fn trainable_methods() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let entries = (Method::ALL.iter()).filter_map(|method| Entry::named(&method.to_string()).ok());
+    entries.map(|entry| (entry.name, entry.title))
+}
+
+/// What a method is fitted from. The comparison stores one step for each stage.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// The stored answers and activations.
+    Activations,
+    /// A further pass that asks the model whether its reply is right.
+    PTrue,
+    /// Gradients through the model, at the layer that the tuned probe chose.
+    Gradients,
+}
+
+impl Stage {
+    /// It is 1 for the methods of format 1, and rises whenever one of `methods` that the stage fits or
+    /// builds on is added or has its version raised.
+    pub fn version(self, methods: &[Entry]) -> u32 {
+        let (builds_on, in_format_1) = match self {
+            Self::Activations => (None, 17),
+            Self::PTrue => (None, 1),
+            Self::Gradients => (Some(PROBE), 2),
         };
-        Ok(Self {
-            linear: Linear {
-                bias: probe.bias(),
-                activations: vec![term],
-                ..Linear::default()
-            },
-            logits: probes.logits(x)?,
-        })
-    }
-
-    fn add(&mut self, factor: f64, other: &Self) {
-        self.linear.add(factor, &other.linear);
-        for (logit, other) in self.logits.iter_mut().zip(&other.logits) {
-            *logit += factor * other;
-        }
+        let own = (methods.iter()).filter(|one| one.stage == self || Some(one.name) == builds_on);
+        1 + own.map(|one| one.version).sum::<u32>() - in_format_1
     }
 }
 
-impl From<BaseLearner> for Fitted {
-    fn from(learner: BaseLearner) -> Self {
-        Self {
-            scorer: Scorer::Linear {
-                probe: learner.linear,
-            },
-            scores: learner.logits,
-            note: None,
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_method_that_can_be_named_has_one_entry() {
+        for method in Method::ALL.iter().map(Method::to_string) {
+            let entries = METHODS.iter().filter(|entry| entry.name == method);
+            assert_eq!(entries.count(), 1, "{method}");
         }
     }
-}
 
-fn narrow(values: &[f64]) -> Vec<f32> {
-    values.iter().map(|&value| value as f32).collect()
+    #[test]
+    fn a_corrected_or_added_method_raises_only_the_stages_that_it_affects() {
+        let stages = [Stage::Activations, Stage::PTrue, Stage::Gradients];
+        let raised =
+            |methods: &[Entry]| stages.map(|stage| stage.version(methods) > stage.version(METHODS));
+        let correcting = |name| {
+            let copy = |entry: &Entry| Entry {
+                version: entry.version + u32::from(entry.name == name),
+                ..*entry
+            };
+            METHODS.iter().map(copy).collect::<Vec<_>>()
+        };
+        assert_eq!(raised(&correcting("mop")), [true, false, false]);
+        assert_eq!(raised(&correcting(PROBE)), [true, false, true]);
+        assert_eq!(raised(&correcting("pr")), [false, false, true]);
+
+        let mut methods = correcting("");
+        assert_eq!(raised(&methods), [false; 3]);
+        methods.push(Entry::new("new", "New", baselines::reply_length));
+        assert_eq!(raised(&methods), [true, false, false]);
+    }
 }

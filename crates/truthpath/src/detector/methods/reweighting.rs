@@ -3,7 +3,8 @@
 
 use truthpath_probe::Matrix;
 
-use super::{BaseLearner, Fitted, Pathways, narrow};
+use super::pathways::Pathways;
+use super::{BaseLearner, Fitted, Fitter, narrow};
 use crate::base::{Error, Result, SeededRng, Unit};
 use crate::config::Position;
 use crate::detector::corpus::{Corpus, FOLDS};
@@ -19,13 +20,13 @@ pub const QUESTIONS_PER_STEP: usize = 2 * FOLDS * DRAWN;
 const LEARNING_RATE: f64 = 0.1;
 const ROWS_AT_ONCE: usize = 128;
 
-/// One detector for each of `pathways`, which are of one corpus and share the model's passes.
-pub fn reweighting(
-    pathways: &[Pathways],
-    loader: &ModelLoader,
-    steps: usize,
-) -> Result<Vec<Fitted>> {
-    let (corpus, source) = (pathways[0].split.corpus, pathways[0].source);
+/// The held-out folds share the model's passes.
+pub fn reweighting(fitter: &mut Fitter) -> Result<Vec<Fitted>> {
+    let missing = |what| Error::Untrainable(format!("there is no {what} to start from"));
+    let (loader, steps) = &fitter.gradients.clone().ok_or_else(|| missing("model"))?;
+    let (pathways, steps) = (fitter.pathways()?, *steps);
+    let first = pathways.first().ok_or_else(|| missing("probe"))?;
+    let (corpus, source) = (first.split.corpus, first.source);
     if source.position() != Some(Position::AnswerLast) {
         let reason = "Pathway Reweighting reads the exact answer's last token; make answer_last the first position";
         return Err(Error::Untrainable(reason.into()));
@@ -34,14 +35,12 @@ pub fn reweighting(
     let mut alphas: Vec<_> = pathways.iter().map(|p| Alpha::zeros(p.layer + 1)).collect();
     let depth = alphas.iter().map(|alpha| alpha.q.len()).max().unwrap_or(1);
     if steps > 0 {
-        descend(&mut alphas, pathways, &gates, loader, depth, steps)?;
+        train_alphas(&mut alphas, pathways, &gates, loader, depth, steps)?;
     }
 
     let mut engine = loader.engine(depth, false)?;
-    let (task, total) = (
-        format!("Reweighting {}", corpus.label()),
-        corpus.answers.len(),
-    );
+    let task = format!("Reweighting {}", corpus.label());
+    let total = corpus.answers.len();
     loader.events.progress(&task, Unit::Questions, 0, total);
     let mut matrices = vec![Vec::new(); pathways.len()];
     for start in (0..total).step_by(ROWS_AT_ONCE) {
@@ -82,7 +81,7 @@ pub fn reweighting(
         .collect()
 }
 
-fn descend(
+fn train_alphas(
     alphas: &mut [Alpha],
     pathways: &[Pathways],
     gates: &[Vec<f64>],
@@ -105,8 +104,9 @@ fn descend(
                 .skip(step * DRAWN % rows.len())
                 .take(DRAWN)
             {
-                let users = (0..pathways.len()).filter(|&user| pathways[user].split.trains_on(row));
-                // A probe that had seen the row would leave α nothing to improve.
+                let variants =
+                    (0..pathways.len()).filter(|&variant| pathways[variant].split.trains_on(row));
+                // The probe that left out the row's fold: one trained on the row has almost no loss on it.
                 let example = |variant: usize| {
                     let probe = &pathways[variant].probes.probes()[corpus.folds.of(row)];
                     Example {
@@ -118,7 +118,10 @@ fn descend(
                         share: rows.len() as f64 / (DRAWN * corpus.labels.len()) as f64,
                     }
                 };
-                batch.push((&corpus.answers[row], users.map(example).collect::<Vec<_>>()));
+                batch.push((
+                    &corpus.answers[row],
+                    variants.map(example).collect::<Vec<_>>(),
+                ));
             }
         }
         batch.retain(|(_, examples)| !examples.is_empty());
@@ -131,8 +134,8 @@ fn descend(
     Ok(())
 }
 
-/// The rows of each class in each fold. Each is shuffled by itself, so that a held-out fold has no
-/// say in which training rows are drawn.
+/// The rows of each class in each fold. Each stratum is shuffled separately, so that the held-out
+/// fold's labels cannot change which training rows are drawn.
 fn strata(corpus: &Corpus) -> Vec<Vec<usize>> {
     let mut strata = vec![Vec::new(); 2 * FOLDS];
     for (row, &label) in corpus.labels.iter().enumerate() {
@@ -154,7 +157,7 @@ struct Adam {
 impl Adam {
     const DECAY: [f64; 2] = [0.9, 0.999];
 
-    /// Keeps α from being negative, and αA at most 1 so that no attention weight is.
+    /// Clamps α to at least 0, and αA to at most 1, so that no attention weight becomes negative.
     fn step(&mut self, alpha: &mut Alpha, gradient: &Alpha) {
         self.steps += 1;
         self.moments.resize(2 * alpha.q.len(), [0.0; 2]);

@@ -2,17 +2,23 @@
 
 use truthpath_probe::{CrossFit, Matrix, Params, for_each_layer};
 
-use super::{BaseLearner, Fitted};
-use crate::base::{Error, Events, Result, Unit};
-use crate::detector::corpus::{Corpus, Split};
+use super::{BaseLearner, Fitted, Fitter};
+use crate::base::{Error, Result, Unit};
+use crate::detector::corpus::Split;
 use crate::detector::features::{Features, Source};
 use crate::probing::bytes_per_layer;
 
-/// scikit-learn's defaults, which published probes use.
-pub fn literature_params() -> Params {
+/// The best layer's probe, standardised and with a tuned C.
+pub fn tuned_probe(fitter: &mut Fitter) -> Result<Vec<Fitted>> {
+    fitter.tuned()?.iter().map(Sweep::single).collect()
+}
+
+/// The best layer's probe with scikit-learn's defaults, which published probes use.
+pub fn unscaled_probe(fitter: &mut Fitter) -> Result<Vec<Fitted>> {
     let mut params = Params::default();
     (params.strengths, params.standardise) = (vec![1.0], false);
-    params
+    let sweeps = Sweep::all(fitter, &[fitter.corpus.primary()], &params)?;
+    sweeps.iter().map(Sweep::single).collect()
 }
 
 pub struct LayerFit {
@@ -28,14 +34,9 @@ pub struct Sweep<'a> {
 }
 
 impl<'a> Sweep<'a> {
-    /// One for each fold of `held_out`. They are fitted together, which halves the work.
-    pub fn all(
-        corpus: &'a Corpus,
-        held_out: &[usize],
-        sources: &[Source],
-        params: &Params,
-        events: &Events,
-    ) -> Result<Vec<Self>> {
+    /// One for each held-out fold. They are fitted together, which halves the work.
+    pub fn all(fitter: &Fitter<'a>, sources: &[Source], params: &Params) -> Result<Vec<Self>> {
+        let (corpus, held_out) = (fitter.corpus, fitter.held_out);
         let (layers, width) = (corpus.pair.model.layers, corpus.width());
         let kind = if params.standardise {
             "tuned"
@@ -44,45 +45,35 @@ impl<'a> Sweep<'a> {
         };
         let task = format!("Fitting {kind} probes for {}", corpus.label());
         let total = sources.len() * layers;
-        let advance = events.counting(task, Unit::Layers, total);
-        let fits = for_each_layer(
-            total,
-            bytes_per_layer(corpus.labels.len(), width),
-            |index| {
-                let (source, layer) = (sources[index / layers], index % layers);
-                let values = corpus.layer(source, layer)?;
-                let fit = || -> Result<Vec<LayerFit>> {
-                    let x = Matrix::new(&values, width)?;
-                    let fits =
-                        CrossFit::nested(x, &corpus.labels, &corpus.folds, held_out, None, params)?;
-                    let probed = |(probes, &fold)| {
-                        Ok(LayerFit {
-                            source,
-                            layer,
-                            learner: BaseLearner::of_layer(
-                                corpus.split(fold),
-                                probes,
-                                x,
-                                source,
-                                layer,
-                            )?,
-                        })
-                    };
-                    fits.iter().zip(held_out).map(probed).collect()
-                };
-                let fit = fit();
-                advance();
-                Ok::<_, Error>(fit)
-            },
-        )?;
-
-        let empty = |&fold: &usize| Self {
-            split: corpus.split(fold),
+        let advance = fitter.events.counting(task, Unit::Layers, total);
+        let fit_layer = |source, layer, values: &[f32]| -> Result<Vec<LayerFit>> {
+            let x = Matrix::new(values, width)?;
+            let fits = CrossFit::nested(x, &corpus.labels, &corpus.folds, held_out, None, params)?;
+            let of_fold = |(probes, &fold)| {
+                let learner = BaseLearner::of_layer(corpus.split(fold), probes, x, source, layer)?;
+                Ok(LayerFit {
+                    source,
+                    layer,
+                    learner,
+                })
+            };
+            fits.iter().zip(held_out).map(of_fold).collect()
+        };
+        let bytes = bytes_per_layer(corpus.labels.len(), width);
+        let fits = for_each_layer(total, bytes, |index| {
+            let (source, layer) = (sources[index / layers], index % layers);
+            let fit = fit_layer(source, layer, &corpus.layer(source, layer)?);
+            advance();
+            Ok::<_, Error>(fit)
+        })?;
+        let empty = |split| Self {
+            split,
             probed: Vec::new(),
         };
-        let mut sweeps: Vec<_> = held_out.iter().map(empty).collect();
-        let is_hopeless = fits.iter().all(Result::is_err);
-        for fit in fits.into_iter().filter(|fit| is_hopeless || fit.is_ok()) {
+        let mut sweeps: Vec<_> = fitter.splits().map(empty).collect();
+        // A layer that fails is skipped. Its error is returned only if all of them fail.
+        let all_failed = fits.iter().all(Result::is_err);
+        for fit in fits.into_iter().filter(|fit| all_failed || fit.is_ok()) {
             for (sweep, probed) in sweeps.iter_mut().zip(fit?) {
                 sweep.probed.push(probed);
             }
@@ -91,7 +82,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// The best layer's probe by itself.
-    pub fn single(&self) -> Result<Fitted> {
+    fn single(&self) -> Result<Fitted> {
         Ok(self.best()?.learner.clone().into())
     }
 

@@ -1,16 +1,14 @@
 //! The controls' own probes.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use truthpath_probe::for_each_layer;
 
 use crate::base::{Error, Result, SeededRng, Unit};
-use crate::experiments::shared::refits;
-use crate::experiments::shared::refits::cross_fit;
+use crate::experiments::shared::refits::{self, cross_fit};
 use crate::experiments::steps::StepContext;
-use crate::probing::{self, Probed, bytes_per_layer};
+use crate::probing::{self, Probed, bag_of_words, bytes_per_layer};
 use crate::store::rows::Capture;
 
 pub const KNOCKOUT_REFIT: &str = "knockout_refit_auroc";
@@ -21,7 +19,6 @@ pub const REPLY_LENGTH: &str = "reply_length_auroc";
 
 /// One shuffle's AUROC strays by 0.1 on a few hundred questions, which would look like a leak.
 const SHUFFLES: usize = 4;
-const MOST_WORDS: usize = 2048;
 
 /// The best layer, and the middles of `control_layers` equal stretches of the model.
 pub fn layers(probed: &Probed) -> BTreeSet<usize> {
@@ -91,42 +88,4 @@ pub fn make(context: &mut StepContext, into: &Path) -> Result<()> {
         cross_fit(&words, labels, &folds, &params),
     ));
     refits::write(into, probed, fits)
-}
-
-/// For each question, which of the commonest words it holds, and a constant so that no row is empty.
-pub fn bag_of_words<'a>(questions: impl Iterator<Item = &'a str>) -> Vec<f32> {
-    let words = |question: &str| -> BTreeSet<String> {
-        let pieces = question.split(|c: char| !c.is_alphanumeric());
-        pieces
-            .filter(|word| !word.is_empty())
-            .map(str::to_lowercase)
-            .collect()
-    };
-    let bags: Vec<_> = questions.map(words).collect();
-    let mut counts = BTreeMap::<&String, usize>::new();
-    for word in bags.iter().flatten() {
-        *counts.entry(word).or_default() += 1;
-    }
-    // A word of one question alone can predict no other.
-    let mut common: Vec<_> = counts.into_iter().filter(|&(_, count)| count > 1).collect();
-    common.sort_by_key(|&(_, count)| Reverse(count));
-    let columns: BTreeMap<_, _> = common.iter().map(|one| one.0).zip(1..=MOST_WORDS).collect();
-    let width = columns.len() + 1;
-    let mut values = vec![0.0; bags.len() * width];
-    for (row, bag) in values.chunks_exact_mut(width).zip(&bags) {
-        for &column in bag.iter().filter_map(|word| columns.get(word)) {
-            row[column] = 1.0;
-        }
-    }
-    values
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_words_of_several_questions_become_features() {
-        let values =
-            super::bag_of_words(["Who won, who?", "WHO lost?", "Who has won?"].into_iter());
-        assert_eq!(values, [0.0, 1.0, 1.0, 0.0, 1.0, 0.0, 0.0, 1.0, 1.0]);
-    }
 }

@@ -2,7 +2,6 @@
 
 mod fits;
 
-pub use fits::bag_of_words;
 use serde_json::json;
 use truthpath_probe::cohen_kappa;
 use truthpath_report::{Axis, LineStyle};

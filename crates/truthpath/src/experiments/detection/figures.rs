@@ -6,22 +6,11 @@ use truthpath_report::{Axis, Figure, HeatMap, LineStyle, MIN_GROUP, Panel, Point
 
 use super::scores::MethodScores;
 use super::tables::{MEAN, Measured};
-use super::transfer::{TRANSFERRED, Transfer};
-use super::{LITERATURE, PROBE, title};
+use super::transfer::{Transfer, transferred};
+use crate::detector::methods::{Entry, METHODS, PROBE};
 use crate::experiments::Results;
 use crate::experiments::shared::charts::{INTERVALS, banded, reading};
 
-/// More would be a tangle.
-const DRAWN: [&str; 6] = [
-    "ensemble",
-    PROBE,
-    LITERATURE,
-    "mop",
-    "pr",
-    "ensemble_tokens",
-];
-/// One for each of [`DRAWN`]. Black would hide an error bar.
-const COLOURS: [usize; 6] = [0, 1, 2, 3, 5, 6];
 const BLACK: usize = 4;
 const MOST_POINTS: usize = 200;
 const NOTHING: &str = "Nothing to draw: the table gives the reasons";
@@ -47,6 +36,14 @@ pub fn all(
     figures.into_iter().map(noted).collect()
 }
 
+/// The methods that the figures draw, with their colours, in the order of the legend.
+fn drawn() -> impl Iterator<Item = (usize, &'static Entry)> {
+    let coloured = METHODS.iter().filter_map(|one| Some((one.colour?, one)));
+    let mut coloured: Vec<_> = coloured.collect();
+    coloured.sort_by_key(|(colour, _)| *colour);
+    coloured.into_iter()
+}
+
 fn gains(results: &Results, table: &[Measured]) -> Figure {
     let panel = |rows: &[Measured]| {
         let of = |method| {
@@ -62,19 +59,13 @@ fn gains(results: &Results, table: &[Measured]) -> Figure {
             let points = gain.map(|part| Some(100.0 * part?));
             banded(x as f64, points).hover(reading(points, 1, row.n, &row.reason))
         };
-        let bars = (0..DRAWN.len())
-            .filter(|&index| DRAWN[index] != PROBE)
-            .map(|index| {
-                let points = of(DRAWN[index]).enumerate().map(bar);
-                Series::new(title(DRAWN[index]), points)
-                    .colour(COLOURS[index])
-                    .bars()
-            });
-        let panel = Panel::new(
-            &rows[0].model,
-            x,
-            Axis::new("AUROC points over the tuned probe"),
-        );
+        let rivals = drawn().filter(|(_, method)| method.name != PROBE);
+        let bars = rivals.map(|(colour, method)| {
+            let points = of(method.name).enumerate().map(bar);
+            Series::new(method.title, points).colour(colour).bars()
+        });
+        let y = Axis::new("AUROC points over the tuned probe");
+        let panel = Panel::new(&rows[0].model, x, y);
         bars.fold(panel.reference(0.0).when_empty(NOTHING), Panel::series)
     };
     (table.chunk_by(|a, b| a.model == b.model).map(panel))
@@ -96,10 +87,10 @@ fn curves(
 ) -> Figure {
     let panel = |one: &MethodScores| {
         let [x, y] = [x, y].map(|label| Axis::new(label).covering(0.0, 1.0));
-        let line = |(index, method): (usize, &&str)| {
-            let (p, forecast) = one.methods.get(*method)?;
-            let points = curve(method, &cuts(p, &one.probed.labels).ok()?, forecast);
-            Some(Series::new(title(method), points).colour(COLOURS[index]))
+        let line = |(colour, method): (usize, &Entry)| {
+            let (p, forecast) = one.methods.get(method.name)?;
+            let points = curve(method.name, &cuts(p, &one.probed.labels).ok()?, forecast);
+            Some(Series::new(method.title, points).colour(colour))
         };
         let guide = diagonal.filter(|_| !one.methods.is_empty()).map(|label| {
             let ends = [0.0, 1.0].map(|end| Point::new(end, end).hover(""));
@@ -107,7 +98,7 @@ fn curves(
                 .style(LineStyle::Dotted)
                 .colour(BLACK)
         });
-        (DRAWN.iter().enumerate().filter_map(line).chain(guide)).fold(
+        (drawn().filter_map(line).chain(guide)).fold(
             Panel::new(one.probed.pair.label(), x, y)
                 .dataset(&one.probed.pair.dataset.title)
                 .when_empty(NOTHING),
@@ -165,7 +156,7 @@ fn calibration(compared: &[MethodScores]) -> Figure {
                 bin.rows,
             );
             match wilson(bin.positives, bin.rows) {
-                Ok(ends) if method == DRAWN[0] => point.band(ends.low, ends.high),
+                Ok(ends) if method == "ensemble" => point.band(ends.low, ends.high),
                 _ => point,
             }
         });
@@ -206,16 +197,17 @@ fn transfer(results: &Results, table: &[Transfer]) -> Figure {
         let [x, y] = ["Tested on", "Trained on"].map(|label| {
             Axis::new(label).datasets(sources().map(|rows| results.title(&rows[0].trained_on)))
         });
-        for method in TRANSFERRED {
+        for method in transferred() {
             let cell = |row: &Transfer| {
                 let parts = [row.auroc, row.ci_low, row.ci_high];
                 (row.auroc, reading(parts, 3, row.n, &row.reason))
             };
             let empty = HeatMap::new(Axis::new("AUROC").covering(least, 1.0));
             let map = sources().fold(empty, |map, rows| {
-                map.row_with_hover(rows.iter().filter(|row| row.method == method).map(cell))
+                let own = rows.iter().filter(|row| row.method == method.name);
+                map.row_with_hover(own.map(cell))
             });
-            let name = format!("{}: {}", of_model[0].model, title(method));
+            let name = format!("{}: {}", of_model[0].model, method.title);
             figure = figure.panel(
                 Panel::new(name, x.clone(), y.clone())
                     .heat_map(map)

@@ -1,75 +1,68 @@
 //! The `detection` experiment: every method, cross-fitted on the same folds.
 
 mod figures;
-mod fits;
+
 mod p_true;
 mod scores;
 mod tables;
 mod transfer;
 
+use std::path::Path;
+
 use serde_json::json;
 
-use super::steps::Step;
+use super::steps::{self, Step, StepContext};
 use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::config::Experiment;
-use crate::detector::methods::QUESTIONS_PER_STEP;
+use crate::detector::methods::{Fitter, METHODS, PROBE, QUESTIONS_PER_STEP, Stage};
 use crate::store::Pair;
-use scores::MethodScores;
-
-const LITERATURE: &str = "literature_probe";
-const PROBE: &str = "probe";
-
-/// Every method's name and title, in the order of the tables.
-const METHODS: [(&str, &str); 19] = [
-    ("p_true", "P(True)"),
-    ("logit_mean", "Logits, mean"),
-    ("logit_min", "Logits, min"),
-    ("logit_max", "Logits, max"),
-    ("prob_mean", "Probabilities, mean"),
-    ("prob_min", "Probabilities, min"),
-    ("prob_max", "Probabilities, max"),
-    ("reply_length", "Reply length"),
-    ("question_words", "Question words"),
-    (LITERATURE, "Literature's probe"),
-    (PROBE, "Tuned probe"),
-    ("mop_random_gate", "MoP, random gate"),
-    ("mop_plain_experts", "MoP, plain experts"),
-    ("mop", "MoP"),
-    ("pr", "PR"),
-    ("ensemble_tokens", "Ensemble, tokens alone"),
-    ("ensemble_layers", "Ensemble, layers alone"),
-    ("ensemble", "Ensemble"),
-    ("ensemble_knockout", "Ensemble with knockout"),
-];
-
-fn title(method: &str) -> &str {
-    let known = METHODS.iter().find(|(name, _)| *name == method);
-    known.map_or(method, |(_, title)| title)
-}
+use scores::{FITS, FoldFit, MethodScores, write_scores};
 
 pub struct Detection;
 
-/// As many as the study's sample for gradients allows, and at least one.
+/// The number of gradient steps: as many as the study's sample for gradients allows, and at least one.
 fn gradient_steps(pair: Pair) -> usize {
     let sample = pair.reporting().gradient_sample.min(pair.dataset.questions);
     (sample / QUESTIONS_PER_STEP).max(1)
 }
 
-/// The steps that score methods. The last one reads the first.
+/// One step for each stage of the methods. The last one reads the first.
 fn scoring_steps(pair: Pair) -> [Step; 3] {
+    let step = |name: &str, stage: Stage, make: fn(&mut StepContext, &Path) -> Result<()>| Step {
+        version: stage.version(METHODS),
+        ..Step::new(name.into(), 0, make)
+    };
     [
-        Step::new("detection".into(), 0, fits::without_model),
+        step("detection", Stage::Activations, from_activations),
         Step {
             pass: Some(p_true::pass()),
-            ..Step::new("detection-p_true".into(), 0, p_true::judge)
+            ..step("detection-p_true", Stage::PTrue, p_true::judge)
         },
         Step {
             key: json!(gradient_steps(pair)),
             gradients: gradient_steps(pair) * QUESTIONS_PER_STEP,
-            ..Step::new("detection-pr".into(), 0, fits::with_gradients)
+            ..step("detection-pr", Stage::Gradients, with_gradients)
         },
     ]
+}
+
+fn from_activations(context: &mut StepContext, into: &Path) -> Result<()> {
+    let fitted = write_scores(context, into, Stage::Activations, |fitter| {
+        fitter.sources = fitter.corpus.sources(true);
+    })?;
+    transfer::keep(into, &fitted)
+}
+
+fn with_gradients(context: &mut StepContext, into: &Path) -> Result<()> {
+    let (loader, probed) = (context.model.loader()?, context.probed);
+    let earlier: Vec<FoldFit> = steps::read_rows(probed, &scoring_steps(probed.pair)[0], FITS)?;
+    let probes = earlier.into_iter().filter(|fit| fit.method == PROBE);
+    let prepare = |fitter: &mut Fitter| {
+        fitter.best_layers = Some(probes.flat_map(|fit| fit.layers).collect());
+        fitter.gradients = Some((loader, gradient_steps(probed.pair)));
+    };
+    write_scores(context, into, Stage::Gradients, prepare).map(drop)
 }
 
 impl Procedure for Detection {

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use truthpath_model::PromptStyle;
 
-use super::scores::ScoreWriter;
+use super::scores::write_scores;
 use crate::base::Result;
-use crate::detector::methods::Fitted;
+use crate::detector::methods::{Fitted, Fitter, Stage};
 use crate::experiments::steps::StepContext;
 use crate::inference::passes::{Pass, PassContext, Reply, Trial, unless_too_long};
 
@@ -68,9 +68,6 @@ pub fn judge(context: &mut StepContext, into: &Path) -> Result<()> {
         format!("{lost} questions got no finite score or were too long, and count as even odds")
     });
     let scores: Vec<_> = found.iter().map(|odds| odds.unwrap_or(0.0)).collect();
-    ScoreWriter::write(context, into, NAME, |_, writer| {
-        writer
-            .add(NAME, |_| Ok(Fitted::unsaved(scores.clone(), note.clone())))
-            .map(drop)
-    })
+    let prepare = |fitter: &mut Fitter| fitter.p_true = Some(Fitted::unsaved(scores, note));
+    write_scores(context, into, Stage::PTrue, prepare).map(drop)
 }

@@ -7,19 +7,17 @@ use truthpath_probe::detection::Forecast;
 
 use super::scoring_steps;
 use crate::base::{Error, Result};
-use crate::detector::corpus::{Corpus, FOLDS, Split};
-use crate::detector::methods::Fitted;
-use crate::experiments::steps;
-use crate::experiments::steps::StepContext;
+use crate::detector::corpus::{Corpus, FOLDS};
+use crate::detector::methods::{Entry, Fitted, Fitter, METHODS, Stage};
+use crate::experiments::steps::{self, StepContext};
 use crate::probing::Probed;
 use crate::store::rows::Question;
-use crate::store::table;
-use crate::store::table::row;
+use crate::store::table::{self, row};
 
 const HELD_OUT: &str = "held_out.parquet";
 pub const FITS: &str = "fits.parquet";
 /// Its reason holds for each method that has neither scores nor a reason of its own.
-pub const ANY_METHOD: &str = "any";
+const ANY_METHOD: &str = "any";
 
 row! {
     /// A row of [`HELD_OUT`].
@@ -48,60 +46,64 @@ row! {
     }
 }
 
-/// One step's methods.
-pub struct ScoreWriter<'a> {
-    corpus: &'a Corpus<'a>,
-    questions: &'a [Question],
+/// Fits and calibrates every method of a stage with each fold held out, and stores their scores.
+/// Returns the fits of those that succeeded. `prepare` gives the fitter what the stage adds.
+pub fn write_scores(
+    context: &StepContext,
+    into: &Path,
+    stage: Stage,
+    prepare: impl FnOnce(&mut Fitter),
+) -> Result<Vec<(&'static Entry, Vec<Fitted>)>> {
+    let (mut writer, mut fitted) = (ScoreWriter::default(), Vec::new());
+    let corpus = Corpus::new(&[(context.probed.pair, context.sample)]);
+    if let Some(corpus) = writer.unless_untrainable(ANY_METHOD, corpus)? {
+        let every_fold = Vec::from_iter(0..FOLDS);
+        let mut fitter = Fitter::new(&corpus, &every_fold, context.events);
+        prepare(&mut fitter);
+        for method in METHODS.iter().filter(|method| method.stage == stage) {
+            let outcome = (method.fit)(&mut fitter).and_then(|folds| {
+                writer.add(method.name, &folds, &corpus, &context.probed.questions)?;
+                Ok((method, folds))
+            });
+            fitted.extend(writer.unless_untrainable(method.name, outcome)?);
+        }
+    }
+    table::write_parquet(&into.join(HELD_OUT), &writer.scores)?;
+    table::write_parquet(&into.join(FITS), &writer.fits)?;
+    Ok(fitted)
+}
+
+#[derive(Default)]
+struct ScoreWriter {
     scores: Vec<HeldOut>,
     fits: Vec<FoldFit>,
 }
 
-impl ScoreWriter<'_> {
-    /// Stores what `fill` adds. If it cannot go on, that is the reason why `method` has no scores.
-    pub fn write(
-        context: &StepContext,
-        into: &Path,
-        method: &str,
-        fill: impl FnOnce(&Corpus, &mut ScoreWriter) -> Result<()>,
-    ) -> Result<()> {
-        let (mut scores, mut fits) = (Vec::new(), Vec::new());
-        let filled = Corpus::new(&[(context.probed.pair, context.sample)]).and_then(|corpus| {
-            let mut writer = ScoreWriter {
-                corpus: &corpus,
-                questions: &context.probed.questions,
-                scores: Vec::new(),
-                fits: Vec::new(),
-            };
-            let filled = fill(&corpus, &mut writer);
-            (scores, fits) = (writer.scores, writer.fits);
-            filled
+impl ScoreWriter {
+    /// Data that does not suffice is stored as the reason why `method` has no scores. Any other fault
+    /// stays an error.
+    fn unless_untrainable<T>(&mut self, method: &str, outcome: Result<T>) -> Result<Option<T>> {
+        let Err(Error::Untrainable(reason)) = outcome else {
+            return outcome.map(Some);
+        };
+        self.fits.push(FoldFit {
+            method: method.into(),
+            note: Some(reason),
+            ..FoldFit::default()
         });
-        fits.extend(unfitted(method, filled)?);
-        table::write_parquet(&into.join(HELD_OUT), &scores)?;
-        table::write_parquet(&into.join(FITS), &fits)
+        Ok(None)
     }
 
-    /// Fits a method with each fold held out, and calibrates it. Returns the fits, if all succeed.
-    pub fn add(
+    fn add(
         &mut self,
         method: &str,
-        mut fit: impl FnMut(Split) -> Result<Fitted>,
-    ) -> Result<Vec<Fitted>> {
-        let mut fitted = Vec::new();
-        let added = (0..FOLDS)
-            .try_for_each(|fold| fit(self.corpus.split(fold)).map(|one| fitted.push(one)))
-            .and_then(|()| self.record(method, &fitted));
-        if let Some(reason) = unfitted(method, added)? {
-            self.fits.push(reason);
-            fitted.clear();
-        }
-        Ok(fitted)
-    }
-
-    fn record(&mut self, method: &str, fitted: &[Fitted]) -> Result<()> {
+        fitted: &[Fitted],
+        corpus: &Corpus,
+        questions: &[Question],
+    ) -> Result<()> {
         let (mut calibrations, mut fits) = (Vec::new(), Vec::new());
         for (fold, one) in fitted.iter().enumerate() {
-            let (split, alpha) = (self.corpus.split(fold), one.scorer.alpha());
+            let (split, alpha) = (corpus.split(fold), one.scorer.alpha());
             let mut layers: Vec<_> = one.scorer.reads().map(|(_, layer)| layer).collect();
             layers.sort_unstable();
             layers.dedup();
@@ -117,30 +119,18 @@ impl ScoreWriter<'_> {
             });
         }
         self.fits.extend(fits);
-        for (index, question) in self.questions.iter().enumerate() {
-            let fold = self.corpus.folds.of(index);
+        for (index, question) in questions.iter().enumerate() {
+            let fold = corpus.folds.of(index);
             self.scores.push(HeldOut {
                 row: question.row,
                 id: question.id.clone(),
                 method: method.into(),
                 fold,
-                correct: self.corpus.labels[index],
+                correct: corpus.labels[index],
                 p_correct: calibrations[fold].apply(fitted[fold].scores[index]),
             });
         }
         Ok(())
-    }
-}
-
-/// Data that does not suffice gives a reason; any other fault stays an error.
-fn unfitted(method: &str, outcome: Result<()>) -> Result<Option<FoldFit>> {
-    match outcome {
-        Err(Error::Untrainable(reason)) => Ok(Some(FoldFit {
-            method: method.into(),
-            note: Some(reason),
-            ..FoldFit::default()
-        })),
-        other => other.map(|()| None),
     }
 }
 
@@ -155,15 +145,9 @@ pub struct MethodScores<'r, 'a> {
 impl<'r, 'a> MethodScores<'r, 'a> {
     pub fn read(probed: &'r Probed<'a>) -> Result<Self> {
         let (mut methods, mut fits) = (HashMap::new(), Vec::new());
-        for step in scoring_steps(probed.pair).chunks(1) {
-            fits.extend(
-                steps::read(probed, step, FITS)?
-                    .unwrap_or_default()
-                    .concat(),
-            );
-            let scores: Vec<HeldOut> = steps::read(probed, step, HELD_OUT)?
-                .unwrap_or_default()
-                .concat();
+        for step in &scoring_steps(probed.pair) {
+            fits.extend(steps::read_rows(probed, step, FITS)?);
+            let scores: Vec<HeldOut> = steps::read_rows(probed, step, HELD_OUT)?;
             for rows in scores.chunk_by(|a, b| a.method == b.method) {
                 let (p, folds): (Vec<_>, Vec<_>) =
                     rows.iter().map(|row| (row.p_correct, row.fold)).unzip();

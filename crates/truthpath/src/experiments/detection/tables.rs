@@ -4,9 +4,9 @@ use truthpath_probe::Bootstrap;
 use truthpath_report::{Cell, Section, Table};
 
 use super::scores::MethodScores;
-use super::{LITERATURE, METHODS, PROBE, title};
 use crate::base::list;
 use crate::detector::evaluation::measures;
+use crate::detector::methods::{Entry, LITERATURE, METHODS, PROBE};
 use crate::experiments::Results;
 use crate::probing::RESAMPLES;
 use crate::probing::measures::{parts, stat};
@@ -69,18 +69,17 @@ pub fn measure(compared: &[MethodScores]) -> Vec<Measured> {
 
 /// The means over `datasets`, whose rows `bootstrap` holds one after another.
 fn averaged(datasets: &[MethodScores], name: &str, bootstrap: &Bootstrap) -> Vec<Measured> {
-    let forecasts = METHODS.map(|(method, _)| -> Option<Vec<_>> {
-        datasets.iter().map(|one| one.methods.get(method)).collect()
-    });
-    let place = |wanted| {
-        METHODS
+    let of_method = |method: &Entry| -> Option<Vec<_>> {
+        datasets
             .iter()
-            .take_while(|(name, _)| *name != wanted)
-            .count()
+            .map(|one| one.methods.get(method.name))
+            .collect()
     };
+    let forecasts: Vec<_> = METHODS.iter().map(of_method).collect();
+    let place = |wanted| METHODS.iter().take_while(|one| one.name != wanted).count();
     let probes = [LITERATURE, PROBE].map(place);
     let estimates = bootstrap.estimates(|weights| {
-        let means = forecasts.each_ref().map(|forecasts| {
+        let means = forecasts.iter().map(|forecasts| {
             let (mut means, mut start) = ([forecasts.as_ref().map(|_| 0.0); 5], 0);
             for (rows, forecast) in forecasts.iter().flatten() {
                 let own = measures(forecast, &weights[start..start + rows.len()]);
@@ -89,7 +88,7 @@ fn averaged(datasets: &[MethodScores], name: &str, bootstrap: &Bootstrap) -> Vec
             }
             means
         });
-        let mut found = Vec::new();
+        let (means, mut found): (Vec<_>, _) = (means.collect(), Vec::new());
         for (index, &value) in means.iter().flat_map(|own| own.iter().enumerate()) {
             found.push(value);
             found.extend(probes.map(|probe| Some(value? - means[probe][index]?)));
@@ -99,7 +98,7 @@ fn averaged(datasets: &[MethodScores], name: &str, bootstrap: &Bootstrap) -> Vec
 
     let names = METHODS
         .iter()
-        .flat_map(|(method, _)| MEASURES.map(|measure| (*method, measure)));
+        .flat_map(|method| MEASURES.map(|measure| (method.name, measure)));
     let row = |((method, measure), estimates): ((&str, &str), &[_; 3])| {
         let [own, literature, probe] = estimates.clone().map(stat);
         let [value, ci_low, ci_high] = parts(&own);
@@ -186,10 +185,11 @@ fn overview(results: &Results, rows: &[Measured]) -> Table {
         }
         _ => Cell::blank(),
     };
-    let cells = |first: usize| {
+    let cells = |method: usize| {
+        let first = method * MEASURES.len();
         let last = &datasets[datasets.len() - 1][first..];
         let auroc = &last[0];
-        let mut cells = vec![Cell::from(title(&auroc.method))];
+        let mut cells = vec![Cell::from(METHODS[method].title)];
         cells.extend(datasets.iter().map(|rows| points(rows[first].value)));
         cells.push(gain([
             auroc.vs_literature,
@@ -209,6 +209,6 @@ fn overview(results: &Results, rows: &[Measured]) -> Table {
         rows[0].model
     );
     (0..METHODS.len())
-        .map(|method| cells(method * MEASURES.len()))
+        .map(cells)
         .fold(Table::new(headings).caption(caption), Table::row)
 }

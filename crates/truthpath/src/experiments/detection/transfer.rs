@@ -9,21 +9,19 @@ use truthpath_data::fold_groups;
 use truthpath_probe::Ranking;
 
 use super::scores::MethodScores;
-use super::{LITERATURE, PROBE, scoring_steps};
+use super::scoring_steps;
 use crate::base::{At, Error, Result};
 use crate::detector::card::{WEIGHTS, read_weights, write_weights};
 use crate::detector::corpus::Corpus;
-use crate::detector::methods::Fitted;
+use crate::detector::methods::{Entry, Fitted, METHODS, Stage};
 use crate::detector::scorer::Scorer;
-use crate::experiments::steps;
-use crate::experiments::steps::{Step, StepContext};
+use crate::experiments::steps::{self, Step, StepContext};
 use crate::probing::Probed;
 use crate::probing::measures::{Stat, parts, stat};
 use crate::store::rows::Answer;
-use crate::store::table::row;
-use crate::store::{DatasetEntry, atomic, folder_name, table};
+use crate::store::table::{self, row};
+use crate::store::{DatasetEntry, atomic, folder_name};
 
-pub const TRANSFERRED: [&str; 4] = [LITERATURE, PROBE, "mop", "ensemble"];
 const SCORERS: &str = "scorers.json";
 const SCORES: &str = "scores.parquet";
 
@@ -57,6 +55,10 @@ row! {
     }
 }
 
+pub fn transferred() -> impl Iterator<Item = &'static Entry> {
+    METHODS.iter().filter(|method| method.transferred)
+}
+
 /// Each method's scorers, by fold.
 type Scorers = BTreeMap<String, Vec<Scorer>>;
 
@@ -65,19 +67,12 @@ fn prefix(method: &str, fold: usize) -> String {
 }
 
 /// Stores the scorers, so that a dataset that is added later needs no refit of this one.
-pub fn keep(into: &Path, fitted: &[(&str, Vec<Fitted>)]) -> Result<()> {
-    let (mut scorers, mut named) = (Scorers::new(), Vec::new());
-    for (method, folds) in fitted
-        .iter()
-        .filter(|(method, _)| TRANSFERRED.contains(method))
-    {
-        for (fold, one) in folds.iter().enumerate() {
-            scorers
-                .entry((*method).into())
-                .or_default()
-                .push(one.scorer.clone());
-            named.push((prefix(method, fold), &one.scorer));
-        }
+pub fn keep(into: &Path, fitted: &[(&Entry, Vec<Fitted>)]) -> Result<()> {
+    let (mut scorers, mut named) = (BTreeMap::new(), Vec::new());
+    for (method, folds) in fitted.iter().filter(|(method, _)| method.transferred) {
+        let own: Vec<_> = folds.iter().map(|one| &one.scorer).collect();
+        named.extend((0..own.len()).map(|fold| (prefix(method.name, fold), own[fold])));
+        scorers.insert(method.name, own);
     }
     write_weights(into, &named)?;
     atomic::write_json(&into.join(SCORERS), &scorers)
@@ -88,30 +83,24 @@ fn kept(probed: &Probed) -> Result<Scorers> {
     let [json, weights] = [SCORERS, WEIGHTS].map(|name| sealed.path().join(name));
     let mut scorers: Scorers = serde_json::from_slice(&fs::read(&json).at(&json)?)
         .map_err(|fault| Error::content(&json, fault))?;
-    let bytes = fs::read(&weights).at(&weights)?;
+    let (bytes, width) = (fs::read(&weights).at(&weights)?, probed.pair.model.width);
     for (method, folds) in &mut scorers {
         for (fold, scorer) in folds.iter_mut().enumerate() {
-            read_weights(
-                &bytes,
-                &prefix(method, fold),
-                scorer,
-                probed.pair.model.width,
-            )
-            .map_err(|fault| Error::content(&weights, fault))?;
+            read_weights(&bytes, &prefix(method, fold), scorer, width)
+                .map_err(|fault| Error::content(&weights, fault))?;
         }
     }
     Ok(scorers)
 }
 
 pub fn step(target: &DatasetEntry) -> Step {
+    let name = format!("detection-on-{}", folder_name(&target.name));
     Step {
         key: json!(target.sha256),
+        // It applies the detectors of that stage.
+        version: Stage::Activations.version(METHODS),
         partner: Some(target.name.clone()),
-        ..Step::new(
-            format!("detection-on-{}", folder_name(&target.name)),
-            0,
-            apply,
-        )
+        ..Step::new(name, 0, apply)
     }
 }
 
@@ -135,24 +124,18 @@ fn apply(context: &mut StepContext, into: &Path) -> Result<()> {
         let seen: HashSet<_> = groups[corpus.answers.len()..].iter().collect();
         for (method, scorers) in kept(context.probed)? {
             let scores = Scorer::scores(&Vec::from_iter(&scorers), &corpus)?;
-            rows.extend(
-                target
-                    .questions
-                    .iter()
-                    .enumerate()
-                    .map(|(index, question)| {
-                        let fold = corpus.folds.of(index);
-                        Transferred {
-                            row: question.row,
-                            id: question.id.clone(),
-                            method: method.clone(),
-                            fold,
-                            correct: corpus.labels[index],
-                            seen: seen.contains(&groups[index]),
-                            logit: scores[fold][index].logit,
-                        }
-                    }),
-            );
+            for (index, question) in target.questions.iter().enumerate() {
+                let fold = corpus.folds.of(index);
+                rows.push(Transferred {
+                    row: question.row,
+                    id: question.id.clone(),
+                    method: method.clone(),
+                    fold,
+                    correct: corpus.labels[index],
+                    seen: seen.contains(&groups[index]),
+                    logit: scores[fold][index].logit,
+                });
+            }
         }
     }
     // An ensemble has no score for replies without token probabilities.
@@ -170,9 +153,8 @@ pub fn measure(compared: &[MethodScores]) -> Result<Vec<Transfer>> {
             .filter(|other| other.probed.pair.model.name == pair.model.name)
         {
             let dataset = target.probed.pair.dataset;
-            let stored = steps::read::<Transferred>(source.probed, &[step(dataset)], SCORES)?;
-            let stored = stored.unwrap_or_default().concat();
-            for method in TRANSFERRED {
+            let stored: Vec<Transferred> = steps::read_rows(source.probed, &step(dataset), SCORES)?;
+            for method in transferred().map(|method| method.name) {
                 let rows: Vec<_> = stored.iter().filter(|row| row.method == method).collect();
                 let (n, auroc) = match source.methods.get(method) {
                     None => (0, Err(source.note(method).unwrap_or_default())),

@@ -1,0 +1,73 @@
+//! What the methods are fitted from, and the work that several of them share.
+
+use truthpath_probe::Params;
+
+use super::Fitted;
+use super::pathways::Pathways;
+use super::sweep::Sweep;
+use crate::base::{Events, Result};
+use crate::detector::corpus::{Corpus, Split};
+use crate::detector::features::Source;
+use crate::inference::ModelLoader;
+
+pub struct Fitter<'a> {
+    pub corpus: &'a Corpus<'a>,
+    /// A method gives one detector for each of these folds.
+    pub held_out: &'a [usize],
+    pub events: &'a Events,
+    /// Where the tuned probes are fitted.
+    pub sources: Vec<Source>,
+    /// For the gradient stage: the model, and how many gradient steps to take.
+    pub gradients: Option<(ModelLoader, usize)>,
+    /// Each held-out fold's best layer, if it is known without fitting the tuned probes.
+    pub best_layers: Option<Vec<usize>>,
+    /// For the P(True) stage: the model's judgement of each reply.
+    pub p_true: Option<Fitted>,
+    tuned: Vec<Sweep<'a>>,
+    pathways: Vec<Pathways<'a>>,
+}
+
+impl<'a> Fitter<'a> {
+    pub fn new(corpus: &'a Corpus<'a>, held_out: &'a [usize], events: &'a Events) -> Self {
+        Self {
+            corpus,
+            held_out,
+            events,
+            sources: vec![corpus.primary()],
+            gradients: None,
+            best_layers: None,
+            p_true: None,
+            tuned: Vec::new(),
+            pathways: Vec::new(),
+        }
+    }
+
+    pub fn splits(&self) -> impl Iterator<Item = Split<'a>> {
+        self.held_out.iter().map(|&fold| self.corpus.split(fold))
+    }
+
+    /// For each held-out fold, a tuned probe on every layer of every source.
+    pub fn tuned(&mut self) -> Result<&[Sweep<'a>]> {
+        if self.tuned.is_empty() {
+            self.tuned = Sweep::all(self, &self.sources, &Params::default())?;
+        }
+        Ok(&self.tuned)
+    }
+
+    /// For each held-out fold, the pathways at its best layer.
+    pub fn pathways(&mut self) -> Result<&[Pathways<'a>]> {
+        if self.pathways.is_empty() {
+            let best = |sweep: &Sweep| Ok(sweep.best()?.layer);
+            let layers = match self.best_layers.clone() {
+                Some(known) => known,
+                None => self.tuned()?.iter().map(best).collect::<Result<_>>()?,
+            };
+            let pathways = self
+                .splits()
+                .zip(layers)
+                .map(|(split, layer)| Pathways::new(split, layer));
+            self.pathways = pathways.collect::<Result<_>>()?;
+        }
+        Ok(&self.pathways)
+    }
+}
