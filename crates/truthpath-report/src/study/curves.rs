@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::{Group, MIN_GROUP, PathwayRow, VerdictRow};
+use super::{Group, PathwayRow, VerdictRow};
 use crate::{Error, Point, Result, Series};
 
 const SHARE: RangeInclusive<f64> = 0.0..=1.0;
@@ -12,8 +12,12 @@ const SHARE: RangeInclusive<f64> = 0.0..=1.0;
 pub(super) trait Row {
     /// Model, dataset and layer.
     fn place(&self) -> (&str, &str, usize);
-    /// Says what is wrong with the row's values, if anything.
-    fn problem(&self) -> Option<String>;
+    /// The two sides of its split.
+    fn groups(&self) -> [Group; 2];
+    /// Says what is wrong with the row's other values, if anything.
+    fn problem(&self) -> Option<String> {
+        None
+    }
 }
 
 impl Row for PathwayRow {
@@ -21,8 +25,8 @@ impl Row for PathwayRow {
         (&self.model, &self.dataset, self.layer)
     }
 
-    fn problem(&self) -> Option<String> {
-        group_problem(self.q_anchored).or_else(|| group_problem(self.a_anchored))
+    fn groups(&self) -> [Group; 2] {
+        [self.q_anchored, self.a_anchored]
     }
 }
 
@@ -31,15 +35,17 @@ impl Row for VerdictRow {
         (&self.model, &self.dataset, self.layer)
     }
 
+    fn groups(&self) -> [Group; 2] {
+        [self.said_correct, self.said_wrong]
+    }
+
     fn problem(&self) -> Option<String> {
-        group_problem(self.said_correct)
-            .or_else(|| group_problem(self.said_wrong))
-            .or_else(|| outside("a κ", self.kappa?, -1.0..=1.0))
+        outside("a κ", self.kappa?, -1.0..=1.0)
     }
 }
 
 fn group_problem(group: Group) -> Option<String> {
-    let [value, low, high] = group.accuracy.filter(|_| group.n >= MIN_GROUP)?;
+    let [value, low, high] = group.accuracy.filter(|_| group.n >= group.fewest())?;
     outside("an accuracy", value, SHARE)
         .or_else(|| outside("an interval end", low, SHARE))
         .or_else(|| outside("an interval end", high, SHARE))
@@ -103,7 +109,8 @@ pub(super) fn by_model<R: Row>(rows: &[R]) -> Result<Vec<Model<'_, R>>> {
             .rows
             .insert(layer, row)
             .map(|_| "occurs twice; give each model and each dataset a name of its own".to_owned());
-        if let Some(problem) = repeated.or_else(|| row.problem()) {
+        let in_groups = row.groups().into_iter().find_map(group_problem);
+        if let Some(problem) = repeated.or(in_groups).or_else(|| row.problem()) {
             return Err(Error::Row {
                 model: name.into(),
                 dataset: dataset.into(),

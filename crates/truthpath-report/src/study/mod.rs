@@ -21,9 +21,7 @@ pub fn answer_accuracy(rows: &[PathwayRow], data_note: &str) -> Result<Figure> {
     let mut figure = Figure::new("Answer Accuracy by Layer");
     for model in by_model(rows)? {
         let names = ["Q-Anchored", "A-Anchored"];
-        figure = figure.panel(split_panel(&model, names, |row| {
-            [row.q_anchored, row.a_anchored]
-        }));
+        figure = figure.panel(split_panel(&model, names, fewest(rows)));
     }
     Ok(figure
         .note(data_note)
@@ -31,7 +29,7 @@ pub fn answer_accuracy(rows: &[PathwayRow], data_note: &str) -> Result<Figure> {
             "Q-Anchored: the layer's probe changes its prediction when attention to the \
              question's exact tokens is knocked out. A-Anchored: it does not.",
         )
-        .note(bands_and_gaps())
+        .note(bands_and_gaps(fewest(rows)))
         .guide(
             "Each line is the share of the model's answers that were correct, among the questions \
              where that layer's probe changes its mind once the question is blocked (Q-Anchored, \
@@ -66,7 +64,7 @@ pub fn verdict_split(rows: &[VerdictRow], data_note: &str) -> Result<Figure> {
             strip = strip.series(curve.series("κ", point).unlisted());
         }
         let names = ["Probe said correct", "Probe said wrong"];
-        let panel = split_panel(&model, names, |row| [row.said_correct, row.said_wrong]);
+        let panel = split_panel(&model, names, fewest(rows));
         figure = figure.panel(panel.strip(strip));
     }
     Ok(figure
@@ -75,7 +73,7 @@ pub fn verdict_split(rows: &[VerdictRow], data_note: &str) -> Result<Figure> {
             "Cohen's κ is the agreement between \"probe said correct\" and \"Q-Anchored\": 1 if \
              they are the same questions, 0 at chance, a gap where it is undefined.",
         )
-        .note(bands_and_gaps())
+        .note(bands_and_gaps(fewest(rows)))
         .guide(
             "Here the questions are split by what the probe said, with nothing blocked. If these \
              curves look like the pathway curves and κ is near 1, then \"Q-Anchored\" is only \
@@ -83,9 +81,15 @@ pub fn verdict_split(rows: &[VerdictRow], data_note: &str) -> Result<Figure> {
         ))
 }
 
-fn bands_and_gaps() -> String {
+/// The largest of the groups' least sizes.
+fn fewest(rows: &[impl Row]) -> usize {
+    let groups = rows.iter().flat_map(Row::groups);
+    groups.map(Group::fewest).max().unwrap_or(MIN_GROUP)
+}
+
+fn bands_and_gaps(fewest: usize) -> String {
     format!(
-        "Bands and bars are 95% Wilson intervals. A group of fewer than {MIN_GROUP} questions is \
+        "Bands and bars are 95% Wilson intervals. A group of fewer than {fewest} questions is \
          too small to estimate and leaves a gap."
     )
 }
@@ -95,13 +99,10 @@ fn layer_axis() -> Axis {
 }
 
 /// The accuracy of two groups for each dataset, the first solid and the second dashed.
-fn split_panel<R>(model: &Model<R>, names: [&str; 2], groups: impl Fn(&R) -> [Group; 2]) -> Panel
-where
-    R: Row,
-{
+fn split_panel<R: Row>(model: &Model<R>, names: [&str; 2], fewest: usize) -> Panel {
     let y = Axis::new("Answer Accuracy (%)").covering(0.0, 100.0);
     let mut panel = Panel::new(model.name, layer_axis(), y).when_empty(format!(
-        "Nothing to draw: no group has {MIN_GROUP} or more questions at any layer"
+        "Nothing to draw: no group has {fewest} or more questions at any layer"
     ));
     for curve in &model.curves {
         for (side, style) in [LineStyle::Solid, LineStyle::Dashed]
@@ -109,7 +110,7 @@ where
             .enumerate()
         {
             let series = curve.series(names[side], |row| {
-                accuracy(row.place().2, groups(row)[side])
+                accuracy(row.place().2, row.groups()[side])
             });
             panel = panel.series(series.style(style));
         }
@@ -117,10 +118,10 @@ where
     panel
 }
 
-fn accuracy(layer: usize, Group { n, accuracy }: Group) -> Point {
-    let x = layer as f64;
-    match accuracy {
-        _ if n < MIN_GROUP => Point::gap(x).hover(format!("too few questions, n = {n}")),
+fn accuracy(layer: usize, group: Group) -> Point {
+    let (x, n) = (layer as f64, group.n);
+    match group.accuracy {
+        _ if n < group.fewest() => Point::gap(x).hover(format!("too few questions, n = {n}")),
         None => Point::gap(x).hover(format!("no estimate, n = {n}")),
         Some(shares) => {
             let [value, low, high] = shares.map(|share| share * 100.0);

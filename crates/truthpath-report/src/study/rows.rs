@@ -1,6 +1,6 @@
 //! The rows that the study's figures are built from. Shares run from 0 to 1.
 
-/// A group with fewer questions than this is a gap in its curve.
+/// A group with fewer questions than this is a gap in its curve, unless [`Group::min_size`] says otherwise.
 pub const MIN_GROUP: usize = 10;
 
 /// The questions on one side of a split.
@@ -9,16 +9,30 @@ pub const MIN_GROUP: usize = 10;
 pub struct Group {
     pub(super) n: usize,
     pub(super) accuracy: Option<[f64; 3]>,
+    min_size: Option<usize>,
 }
 
 impl Group {
     /// A group of `n` questions whose accuracy is not known.
     pub fn new(n: usize) -> Self {
-        Self { n, accuracy: None }
+        Self {
+            n,
+            ..Self::default()
+        }
+    }
+
+    /// Sets the fewest questions that the caller makes an estimate from. The figure's note names it.
+    pub fn min_size(mut self, questions: usize) -> Self {
+        self.min_size = Some(questions);
+        self
+    }
+
+    pub(super) fn fewest(self) -> usize {
+        self.min_size.unwrap_or(MIN_GROUP)
     }
 
     /// Sets the share that the language model answered correctly, and the ends of its 95% Wilson
-    /// interval. They are not drawn for a group under [`MIN_GROUP`].
+    /// interval. They are not drawn for a group under its [`min_size`](Self::min_size).
     pub fn accuracy(mut self, value: f64, low: f64, high: f64) -> Self {
         self.accuracy = Some([value, low, high]);
         self

@@ -50,6 +50,18 @@ fn a_group_of_nine_is_a_gap_and_one_of_ten_is_not() {
 }
 
 #[test]
+fn the_caller_may_set_the_least_size_of_a_group() {
+    let drawn = |least| {
+        let side = group(5, 0.8).min_size(least);
+        let rows = [0, 1].map(|layer| PathwayRow::new("m", "d", layer, side, side));
+        let figure = answer_accuracy(&rows, "").unwrap();
+        assert!(words(&figure).contains(&format!("fewer than {least} questions")));
+        bands(&figure).len()
+    };
+    assert_eq!([drawn(5), drawn(6)], [2, 0]);
+}
+
+#[test]
 fn only_a_panel_of_gaps_says_that_it_is_empty() {
     let empty = PathwayRow::new("small", "d", 0, group(3, 0.8), Group::new(0));
     let figure = answer_accuracy(&[empty, row("large", "d", 0, 50)], "").unwrap();

@@ -1,5 +1,5 @@
-//! Seeded draws that depend on nothing but their purpose, so that chunks, shards and later releases
-//! all draw the same.
+//! Random draws that depend only on a purpose, a seed and a row. They are the same however the work
+//! is chunked or sharded, and in every release.
 
 use serde_json::json;
 use sha2::{Digest, Sha256};

@@ -31,10 +31,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut job = ExtractJob::new(args.model, args.input, args.out);
-    job.knockout = args.knockout;
-    job.device = args.device.device.unwrap_or_default();
-    job.dtype = args.device.dtype;
+    let job = ExtractJob {
+        model: args.model,
+        input: args.input,
+        out: args.out,
+        knockout: args.knockout,
+        device: args.device.device.unwrap_or_default(),
+        dtype: args.device.dtype,
+    };
     let shape = truthpath::command::extract_activations(&job, terminal::progress())?;
     terminal::notice(&format!(
         "Wrote three tensors of shape {shape:?} to {}",

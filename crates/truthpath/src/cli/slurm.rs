@@ -19,44 +19,35 @@ Example:
 pub struct Args {
     #[command(flatten)]
     study: StudyFlags,
+    #[command(flatten, next_help_heading = "Slurm")]
+    slurm: SlurmFlags,
+}
+
+#[derive(clap::Args)]
+struct SlurmFlags {
     /// Tasks in the array
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Slurm")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     shards: u32,
     /// An sbatch option for both jobs, such as --sbatch=--account=lab; may be repeated
-    #[arg(
-        long,
-        value_name = "OPTION",
-        allow_hyphen_values = true,
-        help_heading = "Slurm"
-    )]
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     sbatch: Vec<String>,
     /// An sbatch option for the array, such as --array-sbatch=--gres=gpu:1; the analysis gets it too
     /// if it has gradients to compute
-    #[arg(
-        long,
-        value_name = "OPTION",
-        allow_hyphen_values = true,
-        help_heading = "Slurm"
-    )]
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     array_sbatch: Vec<String>,
     /// An sbatch option for the analysis alone
-    #[arg(
-        long,
-        value_name = "OPTION",
-        allow_hyphen_values = true,
-        help_heading = "Slurm"
-    )]
+    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     analysis_sbatch: Vec<String>,
     /// Download the weights now, for nodes that cannot reach the hub
-    #[arg(long, help_heading = "Slurm")]
+    #[arg(long)]
     download: bool,
     /// Run submit.sh
-    #[arg(long, help_heading = "Slurm")]
+    #[arg(long)]
     submit: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut study = args.study.resolve()?;
+    let (mut study, args) = (args.study.resolve()?, args.slurm);
     // Nodes that disagreed about whether the hub is there would work on different data.
     study.fallback.clear();
     let loads_models = truthpath::command::register(&study, terminal::progress())?;

@@ -112,7 +112,6 @@ impl Card {
     }
 
     fn check(&self) -> Result<(), &'static str> {
-        let reads: Vec<_> = self.scorer.reads().collect();
         let reweights_its_layer = match &self.scorer {
             Scorer::Reweighting { probe, alpha, .. } => {
                 matches!(probe.reads().collect::<Vec<_>>()[..], [(source, layer)]
@@ -122,28 +121,21 @@ impl Card {
             }
             _ => true,
         };
-        let faults = [
-            (
-                self.max_new_tokens == 0,
-                "`max_new_tokens` must be at least 1",
-            ),
-            (
-                !(0.0..=1.0).contains(&self.threshold),
-                "`threshold` must be from 0 to 1",
-            ),
-            (
-                reads.iter().any(|&(_, layer)| layer >= self.model.layers),
-                "`scorer` reads a layer that the model does not have",
-            ),
-            (
-                !reweights_its_layer,
-                "`alpha` does not fit the probe's layer",
-            ),
-        ];
-        faults
-            .into_iter()
-            .find(|(found, _)| *found)
-            .map_or(Ok(()), |(_, fault)| Err(fault))
+        if self.max_new_tokens == 0 {
+            Err("`max_new_tokens` must be at least 1")
+        } else if !(0.0..=1.0).contains(&self.threshold) {
+            Err("`threshold` must be from 0 to 1")
+        } else if self
+            .scorer
+            .reads()
+            .any(|(_, layer)| layer >= self.model.layers)
+        {
+            Err("`scorer` reads a layer that the model does not have")
+        } else if !reweights_its_layer {
+            Err("`alpha` does not fit the probe's layer")
+        } else {
+            Ok(())
+        }
     }
 }
 

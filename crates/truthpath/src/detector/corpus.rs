@@ -1,21 +1,21 @@
-//! Graded replies from a run folder, dealt to folds.
+//! Graded replies from a run folder, split into folds.
 
-use truthpath_data::{Record, fold_groups};
 use truthpath_probe::detection::{Calibration, logistic};
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, auroc};
 
 use super::features::{Features, Source};
 use crate::base::{Error, Result, list};
-use crate::probing::Sample;
+use crate::probing::{Labels, Sample};
 use crate::store::rows::{Answer, Capture};
 use crate::store::{DatasetEntry, Pair};
 
-/// One fold is held out, and the others validate one another. A study's `folds` may be too few.
+/// One fold is held out, and the others are cross-validated. The number is fixed because a study's
+/// `folds` may be too few for that.
 pub const FOLDS: usize = 5;
 
 /// One model's replies to one or more datasets, without those that are left out.
 pub struct Corpus<'a> {
-    /// The first of them. The others share its model and settings.
+    /// The model on the first dataset. The other datasets share its model and settings.
     pub pair: Pair<'a>,
     pub answers: Vec<Answer>,
     pub labels: Vec<bool>,
@@ -29,22 +29,10 @@ impl<'a> Corpus<'a> {
     /// `parts` is not empty.
     pub fn new(parts: &[(Pair<'a>, &'a Sample<'a>)]) -> Result<Self> {
         let (pairs, samples): (Vec<_>, Vec<_>) = parts.iter().copied().unzip();
-        let answers = samples.iter().flat_map(|sample| &sample.answers);
-        let answers: Vec<_> = answers
-            .filter(|row| row.left_out.is_none())
-            .cloned()
-            .collect();
-        let manifest = pairs[0].manifest;
-        let records: Vec<_> = answers.iter().map(Answer::record).collect();
-        let grading = manifest.settings.probing.grading;
-        let grade = |(record, answer): (&Record, &Answer)| grading.grade(record, &answer.reply);
-        let labels: Vec<_> = records
-            .iter()
-            .zip(&answers)
-            .map(|row| grade(row).correct)
-            .collect();
-        let groups = fold_groups(&records);
-        let folds = Folds::stratified(&labels, &groups, FOLDS, manifest.seed).map_err(|reason| {
+        let answers: Vec<_> = samples.iter().flat_map(|one| one.kept()).cloned().collect();
+        let graded = Labels::new(pairs[0], answers.iter(), FOLDS, 0);
+        let (labels, groups) = (graded.correct, graded.groups);
+        let folds = graded.folds.map_err(|reason| {
             let (right, all) = (labels.iter().filter(|&&right| right).count(), labels.len());
             Error::Untrainable(format!(
                 "{right} of {all} replies are correct ({reason}); give more questions, some that \
@@ -114,10 +102,10 @@ impl Features for Corpus<'_> {
     }
 }
 
-/// A corpus with one fold held out. Nothing here chooses by a label of that fold.
+/// A corpus with one fold held out. No choice made here depends on that fold's labels.
 ///
-/// Its scores come one a row: a held-out row's from a fit to all other folds, and any other row's
-/// from a fit that left out that row's fold too.
+/// A method gives every row a score. A held-out row's comes from a fit to all other folds. A training
+/// row's comes from a fit that also left out that row's fold.
 #[derive(Clone, Copy)]
 pub struct Split<'a> {
     pub corpus: &'a Corpus<'a>,

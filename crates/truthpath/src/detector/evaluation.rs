@@ -5,10 +5,11 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use truthpath_probe::Bootstrap;
 use truthpath_probe::detection::{Forecast, cuts};
-use truthpath_report::{Cell, MIN_GROUP, Table};
+use truthpath_report::{Cell, Table};
 
 use crate::base::{Error, Result};
 use crate::probing::RESAMPLES;
+use crate::probing::measures::MIN_GROUP;
 
 /// AUROC, AUPRC of finding correct replies and of finding wrong ones, Brier score and calibration
 /// error.

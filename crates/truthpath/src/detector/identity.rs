@@ -1,4 +1,4 @@
-//! Finding the model that a detector belongs to, and no other.
+//! Opens the model that a detector was trained on, and refuses any other.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! The arithmetic of a trained detector, from evidence to an uncalibrated score.
+//! The arithmetic of a trained detector, from features to an uncalibrated score.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! A saved detector at work.
+//! Scoring replies with a saved detector and its model.
 
 use std::ops::Range;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Each question again, with leave to say "I don't know".
+//! Each question again, with permission to say "I don't know".
 
 use std::path::Path;
 
@@ -7,14 +7,14 @@ use truthpath_report::Axis;
 
 use super::claims::{Claim, Effect, MATCHED};
 use super::shared::charts::{Chart, Curve};
-use super::steps::{Step, StepContext};
-use super::{Findings, Procedure, Results, steps};
+use super::steps::{self, Step, StepContext};
+use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::inference::passes::{Pass, PassContext, Reply, Trial, unless_too_long};
 use crate::probing::Case;
 use crate::probing::measures::by_layer;
-use crate::store::table::row;
-use crate::store::{Pair, table};
+use crate::store::Pair;
+use crate::store::table::{self, row};
 
 const NAME: &str = "abstention";
 const REPLIES: &str = "replies.parquet";
@@ -109,13 +109,9 @@ impl Procedure for Abstention {
                 format!("{pair}: {lost} questions are left out, being too long or giving values that are not finite.")
             }));
         }
-        let chart = Chart {
-            title: "I-Don't-Know Rate by Layer",
-            y: Axis::new("I-Don't-Know Rate (%)").covering(0.0, 100.0),
-            scale: 100.0,
-            reference: 0.0,
-            curves: Curve::pathways("abstention_rate"),
-        };
+        let y = Axis::new("I-Don't-Know Rate (%)").covering(0.0, 100.0);
+        let curves = Curve::pathways("abstention_rate");
+        let chart = Chart::percent("I-Don't-Know Rate by Layer", y, curves);
         let figure = chart.lines(results, &rows).guide(
             "Each question is asked once more, with leave to say \"I don't know\". The replies are the \
              same at every layer; only their grouping changes.",

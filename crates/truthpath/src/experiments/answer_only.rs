@@ -4,8 +4,7 @@ use truthpath_report::Axis;
 
 use super::claims::{Claim, Effect, MATCHED};
 use super::shared::charts::{Chart, Curve};
-use super::shared::rescoring;
-use super::shared::rescoring::Rescored;
+use super::shared::rescoring::{self, Rescored};
 use super::steps::Step;
 use super::{Findings, Procedure, Results, delta_p};
 use crate::base::Result;
@@ -49,13 +48,8 @@ impl Procedure for AnswerOnly {
             });
             notices.extend(alone.faults(probed));
         }
-        let chart = Chart {
-            title: "ΔP without the Question",
-            y: Axis::new("ΔP (points)").covering(-100.0, 0.0),
-            scale: 100.0,
-            reference: 0.0,
-            curves: Curve::pathways("delta_p"),
-        };
+        let y = Axis::new("ΔP (points)").covering(-100.0, 0.0);
+        let chart = Chart::percent("ΔP without the Question", y, Curve::pathways("delta_p"));
         let figure = chart.bars(results, &rows).note(delta_p::MEANING).guide(
             "The probe reads the same reply after an empty question. A signal that the answer carries \
              by itself would survive that.",

@@ -1,28 +1,23 @@
 //! How far the knockout moves each probe.
 
 use truthpath_probe::Density;
-use truthpath_report::{Axis, Figure, MIN_GROUP, Panel, Section};
+use truthpath_report::{Axis, Figure, Panel, Section};
 
 use super::shared::charts::{
-    Chart, Curve, INTERVALS, by_model, density_curve, density_points, figure, layers_note,
+    Chart, Curve, INTERVALS, density_curve, density_panel, density_points, figure, layers_note,
     of_dataset,
 };
 use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::probing::Probed;
-use crate::probing::measures::by_layer;
+use crate::probing::measures::{MIN_GROUP, by_layer};
 
 pub struct DeltaP;
 
 /// ΔP by layer for both pathways, on axes that the knockouts share.
 pub fn chart(title: &'static str) -> Chart {
-    Chart {
-        title,
-        y: Axis::new("ΔP (points)").covering(-100.0, 20.0),
-        scale: 100.0,
-        reference: 0.0,
-        curves: Curve::pathways("delta_p"),
-    }
+    let y = Axis::new("ΔP (points)").covering(-100.0, 20.0);
+    Chart::percent(title, y, Curve::pathways("delta_p"))
 }
 
 pub const MEANING: &str =
@@ -62,19 +57,19 @@ fn densities(results: &Results) -> Figure {
         Some(of_dataset(results, probed, "", points))
     };
     let panel = |pairs: &[Probed]| {
-        let (x, y) = (
-            Axis::new("ΔP (points)"),
-            Axis::new("Density").covering(0.0, 0.0),
-        );
-        let panel = Panel::new(&pairs[0].pair.model.name, x, y)
+        let panel = density_panel(&pairs[0].pair.model.name, "ΔP (points)")
             .when_empty("Nothing to draw: there is no probe");
         pairs.iter().filter_map(curve).fold(panel, Panel::series)
     };
-    figure("ΔP of All Questions", results, by_model(results).map(panel))
-        .note(layers_note(results))
-        .note(format!("{MEANING} {INTERVALS}"))
-        .guide(
-            "Here the questions are not grouped. Two pathways would give two peaks, but so does a \
+    figure(
+        "ΔP of All Questions",
+        results,
+        results.by_model().map(panel),
+    )
+    .note(layers_note(results))
+    .note(format!("{MEANING} {INTERVALS}"))
+    .guide(
+        "Here the questions are not grouped. Two pathways would give two peaks, but so does a \
              knockout that pushes a confident probe to one class.",
-        )
+    )
 }

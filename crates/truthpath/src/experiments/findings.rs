@@ -10,8 +10,8 @@ use crate::base::{Result, either, list};
 use crate::config::{Experiment, Reporting};
 use crate::probing::Probed;
 use crate::probing::tables::Tables;
-use crate::store::table::Row;
-use crate::store::{DatasetEntry, Manifest, ModelEntry, table};
+use crate::store::table::{self, Row};
+use crate::store::{DatasetEntry, Manifest};
 
 /// One of the runs that a page shows.
 pub struct Run<'r> {
@@ -38,12 +38,9 @@ pub struct Results<'r, 'a> {
     pub tables: &'r Tables,
 }
 
-impl Results<'_, '_> {
-    pub fn models(&self) -> impl Iterator<Item = &ModelEntry> {
-        let models = self
-            .pairs
-            .chunk_by(|a, b| a.pair.model.name == b.pair.model.name);
-        models.map(|pairs| pairs[0].pair.model)
+impl<'r, 'a> Results<'r, 'a> {
+    pub fn by_model(&self) -> impl Iterator<Item = &'r [Probed<'a>]> + use<'r, 'a> {
+        (self.pairs).chunk_by(|a, b| a.pair.model.name == b.pair.model.name)
     }
 
     /// A setting in words: its value, or the runs' values if they differ.
@@ -75,7 +72,7 @@ impl Results<'_, '_> {
         dataset.map_or(name, |dataset| &dataset.title).to_owned()
     }
 
-    /// Travels with each figure, so that none is mistaken for another dataset's.
+    /// A note for each figure that names its data, so that a copied figure is not misread.
     pub fn data_note(&self) -> String {
         self.note_on_data("Pooled over")
     }

@@ -5,18 +5,17 @@ use std::ops::Range;
 use serde_json::json;
 use truthpath_data::{Record, question_spans};
 use truthpath_model::Prompt;
-use truthpath_report::{Axis, LineStyle};
+use truthpath_report::Axis;
 
 use super::claims::{Claim, Effect, MATCHED};
 use super::shared::charts::{Chart, Curve};
-use super::shared::rescoring;
-use super::shared::rescoring::{Rescored, shortfalls};
+use super::shared::rescoring::{self, Rescored, shortfalls};
 use super::steps::Step;
 use super::{Findings, Procedure, Results};
 use crate::base::{Result, SeededRng};
 use crate::inference::passes::{Pass, PassContext, Trial, unless_too_long};
-use crate::probing::Case;
 use crate::probing::measures::by_layer;
+use crate::probing::{Case, grade};
 use crate::store::Pair;
 
 const NAME: &str = "patching";
@@ -92,38 +91,15 @@ impl Procedure for Patching {
             );
             short.extend(random.shortfall(probed));
         }
-        let chart = Chart {
-            title: "Flips after Patching in Another Question's Tokens",
-            y: Axis::new("Flip Rate (%)").covering(0.0, 100.0),
-            scale: 100.0,
-            reference: 0.0,
-            curves: vec![
-                Curve::new(
-                    "Q-Anchored, exact tokens",
-                    ["flip_rate_exact", "Q"],
-                    LineStyle::Solid,
-                    0,
-                ),
-                Curve::new(
-                    "Q-Anchored, random tokens",
-                    ["flip_rate_random", "Q"],
-                    LineStyle::Dashed,
-                    0,
-                ),
-                Curve::new(
-                    "A-Anchored, exact tokens",
-                    ["flip_rate_exact", "A"],
-                    LineStyle::Solid,
-                    1,
-                ),
-                Curve::new(
-                    "A-Anchored, random tokens",
-                    ["flip_rate_random", "A"],
-                    LineStyle::Dashed,
-                    1,
-                ),
-            ],
-        };
+        let curves = vec![
+            Curve::solid("Q-Anchored, exact tokens", ["flip_rate_exact", "Q"], 0),
+            Curve::dashed("Q-Anchored, random tokens", ["flip_rate_random", "Q"], 0),
+            Curve::solid("A-Anchored, exact tokens", ["flip_rate_exact", "A"], 1),
+            Curve::dashed("A-Anchored, random tokens", ["flip_rate_random", "A"], 1),
+        ];
+        let title = "Flips after Patching in Another Question's Tokens";
+        let y = Axis::new("Flip Rate (%)").covering(0.0, 100.0);
+        let chart = Chart::percent(title, y, curves);
         let figure = chart.bars(results, &rows).note(shortfalls(&short).unwrap_or_default()).guide(
             "Only correct answers take part. The reply stays, so with another question's exact tokens \
              it becomes wrong, and a probe that checks it against the question should flip.",
@@ -134,13 +110,10 @@ impl Procedure for Patching {
 }
 
 fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
-    let (prompter, grading) = (
-        context.generator.prompter,
-        context.pair.manifest.settings.probing.grading,
-    );
+    let prompter = context.generator.prompter;
     let mut trials = Vec::new();
     for asked @ (row, answer) in &context.answers {
-        if !grading.grade(&answer.record(), &answer.reply).correct {
+        if !grade(context.pair, answer).correct {
             continue;
         }
         let (record, mut rng) = (&context.records[*row], SeededRng::new(NAME, seed, *row));

@@ -1,10 +1,11 @@
-//! The paper's main figure, and the control that never leaves its side.
+//! The paper's main figure, and the control that is always shown beside it.
 
 use truthpath_report::{Group, PathwayRow, Section, VerdictRow, answer_accuracy, verdict_split};
 
 use super::claims::{Claim, Effect, MATCHED};
 use super::{Findings, Procedure, Results};
 use crate::base::Result;
+use crate::probing::measures::MIN_GROUP;
 use crate::probing::{agreement, tables};
 
 const CLAIM: Claim = Claim {
@@ -82,8 +83,9 @@ impl Procedure for VerdictSplit {
 }
 
 fn group(n: usize, estimate: [Option<f64>; 3]) -> Group {
+    let group = Group::new(n).min_size(MIN_GROUP);
     match estimate {
-        [Some(value), Some(low), Some(high)] => Group::new(n).accuracy(value, low, high),
-        _ => Group::new(n),
+        [Some(value), Some(low), Some(high)] => group.accuracy(value, low, high),
+        _ => group,
     }
 }

@@ -1,13 +1,13 @@
 //! How well each layer's probe tells right answers from wrong ones.
 
-use truthpath_report::{Axis, Figure, HeatMap, LineStyle, Panel, Section};
+use truthpath_report::{Axis, Figure, HeatMap, Panel, Section};
 
 use super::shared::charts::{Chart, Curve, figure, layer_axis, reading};
 use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::config::{Position, Site};
 use crate::probing::Probed;
-use crate::probing::measures::{MeasureRow, parts, stat};
+use crate::probing::measures::{MeasureRow, parts};
 use crate::store::table::row;
 
 row! {
@@ -33,17 +33,11 @@ impl Procedure for ProbeAuroc {
         for probed in results.pairs {
             for probe in &probed.repeats[0].probes {
                 let (site, position, layer) = (probe.site, probe.position, probe.layer);
-                let found = probed.rankings(site, position, layer).and_then(|scores| {
-                    stat(probed.bootstrap.estimate(|weights| scores.auroc(weights)))
-                });
+                let scores = probed.rankings((site, position), layer);
+                let found = scores.and_then(|scores| probed.estimate(|w| scores.auroc(w)));
                 if (site, position) == probed.pair.reading() {
-                    drawn.push(MeasureRow::new(
-                        probed,
-                        layer,
-                        ["auroc", "all"],
-                        probe.n,
-                        &found,
-                    ));
+                    let names = ["auroc", "all"];
+                    drawn.push(MeasureRow::new(probed, layer, names, probe.n, &found));
                 }
                 let [auroc, ci_low, ci_high] = parts(&found);
                 table.push(AurocRow {
@@ -62,13 +56,8 @@ impl Procedure for ProbeAuroc {
         }
         out.table("probe_auroc", &table)?;
 
-        let chart = Chart {
-            title: "Probe AUROC by Layer",
-            y: Axis::new("AUROC").covering(0.4, 1.0),
-            scale: 1.0,
-            reference: 0.5,
-            curves: vec![Curve::new("Probe", ["auroc", "all"], LineStyle::Solid, 0)],
-        };
+        let curves = vec![Curve::solid("Probe", ["auroc", "all"], 0)];
+        let chart = Chart::auroc("Probe AUROC by Layer", 0.4, curves);
         let place = results.setting(|one| format!("{}, {}", one.site, one.position));
         let lines = chart
             .lines(results, &drawn)

@@ -3,8 +3,7 @@
 use truthpath_extract::Intervention;
 
 use super::claims::{Claim, Effect};
-use super::shared::rescoring;
-use super::shared::rescoring::{Rescored, shortfalls};
+use super::shared::rescoring::{self, Rescored, shortfalls};
 use super::steps::Step;
 use super::{Findings, Procedure, Results, delta_p};
 use crate::base::{Result, SeededRng};
@@ -75,7 +74,7 @@ fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
     let mut trials = Vec::new();
     for asked @ (row, answer) in &context.answers {
         let prompt = context.generator.prompter.prompt(&answer.question)?;
-        // Position 0 soaks up spare attention, and blocking it wrecks any model.
+        // Position 0 is an attention sink, and blocking it breaks any model.
         let first = prompt
             .question_tokens(0..answer.question.len())
             .start

@@ -3,16 +3,14 @@
 use std::path::Path;
 
 use truthpath_probe::{Ranking, for_each_layer};
-use truthpath_report::{Axis, LineStyle, MIN_GROUP};
 
 use super::claims::{Claim, Effect};
 use super::shared::charts::{Chart, Curve};
-use super::shared::refits;
-use super::shared::refits::{HeldOut, Refits, cross_fit};
+use super::shared::refits::{self, HeldOut, Refits, cross_fit};
 use super::steps::{Step, StepContext};
 use super::{Findings, Procedure, Results};
 use crate::base::{Error, Result, Unit};
-use crate::probing::measures::{MeasureRow, Stat, paired, too_few};
+use crate::probing::measures::{MIN_GROUP, MeasureRow, Stat, paired, too_few};
 use crate::probing::{self, Case, Probed, bytes_per_layer};
 use crate::store::Pair;
 use crate::store::rows::Capture;
@@ -57,21 +55,11 @@ impl Procedure for SelfAwareness {
                 Effect::new(n, aurocs(probed, &refits, layer))
             });
         }
-        let chart = Chart {
-            title: "Predicting the Pathway from Clean Activations",
-            y: Axis::new("AUROC").covering(0.4, 1.0),
-            scale: 1.0,
-            reference: 0.5,
-            curves: vec![
-                Curve::new("Pathway probe", [PATHWAY_PROBE, "all"], LineStyle::Solid, 0),
-                Curve::new(
-                    "The first probe's score",
-                    [OWN_SCORE, "all"],
-                    LineStyle::Dashed,
-                    0,
-                ),
-            ],
-        };
+        let curves = vec![
+            Curve::solid("Pathway probe", [PATHWAY_PROBE, "all"], 0),
+            Curve::dashed("The first probe's score", [OWN_SCORE, "all"], 0),
+        ];
+        let chart = Chart::auroc("Predicting the Pathway from Clean Activations", 0.4, curves);
         let figure = chart.lines(results, &rows).guide(
             "A second probe (solid) and the first probe's own score (dashed) each predict whether the \
              knockout will flip the first. Only solid above dashed shows that the model holds more about \
@@ -108,7 +96,7 @@ fn fit(context: &mut StepContext, into: &Path) -> Result<()> {
             _ => cross_fit(
                 &sample.layer(site, Capture::Clean(position), layer)?,
                 &labels,
-                &probing::folds(pair, repeat, &labels, &probed.groups),
+                &probed.folds(repeat, &labels),
                 &probing::params(pair),
             ),
         };

@@ -11,8 +11,8 @@ use crate::inference::ModelLoader;
 use crate::inference::passes::Pass;
 use crate::probing::{Probed, Sample};
 use crate::store::rows::{TRIALS, TrialRow};
-use crate::store::table::Row;
-use crate::store::{Folder, Pair, Sealed, State, table, versioned};
+use crate::store::table::{self, Row};
+use crate::store::{Folder, Pair, Sealed, State, versioned};
 
 pub struct Step {
     /// Its folder's name.
@@ -27,7 +27,7 @@ pub struct Step {
     pub pass: Option<Pass>,
     /// How many questions it sends through the model with gradients.
     pub gradients: usize,
-    /// Another dataset whose chunks it reads. It waits, unnoticed, until that one is in the results.
+    /// Another dataset whose chunks it reads. The step is skipped silently until that one is finished.
     pub partner: Option<String>,
     pub make: Box<Make>,
 }

@@ -55,7 +55,7 @@ pub fn analyse(
 }
 
 /// A shard's part of the gradient steps, on the pairs whose probes are already fitted.
-pub fn differentiate(
+pub fn run_gradient_steps(
     folder: &Folder,
     manifest: &Manifest,
     job: &GradientJob,
@@ -84,7 +84,9 @@ fn probe<'a>(
         let scores = folder.scores(pair, repeat);
         if !scores.check(events) {
             match chunks.sample() {
-                Ok(sample) => probing::probe(pair, repeat, sample, &scores, events)?,
+                Ok(sample) => {
+                    scores.make(|into| probing::probe(into, pair, repeat, sample, events))?
+                }
                 Err(missing) => return Ok(Err(missing)),
             }
         }

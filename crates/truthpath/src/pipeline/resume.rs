@@ -17,7 +17,8 @@ pub struct Merged {
     pub datasets: Vec<(usize, usize)>,
 }
 
-/// Drops the models and datasets that never finished a chunk, so that a failed start binds nothing.
+/// Drops the models and datasets that never finished a chunk, so that a failed start can be
+/// repeated with other settings.
 /// Only for a process that has the folder to itself.
 pub fn without_idle_entries(mut manifest: Manifest, folder: &Folder) -> Option<Manifest> {
     let worked = manifest.pairs().filter(|&pair| folder.has_work(pair));
@@ -87,25 +88,16 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
 
 /// A model or a dataset of the manifest.
 trait Entry: Clone {
-    fn name(&self) -> &str;
-    fn source(&self) -> &str;
-    fn fingerprint(&self) -> &str;
+    /// Its name, its source, and the fingerprint of its content.
+    fn identity(&self) -> [&str; 3];
     fn add_suffix(&mut self, suffix: &str);
     /// Why `now`, from the same source, has another fingerprint.
     fn explain(&self, now: &Self) -> Error;
 }
 
 impl Entry for ModelEntry {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn source(&self) -> &str {
-        &self.source
-    }
-
-    fn fingerprint(&self) -> &str {
-        &self.revision
+    fn identity(&self) -> [&str; 3] {
+        [&self.name, &self.source, &self.revision]
     }
 
     fn add_suffix(&mut self, suffix: &str) {
@@ -122,16 +114,8 @@ impl Entry for ModelEntry {
 }
 
 impl Entry for DatasetEntry {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn source(&self) -> &str {
-        &self.source
-    }
-
-    fn fingerprint(&self) -> &str {
-        &self.sha256
+    fn identity(&self) -> [&str; 3] {
+        [&self.name, &self.source, &self.sha256]
     }
 
     fn add_suffix(&mut self, suffix: &str) {
@@ -165,7 +149,7 @@ fn admit<'a, E: Entry + 'a>(
             places.push((input, index));
         }
     }
-    // A study that names everything also gives the order, whatever happened to finish first.
+    // If the study names every entry, the manifest takes the study's order.
     if places.len() == entries.len() {
         *entries = places
             .iter()
@@ -180,21 +164,19 @@ fn admit<'a, E: Entry + 'a>(
 }
 
 fn place<E: Entry>(entries: &mut Vec<E>, entry: &E) -> Result<usize> {
-    // The same name and content elsewhere is the same thing moved, as on another machine.
+    let [name, source, content] = entry.identity();
+    // The same name and content at another path means that it was moved, as to another machine.
     let same = |known: &E| {
-        known.fingerprint() == entry.fingerprint()
-            && (known.source() == entry.source() || known.name() == entry.name())
+        let [known_name, known_source, known_content] = known.identity();
+        known_content == content && (known_source == source || known_name == name)
     };
     if let Some(index) = entries.iter().position(same) {
         return Ok(index);
     }
-    if let Some(known) = entries
-        .iter()
-        .find(|known| known.source() == entry.source())
-    {
+    if let Some(known) = entries.iter().find(|known| known.identity()[1] == source) {
         return Err(known.explain(entry));
     }
-    let folder = |entry: &E| folder_name(entry.name()).to_lowercase();
+    let folder = |entry: &E| folder_name(entry.identity()[0]).to_lowercase();
     let (mut unique, mut number) = (entry.clone(), 1);
     while entries.iter().any(|known| folder(known) == folder(&unique)) {
         number += 1;

@@ -47,7 +47,7 @@ pub fn run_shard(
     let (folder, inputs) = open(study, &events)?;
     let (_lock, manifest, jobs) = extract(study, &folder, &inputs, Some(shard), options, &events)?;
     jobs.iter()
-        .try_for_each(|job| analysis::differentiate(&folder, &manifest, job, &events))
+        .try_for_each(|job| analysis::run_gradient_steps(&folder, &manifest, job, &events))
 }
 
 /// Writes a run folder's tables, figures and page again, without its models or question files.
@@ -125,7 +125,7 @@ fn manifest_with_work(folder: &Folder) -> Result<Option<Manifest>> {
         .and_then(|manifest| without_idle_entries(manifest, folder)))
 }
 
-/// Returns the gradient work too, which has to wait for the probes.
+/// Computes the missing chunks and passes. The gradient jobs are returned, since they need the probes.
 pub(crate) fn extract<'a>(
     study: &Study,
     folder: &Folder,

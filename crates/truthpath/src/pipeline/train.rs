@@ -95,7 +95,7 @@ pub fn train(
     let events = Events::new(on_event);
     let ((folder, lock, mut manifest), model, data) = match &job.run {
         Some(run) => (
-            borrow(run, &events)?,
+            open_run(run, &events)?,
             job.study.models.first(),
             &job.study.data[..],
         ),
@@ -120,7 +120,7 @@ pub fn train(
 }
 
 /// The run is only read, so it may be a colleague's, and several detectors can be trained at once.
-fn borrow(run: &Path, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
+fn open_run(run: &Path, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
     let folder = Folder::of_run(run)?;
     let lock = folder.lock_to_read(false, events)?;
     let manifest = folder.run_manifest()?;

@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
-use truthpath_data::fold_groups;
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, fold_auroc, for_each_layer};
 
-use super::Sample;
+use super::{Labels, Sample, grade};
 use crate::base::{At, Error, Events, Result, Unit};
 use crate::config::{Position, Site};
 use crate::store::rows::{
     Answer, Capture, LayerProbe, PROBES, QUESTIONS, Question, SCORES, Score, WEIGHTS,
     weights_tensor,
 };
-use crate::store::tensors::VALUE_BYTES;
-use crate::store::{Pair, Sealed, atomic, table, tensors};
+use crate::store::tensors::{self, VALUE_BYTES};
+use crate::store::{Pair, Sealed, atomic, table};
 
 /// The size of one layer's clean and knocked-out activations.
 pub fn bytes_per_layer(questions: usize, width: usize) -> usize {
@@ -37,21 +36,10 @@ impl Scored {
     }
 
     /// The probed questions' scores at one site and position.
-    pub fn at(&self, site: Site, position: Position) -> impl Iterator<Item = &Score> {
-        let there = move |score: &&Score| (score.site, score.position) == (site, position);
+    pub fn at(&self, place: (Site, Position)) -> impl Iterator<Item = &Score> {
+        let there = move |score: &&Score| (score.site, score.position) == place;
         self.scores.iter().filter(there)
     }
-}
-
-/// The run's folds for these labels under one seed, or why there are none.
-pub fn folds(
-    pair: Pair,
-    repeat: usize,
-    labels: &[bool],
-    groups: &[usize],
-) -> Result<Folds, String> {
-    let count = pair.manifest.settings.probing.folds;
-    Folds::stratified(labels, groups, count, pair.seed(repeat)).map_err(|why| why.to_string())
 }
 
 pub fn params(pair: Pair) -> Params {
@@ -60,18 +48,8 @@ pub fn params(pair: Pair) -> Params {
     params
 }
 
-/// Grades and probes a pair under one seed, and stores the result.
+/// Grades and probes a pair under one seed, and writes the result into `folder`.
 pub fn probe(
-    pair: Pair,
-    repeat: usize,
-    sample: &Sample,
-    sealed: &Sealed,
-    events: &Events,
-) -> Result<()> {
-    sealed.make(|folder| probe_into(folder, pair, repeat, sample, events))
-}
-
-fn probe_into(
     folder: &Path,
     pair: Pair,
     repeat: usize,
@@ -79,22 +57,14 @@ fn probe_into(
     events: &Events,
 ) -> Result<()> {
     let answers = sample.answers.iter().enumerate();
-    let mut questions: Vec<_> = answers
-        .map(|(row, answer)| grade(pair, row, answer))
-        .collect();
-    let (rows, labels): (Vec<_>, Vec<_>) = questions
-        .iter()
-        .filter_map(|q| Some((q.row, q.correct?)))
-        .unzip();
-    let records: Vec<_> = rows
-        .iter()
-        .map(|&row| sample.answers[row].record())
-        .collect();
-    let groups = fold_groups(&records);
-    let (folds, params) = (folds(pair, repeat, &labels, &groups), params(pair));
-    for (index, &row) in rows.iter().enumerate() {
-        questions[row].group = Some(groups[index]);
-        questions[row].fold = folds.as_ref().ok().map(|folds| folds.of(index));
+    let mut questions: Vec<_> = answers.map(|(row, one)| question(pair, row, one)).collect();
+    let count = pair.manifest.settings.probing.folds;
+    let labels = Labels::new(pair, sample.kept(), count, repeat);
+    let (folds, rows, params) = (&labels.folds, labels.correct.len(), params(pair));
+    let kept = questions.iter_mut().filter(|one| one.left_out.is_none());
+    for (index, question) in kept.enumerate() {
+        question.group = Some(labels.groups[index]);
+        question.fold = folds.as_ref().ok().map(|folds| folds.of(index));
     }
 
     let (layers, width, extraction) = (pair.model.layers, pair.model.width, pair.extraction());
@@ -112,10 +82,10 @@ fn probe_into(
     let (mut names, mut weights) = (Vec::new(), Vec::new());
     for &site in &extraction.sites {
         for &position in &extraction.positions {
-            let fits = for_each_layer(layers, bytes_per_layer(rows.len(), width), |layer| {
+            let fits = for_each_layer(layers, bytes_per_layer(rows, width), |layer| {
                 let read = |capture| sample.layer(site, capture, layer);
-                let fit = match &folds {
-                    Ok(folds) => fit(read, position, width, &labels, folds, &params)?,
+                let fit = match folds {
+                    Ok(folds) => fit(read, position, width, &labels.correct, folds, &params)?,
                     Err(reason) => Err(reason.clone()),
                 };
                 advance();
@@ -140,15 +110,9 @@ fn probe_into(
     })
 }
 
-fn grade(pair: Pair, row: usize, answer: &Answer) -> Question {
-    let rule = pair.manifest.settings.probing.grading;
-    let grade = answer
-        .left_out
-        .is_none()
-        .then(|| rule.grade(&answer.record(), &answer.reply));
-    let (correct, grade_reason) = grade
-        .map(|grade| (grade.correct, grade.reason.to_string()))
-        .unzip();
+fn question(pair: Pair, row: usize, answer: &Answer) -> Question {
+    let grade = answer.left_out.is_none().then(|| grade(pair, answer));
+    let (correct, grade_reason) = grade.map(|it| (it.correct, it.reason.to_string())).unzip();
     let answer = answer.clone();
     Question {
         model: pair.model.name.clone(),
@@ -221,8 +185,8 @@ impl Scored {
             .iter()
             .filter_map(|q| Some((q, q.correct?)))
             .collect();
-        self.probes
-            .extend(fits.iter().enumerate().map(|(layer, fit)| LayerProbe {
+        for (layer, fit) in fits.iter().enumerate() {
+            self.probes.push(LayerProbe {
                 model: pair.model.name.clone(),
                 dataset: pair.dataset.name.clone(),
                 site,
@@ -231,26 +195,21 @@ impl Scored {
                 n: probed.len(),
                 auroc: fit.as_ref().ok().map(|fit| fit.auroc),
                 reason: fit.as_ref().err().cloned(),
-            }));
-        self.scores.extend(
-            probed
-                .iter()
-                .enumerate()
-                .map(|(index, &(question, correct))| Score {
-                    row: question.row,
-                    id: question.id.clone(),
-                    site,
-                    position,
-                    correct,
-                    p_clean: fits
-                        .iter()
-                        .map(|fit| Some(fit.as_ref().ok()?.clean[index]))
-                        .collect(),
-                    p_knockout: fits
-                        .iter()
-                        .map(|fit| Some(fit.as_ref().ok()?.knockout[index]))
-                        .collect(),
-                }),
-        );
+            });
+        }
+        for (index, (question, correct)) in probed.into_iter().enumerate() {
+            let both = |fit: &Fit| (fit.clean[index], fit.knockout[index]);
+            let by_layer = fits.iter().map(|fit| fit.as_ref().ok().map(both).unzip());
+            let (p_clean, p_knockout) = by_layer.unzip();
+            self.scores.push(Score {
+                row: question.row,
+                id: question.id.clone(),
+                site,
+                position,
+                correct,
+                p_clean,
+                p_knockout,
+            });
+        }
     }
 }

@@ -1,11 +1,12 @@
 //! Means by pathway with their intervals, and the long tables that hold them.
 
-use truthpath_probe::{Estimate, Observation};
-use truthpath_report::MIN_GROUP;
+use truthpath_probe::{Estimate, Observation, cohen_kappa};
 
 use super::{Case, Probed};
 use crate::store::table::row;
 
+/// A group with fewer questions than this gets no estimate.
+pub const MIN_GROUP: usize = 10;
 /// The most bands of confidence that one verdict's questions are matched in.
 const BANDS: usize = 128;
 /// A number with its interval, or the reason why there is none.
@@ -64,6 +65,18 @@ impl MeasureRow {
     }
 }
 
+/// The size of a group that has `cases` members over all seeds.
+pub fn mean_size(cases: usize, seeds: usize) -> usize {
+    (cases as f64 / seeds as f64).round_ties_even() as usize
+}
+
+/// Cohen's κ between "Q-Anchored" and the probe saying "correct", or with `said_correct` false, "wrong".
+pub fn kappa(cases: &[Case], said_correct: bool) -> Result<f64, String> {
+    let sides = |case: &Case| (case.said_correct() == said_correct, case.q_anchored());
+    let (said, q_anchored): (Vec<_>, Vec<_>) = cases.iter().map(sides).unzip();
+    cohen_kappa(&said, &q_anchored).map_err(|why| why.to_string())
+}
+
 /// A quantity's means at one layer, with Q-Anchored first.
 pub struct PathwayMeans {
     /// Of Q, A and both; with several seeds, the mean sizes.
@@ -90,7 +103,8 @@ pub fn compare(
     let seeds = probed.repeats.len();
     let mut observations = Vec::new();
     for verdict in cases.chunk_by(|a, b| a.0.said_correct() == b.0.said_correct()) {
-        // A band that is too wide hides a threshold on the probability; one too narrow, all else.
+        // Bands that are too wide leave confidence unmatched, and ones that are too narrow hold only
+        // one pathway. The square root of the count lies between.
         let bands = (verdict.len() / seeds).isqrt().clamp(1, BANDS);
         observations.extend(verdict.iter().enumerate().map(|(rank, (case, value))| {
             let stratum = usize::from(case.said_correct()) * BANDS + rank * bands / verdict.len();
@@ -99,7 +113,7 @@ pub fn compare(
     }
 
     let in_q = observations.iter().filter(|one| one.first).count();
-    let sizes = [in_q, cases.len() - in_q, cases.len()].map(|n| (n + seeds / 2) / seeds);
+    let sizes = [in_q, cases.len() - in_q, cases.len()].map(|n| mean_size(n, seeds));
     let no_probe = probed.reason(layer);
     let of = |size: usize, found| match &no_probe {
         Some(reason) => Err(reason.clone()),

@@ -2,13 +2,15 @@
 
 pub mod agreement;
 mod fit;
+mod labels;
 pub mod measures;
 mod probed;
 mod sample;
 pub mod tables;
 mod words;
 
-pub use fit::{Scored, bytes_per_layer, folds, params, probe};
+pub use fit::{Scored, bytes_per_layer, params, probe};
+pub use labels::{Labels, grade};
 pub use probed::{Case, Probed, RESAMPLES, Rankings};
 pub use sample::{Chunks, Sample, all_sound};
 pub use words::bag_of_words;

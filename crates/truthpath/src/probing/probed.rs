@@ -3,8 +3,9 @@
 use std::iter::zip;
 
 use truthpath_probe::detection::logistic;
-use truthpath_probe::{Bootstrap, Ranking};
+use truthpath_probe::{Bootstrap, Folds, Ranking};
 
+use super::measures::{Stat, stat};
 use super::{Chunks, Scored};
 use crate::base::Result;
 use crate::config::{Position, Site};
@@ -125,6 +126,20 @@ impl<'a> Probed<'a> {
         })
     }
 
+    /// A statistic of the questions' weights, with its interval from resampling the groups.
+    pub fn estimate(&self, statistic: impl Fn(&[f64]) -> Option<f64> + Sync) -> Stat {
+        stat(self.bootstrap.estimate(statistic))
+    }
+
+    /// The run's folds for other labels of these questions, or why there are none.
+    pub fn folds(&self, repeat: usize, labels: &[bool]) -> Result<Folds, String> {
+        let (count, seed) = (
+            self.pair.manifest.settings.probing.folds,
+            self.pair.seed(repeat),
+        );
+        Folds::stratified(labels, &self.groups, count, seed).map_err(|why| why.to_string())
+    }
+
     pub fn index_of(&self, row: usize) -> Option<usize> {
         self.questions.binary_search_by_key(&row, |q| q.row).ok()
     }
@@ -135,11 +150,10 @@ impl<'a> Probed<'a> {
 
     /// Why the probe that defines the pathways is missing at this layer, if it is.
     pub fn reason(&self, layer: usize) -> Option<String> {
-        let (site, position) = self.pair.reading();
-        self.reason_at(site, position, layer)
+        self.reason_at(self.pair.reading(), layer)
     }
 
-    fn reason_at(&self, site: Site, position: Position, layer: usize) -> Option<String> {
+    fn reason_at(&self, (site, position): (Site, Position), layer: usize) -> Option<String> {
         let probes = self.repeats.iter().flat_map(|scored| &scored.probes);
         probes
             .filter(|probe| (probe.site, probe.position, probe.layer) == (site, position, layer))
@@ -148,10 +162,9 @@ impl<'a> Probed<'a> {
 
     /// Every question under every seed; none where the layer has no probe.
     pub fn cases(&self, layer: usize) -> Vec<Case> {
-        let (site, position) = self.pair.reading();
         let mut cases = Vec::new();
         for (repeat, scored) in self.repeats.iter().enumerate() {
-            let scores = scored.at(site, position).enumerate();
+            let scores = scored.at(self.pair.reading()).enumerate();
             cases.extend(scores.filter_map(|(index, score)| {
                 Some(Case {
                     repeat,
@@ -167,18 +180,15 @@ impl<'a> Probed<'a> {
     }
 
     /// One probe's held-out scores, or why there are none.
-    pub fn rankings(
-        &self,
-        site: Site,
-        position: Position,
-        layer: usize,
-    ) -> Result<Rankings, String> {
-        if let Some(reason) = self.reason_at(site, position, layer) {
+    pub fn rankings(&self, place: (Site, Position), layer: usize) -> Result<Rankings, String> {
+        if let Some(reason) = self.reason_at(place, layer) {
             return Err(reason);
         }
         let rank = |scored: &Scored| {
-            let scores = scored.at(site, position);
-            let scores: Vec<_> = scores.filter_map(|s| *s.p_clean.get(layer)?).collect();
+            let scores: Vec<_> = scored
+                .at(place)
+                .filter_map(|s| *s.p_clean.get(layer)?)
+                .collect();
             let folds: Vec<_> = scored.questions.iter().filter_map(|q| q.fold).collect();
             Ranking::new(&scores, &self.labels, &folds).map_err(|error| error.to_string())
         };
@@ -192,7 +202,7 @@ impl<'a> Probed<'a> {
     /// The probes that define the pathways at a layer; `None` where there are none.
     pub fn weights(&self, repeat: usize, layer: usize) -> Result<Option<LayerWeights>> {
         let (pair, (site, position)) = (self.pair, self.pair.reading());
-        let first = self.repeats[repeat].at(site, position).next();
+        let first = self.repeats[repeat].at((site, position)).next();
         if first.and_then(|score| *score.p_clean.get(layer)?).is_none() {
             return Ok(None);
         }

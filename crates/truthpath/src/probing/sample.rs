@@ -1,4 +1,4 @@
-//! A pair's chunks, read as the questions that count.
+//! One model's stored answers and activations on one dataset, without the questions that are left out.
 
 use std::sync::OnceLock;
 
@@ -67,6 +67,11 @@ impl<'a> Sample<'a> {
             answers,
             chunks,
         })
+    }
+
+    /// The answers that are not left out.
+    pub fn kept(&self) -> impl Iterator<Item = &Answer> {
+        self.answers.iter().filter(|row| row.left_out.is_none())
     }
 
     /// `[questions, width]`, of the questions that are not left out.

@@ -1,8 +1,8 @@
 //! Probe scores in, the core procedure's tables out.
 
-use truthpath_probe::{cohen_kappa, wilson};
-use truthpath_report::MIN_GROUP;
+use truthpath_probe::wilson;
 
+use super::measures::{MIN_GROUP, kappa, mean_size};
 use super::{Case, Probed};
 use crate::store::Pair;
 use crate::store::rows::{LeftOut, Question};
@@ -99,43 +99,24 @@ impl Tables {
         cases: &[Case],
         reason: Option<String>,
     ) {
-        let said_correct: Vec<_> = cases.iter().map(Case::said_correct).collect();
-        let flipped: Vec<_> = cases.iter().map(Case::q_anchored).collect();
-
         for (pathway, side) in [("Q", true), ("A", false)] {
-            let Group {
-                n,
-                accuracy,
-                ci_low,
-                ci_high,
-            } = Group::of(cases, &flipped, side);
-            let (model, dataset, pathway) = (model.clone(), dataset.clone(), pathway.into());
+            let (n, [accuracy, ci_low, ci_high]) = accuracy(cases, |c| c.q_anchored() == side);
             self.answer_accuracy.push(AnswerAccuracy {
-                model,
-                dataset,
+                model: model.clone(),
+                dataset: dataset.clone(),
                 layer,
-                pathway,
+                pathway: pathway.into(),
                 n,
                 accuracy,
                 ci_low,
                 ci_high,
             });
         }
-
-        let said_wrong: Vec<_> = said_correct.iter().map(|said| !said).collect();
-        let kappa = cohen_kappa(&said_correct, &flipped).ok();
-        let reason = reason.or_else(|| {
-            kappa
-                .is_none()
-                .then(|| "every question has the same verdict and the same pathway".into())
-        });
+        let [kappa, mirror_kappa] = [true, false].map(|said| kappa(cases, said).ok());
+        let undefined = "every question has the same verdict and the same pathway";
+        let reason = reason.or_else(|| kappa.is_none().then(|| undefined.into()));
         for (verdict, side) in [("correct", true), ("wrong", false)] {
-            let Group {
-                n,
-                accuracy,
-                ci_low,
-                ci_high,
-            } = Group::of(cases, &said_correct, side);
+            let (n, [accuracy, ci_low, ci_high]) = accuracy(cases, |c| c.said_correct() == side);
             self.verdict_split.push(VerdictSplit {
                 model: model.clone(),
                 dataset: dataset.clone(),
@@ -146,43 +127,24 @@ impl Tables {
                 ci_low,
                 ci_high,
                 kappa,
-                mirror_kappa: cohen_kappa(&said_wrong, &flipped).ok(),
+                mirror_kappa,
                 reason: reason.clone(),
             });
         }
     }
 }
 
-/// The questions on one side of a split.
-struct Group {
-    n: usize,
-    accuracy: Option<f64>,
-    ci_low: Option<f64>,
-    ci_high: Option<f64>,
-}
-
-impl Group {
-    /// With several seeds the accuracy is that of all their cases, and `n` the mean size: more
-    /// seeds bring no more questions, so they do not narrow the interval.
-    fn of(cases: &[Case], split: &[bool], side: bool) -> Self {
-        let members = || {
-            cases
-                .iter()
-                .zip(split)
-                .filter(|(_, member)| **member == side)
-        };
-        let seeds = cases.last().map_or(1, |case| case.repeat + 1);
-        let all = members().count();
-        let accuracy = members().filter(|(case, _)| case.correct).count() as f64 / all as f64;
-        let n = (all as f64 / seeds as f64).round_ties_even() as usize;
-        let hits = (accuracy * n as f64).round() as usize;
-        let interval = wilson(hits, n).ok().filter(|_| n >= MIN_GROUP);
-        Self {
-            n,
-            accuracy: interval.map(|_| accuracy),
-            ci_low: interval.map(|interval| interval.low),
-            ci_high: interval.map(|interval| interval.high),
-        }
+/// A group's size, and the model's accuracy in it with the ends of its Wilson interval.
+///
+/// With several seeds the accuracy is that of all their cases, and the size is the mean size: more
+/// seeds bring no more questions, so they do not narrow the interval.
+fn accuracy(cases: &[Case], is_member: impl Fn(&&Case) -> bool) -> (usize, [Option<f64>; 3]) {
+    let correct: Vec<_> = cases.iter().filter(is_member).map(|c| c.correct).collect();
+    let n = mean_size(correct.len(), cases.last().map_or(1, |c| c.repeat + 1));
+    let accuracy = correct.iter().filter(|&&is| is).count() as f64 / correct.len() as f64;
+    match wilson((accuracy * n as f64).round() as usize, n) {
+        Ok(ends) if n >= MIN_GROUP => (n, [accuracy, ends.low, ends.high].map(Some)),
+        _ => (n, [None; 3]),
     }
 }
 
@@ -278,6 +240,11 @@ mod tests {
         let row = &tables(&[(2, true, 0.9, 0.9), (18, false, 0.1, 0.9)]).verdict_split[0];
         assert!(row.kappa.unwrap().abs() < 0.3);
         assert_eq!(row.mirror_kappa, Some(1.0));
+    }
+
+    #[test]
+    fn a_size_halfway_between_two_numbers_is_rounded_to_the_even_one() {
+        assert_eq!([20, 21, 23].map(|cases| mean_size(cases, 2)), [10, 10, 12]);
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub fn write(
         ]);
     let subtitle = format!(
         "{} on {}",
-        list(results.models().map(|model| &model.name)),
+        list(results.by_model().map(|pairs| &pairs[0].pair.model.name)),
         list(results.datasets().map(|data| &data.title))
     );
     let report = Report::new("Two Pathways to Truthfulness").subtitle(subtitle);
@@ -66,45 +66,29 @@ fn overview(results: &Results, mut summary: Summary) -> Section {
 }
 
 fn counts(results: &Results) -> Section {
-    let headings = [
-        "Model",
-        "Dataset",
-        "Bad rows",
-        "Duplicates",
-        "Sampled",
-        "Example",
-        "Too long",
-        "No key tokens",
-        "Empty reply",
-        "Non-finite",
-        "Probed",
-        "Cut off",
-        "Correct",
-        "Subject or property not found",
-        "Exact answer not found",
+    type Count = fn(&Counts) -> usize;
+    let columns: [(&str, Count); 13] = [
+        ("Bad rows", |row| row.bad_rows),
+        ("Duplicates", |row| row.duplicates),
+        ("Sampled", |row| row.questions),
+        ("Example", |row| row.example),
+        ("Too long", |row| row.too_long),
+        ("No key tokens", |row| row.no_key_tokens),
+        ("Empty reply", |row| row.empty_reply),
+        ("Non-finite", |row| row.non_finite),
+        ("Probed", |row| row.probed),
+        ("Cut off", |row| row.truncated),
+        ("Correct", |row| row.correct),
+        ("Subject or property not found", |row| row.question_fallback),
+        ("Exact answer not found", |row| row.answer_fallback),
     ];
-    let cells = |row: &Counts| {
-        let counts = [
-            row.bad_rows,
-            row.duplicates,
-            row.questions,
-            row.example,
-            row.too_long,
-            row.no_key_tokens,
-            row.empty_reply,
-            row.non_finite,
-            row.probed,
-            row.truncated,
-            row.correct,
-            row.question_fallback,
-            row.answer_fallback,
-        ];
-        [
-            Cell::from(&row.model),
-            Cell::dataset(results.title(&row.dataset)),
-        ]
+    let headings = ["Model", "Dataset"]
         .into_iter()
-        .chain(counts.map(Cell::from))
+        .chain(columns.map(|(heading, _)| heading));
+    let cells = |row: &Counts| {
+        let dataset = Cell::dataset(results.title(&row.dataset));
+        let counts = columns.map(|(_, count)| Cell::from(count(row)));
+        [Cell::from(&row.model), dataset].into_iter().chain(counts)
     };
     Section::new("What was left out")
             .paragraph(

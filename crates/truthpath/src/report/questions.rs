@@ -25,8 +25,7 @@ pub fn section(results: &Results) -> Section {
 
 fn set(probed: &Probed) -> QuestionSet {
     let (pair, scored) = (probed.pair, &probed.repeats[0]);
-    let (site, position) = pair.reading();
-    let mut scores = scored.at(site, position).peekable();
+    let mut scores = scored.at(pair.reading()).peekable();
     let questions = (scored.questions.iter())
         .map(|question| shown(question, scores.next_if(|score| score.row == question.row)));
     QuestionSet::new(&pair.model.name, &pair.dataset.title, questions).best_layer(probed.layer)

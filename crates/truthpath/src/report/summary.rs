@@ -137,8 +137,8 @@ pub fn summarise(pairs: &[Probed], tables: &Tables, page: PathBuf) -> Summary {
 
 fn headline(probed: &Probed, counts: &Counts, tables: &Tables) -> PairSummary {
     let ours = |model: &str, dataset: &str| model == counts.model && dataset == counts.dataset;
-    let (layer, (site, position)) = (probed.layer, probed.pair.reading());
-    let rankings = layer.and_then(|layer| probed.rankings(site, position, layer).ok());
+    let (layer, place) = (probed.layer, probed.pair.reading());
+    let rankings = layer.and_then(|layer| probed.rankings(place, layer).ok());
     let auroc = rankings.and_then(|scores| scores.auroc(&vec![1.0; counts.probed]));
     let at = tables
         .answer_accuracy

@@ -1,10 +1,10 @@
 //! The files that stages hand to one another, and their columns.
 
-use serde::{Deserialize, Serialize};
 use truthpath_data::Record;
 use truthpath_extract::Site;
 
 use super::table::{Cell, Kind, row};
+use crate::base::named;
 use crate::config::{Extraction, Position};
 
 pub const ANSWERS: &str = "answers.parquet";
@@ -55,29 +55,21 @@ impl Extraction {
     }
 }
 
-/// Why a question takes no part in probes and groups.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum LeftOut {
-    /// It is one of the prompt's examples.
-    Example,
-    /// With its reply it would not fit the model's context.
-    TooLong,
-    /// It has no token to knock out.
-    NoKeyTokens,
-    EmptyReply,
-    NonFinite,
+named! {
+    /// Why a question takes no part in probes and groups.
+    LeftOut {
+        /// It is one of the prompt's examples.
+        Example = "example",
+        /// With its reply it would not fit the model's context.
+        TooLong = "too_long",
+        /// It has no token to knock out.
+        NoKeyTokens = "no_key_tokens",
+        EmptyReply = "empty_reply",
+        NonFinite = "non_finite",
+    }
 }
 
 impl Cell for LeftOut {
-    const KIND: Kind = Kind::Text;
-}
-
-impl Cell for Site {
-    const KIND: Kind = Kind::Text;
-}
-
-impl Cell for Position {
     const KIND: Kind = Kind::Text;
 }
 

@@ -20,6 +20,7 @@ use truthpath_report::printable;
 
 use super::atomic;
 use crate::base::{At, Error, Result};
+use crate::config::{Position, Site};
 
 const ROWS_IN_GROUP: usize = 4096;
 
@@ -40,7 +41,8 @@ pub trait Cell {
 macro_rules! cells {
     ($($type:ty => $kind:ident),*) => { $(impl Cell for $type { const KIND: Kind = Kind::$kind; })* };
 }
-cells!(bool => Bool, u32 => Integer, usize => Integer, f32 => Number, f64 => Number, String => Text);
+cells!(bool => Bool, u32 => Integer, usize => Integer, f32 => Number, f64 => Number);
+cells!(String => Text, Site => Text, Position => Text);
 
 impl<T: Cell> Cell for Option<T> {
     const KIND: Kind = T::KIND;
@@ -60,6 +62,11 @@ pub struct Column {
 
 pub trait Row: Serialize + DeserializeOwned {
     const COLUMNS: &[Column];
+
+    /// The name under which a field is written, for a table that is never read back.
+    fn heading(field: &str) -> &str {
+        field
+    }
 }
 
 /// Declares a struct whose fields are a table's columns.
@@ -85,7 +92,7 @@ pub fn write_parquet<R: Row>(path: &Path, rows: &[R]) -> Result<()> {
 }
 
 fn encode<R: Row>(file: impl Write + Send, rows: &[R]) -> Result<(), ParquetError> {
-    let fields: String = R::COLUMNS.iter().map(declaration).collect();
+    let fields: String = R::COLUMNS.iter().map(declaration::<R>).collect();
     let schema = parse_message_type(&format!("message table {{ {fields} }}"))?;
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
@@ -112,8 +119,8 @@ fn encode<R: Row>(file: impl Write + Send, rows: &[R]) -> Result<(), ParquetErro
     writer.close().map(drop)
 }
 
-fn declaration(column: &Column) -> String {
-    let name = column.name;
+fn declaration<R: Row>(column: &Column) -> String {
+    let name = R::heading(column.name);
     let scalar = |name: &str| match column.kind {
         Kind::Bool => format!("optional boolean {name};"),
         Kind::Integer => format!("optional int64 {name};"),
@@ -188,7 +195,7 @@ pub fn write_csv<R: Row>(path: &Path, rows: &[R]) -> Result<()> {
     let encode = |file: &mut atomic::Writer| {
         // Lines are joined here because the CSV crate hides the kind of an I/O error.
         let mut lines = csv::Writer::from_writer(Vec::new());
-        lines.write_record(R::COLUMNS.iter().map(|column| column.name))?;
+        lines.write_record(R::COLUMNS.iter().map(|column| R::heading(column.name)))?;
         for row in rows {
             let row = to_value(row)?;
             lines.write_record(R::COLUMNS.iter().map(|column| csv_cell(&row[column.name])))?;

@@ -19,7 +19,6 @@ const ROWS_AT_ONCE: usize = 256;
 
 /// What [`extract_activations`] is told.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ExtractJob {
     /// A hub id or a folder.
     pub model: String,
@@ -34,24 +33,6 @@ pub struct ExtractJob {
     pub device: Devices,
     /// The precision that it runs in; by default the device's.
     pub dtype: Option<Precision>,
-}
-
-impl ExtractJob {
-    /// A job with the `zero` knockout, on the best device.
-    pub fn new(
-        model: impl Into<String>,
-        input: impl Into<PathBuf>,
-        out: impl Into<PathBuf>,
-    ) -> Self {
-        Self {
-            model: model.into(),
-            input: input.into(),
-            out: out.into(),
-            knockout: Knockout::Zero,
-            device: Devices::default(),
-            dtype: None,
-        }
-    }
 }
 
 /// Writes the f32 tensors `attn_out`, `mlp_out` and `resid_post`, each `[rows, layers, width]` in

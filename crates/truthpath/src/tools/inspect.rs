@@ -112,10 +112,13 @@ fn facts(question: &Question) -> Vec<(&'static str, String)> {
         "fallback" => format!("{words} (by rule; the data's mark is not in the text)"),
         _ => format!("{words} (by rule)"),
     };
-    let exact_answer = question
+    let exact_question = question.exact_question.join(" | ");
+    let exact_question = marked(exact_question, &question.exact_question_source);
+    let exact_answer = (question
         .exact_answer
         .clone()
-        .zip(question.exact_answer_source.as_ref());
+        .zip(question.exact_answer_source.as_ref()))
+    .map(|(words, source)| marked(words, source));
     let grade = question
         .correct
         .zip(question.grade_reason.as_ref())
@@ -125,28 +128,16 @@ fn facts(question: &Question) -> Vec<(&'static str, String)> {
     } else {
         ""
     };
-    let left_out = question.left_out.map(|why| serde_json::json!(why));
+
     let facts = [
         ("Id", Some(question.id.clone())),
         ("Question", Some(question.question.clone())),
-        (
-            "Exact question",
-            Some(marked(
-                question.exact_question.join(" | "),
-                &question.exact_question_source,
-            )),
-        ),
+        ("Exact question", Some(exact_question)),
         ("Reply", Some(format!("{}{cut}", question.reply))),
-        (
-            "Exact answer",
-            exact_answer.map(|(words, source)| marked(words, source)),
-        ),
+        ("Exact answer", exact_answer),
         ("Gold answers", Some(question.answers.join(" | "))),
         ("Grade", grade),
-        (
-            "Left out",
-            left_out.and_then(|why| why.as_str().map(Into::into)),
-        ),
+        ("Left out", question.left_out.map(|why| why.to_string())),
     ];
     facts
         .into_iter()

@@ -247,3 +247,13 @@ fn more_questions_in_the_same_file_get_past_a_refusal() {
     desk.write_lines("labelled.jsonl", &rows(100, 0.1, 1));
     assert_has(&desk.ok(&train).out, "On 20 held-out replies");
 }
+
+#[test]
+fn the_help_names_every_method_with_its_title() {
+    let help = crate::support::Desk::empty().ok("train --help").out;
+    let help = Vec::from_iter(help.split_whitespace()).join(" ");
+    for method in truthpath::detect::Method::ALL {
+        assert_has(&help, &format!(" {method} ("));
+    }
+    assert_has(&help, "probe (Tuned probe)");
+}

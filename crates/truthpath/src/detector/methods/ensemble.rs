@@ -60,16 +60,16 @@ fn fit_split(sweep: &Sweep, groups: &[FeatureGroup]) -> Result<Fitted> {
 /// The mean logit of the probes with the least validation loss, from any site and position.
 fn best_layers(sweep: &Sweep, group: FeatureGroup) -> BaseLearner {
     let (split, corpus) = (sweep.split, sweep.split.corpus);
-    let mut ranked: Vec<_> = (sweep.probed.iter())
-        .filter(|probed| group.includes(probed.source))
-        .map(|probed| (split.validation_loss(&probed.learner.logits), probed))
+    let mut ranked: Vec<_> = (sweep.candidates.iter())
+        .filter(|candidate| group.includes(candidate.source))
+        .map(|candidate| (split.validation_loss(&candidate.learner.logits), candidate))
         .collect();
     ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
     ranked.truncate(corpus.pair.model.layers.div_ceil(LAYERS_PER_PROBE));
-    ranked.sort_by_key(|(_, probed)| probed.layer);
+    ranked.sort_by_key(|(_, candidate)| candidate.layer);
     let mut mean = BaseLearner::constant(0.0, corpus.labels.len());
-    for (_, probed) in &ranked {
-        mean.add(1.0 / ranked.len() as f64, &probed.learner);
+    for (_, candidate) in &ranked {
+        mean.add(1.0 / ranked.len() as f64, &candidate.learner);
     }
     mean
 }

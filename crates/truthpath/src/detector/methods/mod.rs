@@ -94,9 +94,11 @@ pub struct Entry {
     pub everywhere: bool,
     /// Whether fitting reads the knocked-out activations, as features or to find the pathways.
     pub knockout: bool,
-    /// Its colour and its place in the legend, if the figures draw it.
+    /// Its colour and its place in the legend, if the figures draw it. Colour 4 is black, which would
+    /// hide an error bar.
     pub colour: Option<usize>,
-    /// Whether it is also tested on other datasets than it was trained on.
+    /// Whether it is also tested on other datasets than it was trained on. Its detectors are stored
+    /// for that, so turning it on needs a raised version.
     pub transferred: bool,
 }
 

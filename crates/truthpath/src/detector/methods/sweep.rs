@@ -30,7 +30,7 @@ pub struct LayerFit {
 /// One split's probes, by source and then by layer. A layer whose probe cannot be fitted is absent.
 pub struct Sweep<'a> {
     pub split: Split<'a>,
-    pub probed: Vec<LayerFit>,
+    pub candidates: Vec<LayerFit>,
 }
 
 impl<'a> Sweep<'a> {
@@ -68,14 +68,14 @@ impl<'a> Sweep<'a> {
         })?;
         let empty = |split| Self {
             split,
-            probed: Vec::new(),
+            candidates: Vec::new(),
         };
         let mut sweeps: Vec<_> = fitter.splits().map(empty).collect();
         // A layer that fails is skipped. Its error is returned only if all of them fail.
         let all_failed = fits.iter().all(Result::is_err);
         for fit in fits.into_iter().filter(|fit| all_failed || fit.is_ok()) {
-            for (sweep, probed) in sweeps.iter_mut().zip(fit?) {
-                sweep.probed.push(probed);
+            for (sweep, candidate) in sweeps.iter_mut().zip(fit?) {
+                sweep.candidates.push(candidate);
             }
         }
         Ok(sweeps)
@@ -89,13 +89,13 @@ impl<'a> Sweep<'a> {
     /// The layer with the highest validation AUROC at the run's first site and position.
     pub fn best(&self) -> Result<&LayerFit> {
         let (mut best, primary) = (None, self.split.corpus.primary());
-        for probed in self.probed.iter().filter(|one| one.source == primary) {
-            let auroc = self.split.validation_auroc(&probed.learner.logits)?;
+        for candidate in self.candidates.iter().filter(|one| one.source == primary) {
+            let auroc = self.split.validation_auroc(&candidate.learner.logits)?;
             if best.is_none_or(|(highest, _)| auroc > highest) {
-                best = Some((auroc, probed));
+                best = Some((auroc, candidate));
             }
         }
-        best.map(|(_, probed)| probed)
+        best.map(|(_, candidate)| candidate)
             .ok_or_else(|| Error::Untrainable("no layer's activations vary".into()))
     }
 }

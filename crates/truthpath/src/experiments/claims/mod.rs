@@ -2,11 +2,9 @@
 
 mod page;
 
-use std::fmt;
-
 use truthpath_probe::Estimate;
 
-use crate::base::list;
+use crate::base::{list, named};
 use crate::probing::measures::{Stat, compare, parts};
 use crate::probing::{Case, Probed};
 use crate::store::table::row;
@@ -31,14 +29,14 @@ pub struct Claim {
     pub in_points: bool,
 }
 
-/// One model's figures on one dataset.
+/// The measured effect behind a claim, with its control, for one model on one dataset.
 pub struct Effect {
     pub n: usize,
     pub value: Stat,
     pub control: Stat,
     /// What is left once the control is accounted for, from the same resamples.
     pub net: Stat,
-    /// The least share of the value that must be left.
+    /// The share of `value` that `net` must reach for the claim to hold.
     pub least_left: f64,
     /// The means of Q and A, where the value is their gap.
     pub pathways: [Option<f64>; 2],
@@ -116,22 +114,13 @@ impl Effect {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Conclusion {
-    Holds,
-    DoesNotHold,
-    Explained,
-    TooFew,
-}
-
-impl fmt::Display for Conclusion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Holds => "holds",
-            Self::DoesNotHold => "does not hold",
-            Self::Explained => "explained by the control",
-            Self::TooFew => "too few questions",
-        })
+named! {
+    /// What a run says about a claim. The table calls it the verdict.
+    Conclusion {
+        Holds = "holds",
+        Explained = "explained by the control",
+        DoesNotHold = "does not hold",
+        TooFew = "too few questions",
     }
 }
 
@@ -202,13 +191,10 @@ impl Claims {
     }
 
     pub fn tally(&self) -> Option<String> {
-        use Conclusion::*;
-        let counts = [Holds, Explained, DoesNotHold, TooFew]
-            .into_iter()
-            .filter_map(|verdict| {
-                let count = self.0.iter().filter(|one| one.verdict == verdict).count();
-                (count > 0).then(|| format!("{verdict} ({count})"))
-            });
+        let counts = Conclusion::ALL.iter().filter_map(|&verdict| {
+            let count = self.0.iter().filter(|one| one.verdict == verdict).count();
+            (count > 0).then(|| format!("{verdict} ({count})"))
+        });
         let tally = format!(
             "The paper's claims: {}. See tables/claims.csv.",
             list(counts)

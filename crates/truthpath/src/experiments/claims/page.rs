@@ -2,7 +2,7 @@
 
 use truthpath_report::{Cell, Section, Table};
 
-use super::{Claim, Claims, Conclusion, Judged, Stat};
+use super::{Claims, Conclusion, Judged, Stat};
 use crate::experiments::Results;
 
 impl Claims {
@@ -15,13 +15,9 @@ impl Claims {
             section = section.table(self.verdicts(results));
         }
         let meanings = self.by_claim().map(|rows| {
-            let Claim {
-                statement,
-                measure,
-                control,
-                ..
-            } = rows[0].claim;
-            (*statement, format!("{measure}\nControl: {control}"))
+            let claim = rows[0].claim;
+            let meaning = format!("{}\nControl: {}", claim.measure, claim.control);
+            (claim.statement, meaning)
         });
         Some(
             section
@@ -37,7 +33,7 @@ impl Claims {
 
     /// A column for each dataset.
     fn verdicts(&self, results: &Results) -> Table {
-        let several = results.models().count() > 1;
+        let several = results.by_model().count() > 1;
         let headings = (["Claim"].into_iter().chain(several.then_some("Model")))
             .map(Cell::from)
             .chain(results.datasets().map(|data| Cell::dataset(&data.title)));
@@ -57,7 +53,7 @@ impl Claims {
     }
 
     fn figures(&self, results: &Results) -> Table {
-        let several = results.models().count() > 1;
+        let several = results.by_model().count() > 1;
         let rest = [
             "Dataset", "Verdict", "Layer", "Q", "A", "Found", "Control", "Net",
         ];
@@ -65,11 +61,7 @@ impl Claims {
         let mut table = Table::new(headings).caption("Figures, with 95% intervals");
         for (index, one) in self.by_claim().flat_map(|rows| rows.iter().enumerate()) {
             if index == 0 {
-                let Claim {
-                    statement,
-                    published,
-                    ..
-                } = one.claim;
+                let (statement, published) = (one.claim.statement, one.claim.published);
                 table = table.subheading(format!("{statement}. Published: {published}."));
             }
             let (scale, decimals) = if one.claim.in_points {

@@ -32,12 +32,12 @@ pub fn make(context: &mut StepContext, into: &Path) -> Result<()> {
     let (probed, sample, repeat) = (context.probed, context.sample, context.step.repeat);
     let (pair, labels) = (probed.pair, &probed.labels);
     let ((site, position), params) = (pair.reading(), probing::params(pair));
-    let folds = probing::folds(pair, repeat, labels, &probed.groups);
+    let folds = probed.folds(repeat, labels);
     let shuffle = |number| {
         let mut rng = SeededRng::new("shuffled labels", pair.seed(repeat), number);
         let shuffled = rng.pick(labels.clone(), labels.len());
         // The real folds are balanced for the real labels, and one may lack a shuffled class.
-        let folds = probing::folds(pair, repeat, &shuffled, &probed.groups);
+        let folds = probed.folds(repeat, &shuffled);
         (shuffled, folds)
     };
     let shuffles: Vec<_> = (0..SHUFFLES).map(shuffle).collect();

@@ -2,7 +2,7 @@
 
 use truthpath_probe::detection::{Cut, Forecast, cuts};
 use truthpath_probe::wilson;
-use truthpath_report::{Axis, Figure, HeatMap, LineStyle, MIN_GROUP, Panel, Point, Series};
+use truthpath_report::{Axis, Figure, HeatMap, LineStyle, Panel, Point, Series};
 
 use super::scores::MethodScores;
 use super::tables::{MEAN, Measured};
@@ -10,6 +10,7 @@ use super::transfer::{Transfer, transferred};
 use crate::detector::methods::{Entry, METHODS, PROBE};
 use crate::experiments::Results;
 use crate::experiments::shared::charts::{INTERVALS, banded, reading};
+use crate::probing::measures::MIN_GROUP;
 
 const BLACK: usize = 4;
 const MOST_POINTS: usize = 200;

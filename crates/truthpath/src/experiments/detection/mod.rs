@@ -51,7 +51,7 @@ fn from_activations(context: &mut StepContext, into: &Path) -> Result<()> {
     let fitted = write_scores(context, into, Stage::Activations, |fitter| {
         fitter.sources = fitter.corpus.sources(true);
     })?;
-    transfer::keep(into, &fitted)
+    transfer::save_scorers(into, &fitted)
 }
 
 fn with_gradients(context: &mut StepContext, into: &Path) -> Result<()> {

@@ -17,7 +17,7 @@ use crate::detector::methods::{Entry, Fitted, METHODS, Stage};
 use crate::detector::scorer::Scorer;
 use crate::experiments::steps::{self, Step, StepContext};
 use crate::probing::Probed;
-use crate::probing::measures::{Stat, parts, stat};
+use crate::probing::measures::{Stat, parts};
 use crate::store::rows::Answer;
 use crate::store::table::{self, row};
 use crate::store::{DatasetEntry, atomic, folder_name};
@@ -67,7 +67,7 @@ fn prefix(method: &str, fold: usize) -> String {
 }
 
 /// Stores the scorers, so that a dataset that is added later needs no refit of this one.
-pub fn keep(into: &Path, fitted: &[(&Entry, Vec<Fitted>)]) -> Result<()> {
+pub fn save_scorers(into: &Path, fitted: &[(&Entry, Vec<Fitted>)]) -> Result<()> {
     let (mut scorers, mut named) = (BTreeMap::new(), Vec::new());
     for (method, folds) in fitted.iter().filter(|(method, _)| method.transferred) {
         let own: Vec<_> = folds.iter().map(|one| &one.scorer).collect();
@@ -78,7 +78,7 @@ pub fn keep(into: &Path, fitted: &[(&Entry, Vec<Fitted>)]) -> Result<()> {
     atomic::write_json(&into.join(SCORERS), &scorers)
 }
 
-fn kept(probed: &Probed) -> Result<Scorers> {
+fn read_scorers(probed: &Probed) -> Result<Scorers> {
     let sealed = scoring_steps(probed.pair)[0].sealed(probed.chunks.folder, probed.pair);
     let [json, weights] = [SCORERS, WEIGHTS].map(|name| sealed.path().join(name));
     let mut scorers: Scorers = serde_json::from_slice(&fs::read(&json).at(&json)?)
@@ -109,20 +109,11 @@ fn apply(context: &mut StepContext, into: &Path) -> Result<()> {
     if let Some((target, sample)) = context.partner
         && let Ok(corpus) = Corpus::new(&[(target.pair, sample)])
     {
-        let trained_on = context
-            .sample
-            .answers
-            .iter()
-            .filter(|row| row.left_out.is_none());
-        let records: Vec<_> = corpus
-            .answers
-            .iter()
-            .chain(trained_on)
-            .map(Answer::record)
-            .collect();
+        let answers = corpus.answers.iter().chain(context.sample.kept());
+        let records: Vec<_> = answers.map(Answer::record).collect();
         let groups = fold_groups(&records);
         let seen: HashSet<_> = groups[corpus.answers.len()..].iter().collect();
-        for (method, scorers) in kept(context.probed)? {
+        for (method, scorers) in read_scorers(context.probed)? {
             let scores = Scorer::scores(&Vec::from_iter(&scorers), &corpus)?;
             for (index, question) in target.questions.iter().enumerate() {
                 let fold = corpus.folds.of(index);
@@ -160,12 +151,7 @@ pub fn measure(compared: &[MethodScores]) -> Result<Vec<Transfer>> {
                     None => (0, Err(source.note(method).unwrap_or_default())),
                     Some((p, own)) if dataset.name == pair.dataset.name => (
                         p.len(),
-                        stat(
-                            target
-                                .probed
-                                .bootstrap
-                                .estimate(|weights| own.auroc(weights)),
-                        ),
+                        target.probed.estimate(|weights| own.auroc(weights)),
                     ),
                     Some(_) if rows.len() < target.probed.questions.len().max(1) => (
                         0,

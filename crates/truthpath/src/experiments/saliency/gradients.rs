@@ -8,8 +8,7 @@ use truthpath_extract::{Intervention, Reading, Readout, Request};
 use crate::base::{Result, SeededRng, Unit};
 use crate::experiments::steps::StepContext;
 use crate::inference::passes::reply_as_read;
-use crate::store::table;
-use crate::store::table::row;
+use crate::store::table::{self, row};
 
 pub const SALIENCY: &str = "saliency.parquet";
 

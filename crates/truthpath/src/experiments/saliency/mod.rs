@@ -4,18 +4,18 @@ mod gradients;
 
 use serde_json::json;
 use truthpath_probe::Density;
-use truthpath_report::{Axis, MIN_GROUP, Panel};
+use truthpath_report::Panel;
 
 use super::claims::{Claim, Effect};
 use super::shared::charts::{
-    INTERVALS, by_model, density_curve, density_points, figure, layers_note, of_dataset,
+    INTERVALS, density_curve, density_panel, density_points, figure, layers_note, of_dataset,
 };
-use super::steps::Step;
-use super::{Findings, Procedure, Results, steps};
+use super::steps::{self, Step};
+use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::config::Position;
 use crate::probing::Probed;
-use crate::probing::measures::{parts, stat};
+use crate::probing::measures::{MIN_GROUP, parts};
 use crate::store::Pair;
 use crate::store::table::row;
 use gradients::{QuestionSaliency, SALIENCY};
@@ -23,7 +23,7 @@ use gradients::{QuestionSaliency, SALIENCY};
 const NAME: &str = "saliency";
 /// The questions of one step: the unit of resuming and sharding.
 const PART: usize = 32;
-/// Room for two groups.
+/// Two peaks need enough questions for two groups.
 const FEWEST: usize = 2 * MIN_GROUP;
 /// The curve ends a quarter past this share of the values, so that a stray one cannot squeeze it.
 const SHOWN: f64 = 0.975;
@@ -116,7 +116,7 @@ impl Procedure for Saliency {
 
     fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
         let (mut table, mut panels) = (Vec::new(), Vec::new());
-        for pairs in by_model(results) {
+        for pairs in results.by_model() {
             let mut series = KINDS.map(|_| Vec::new());
             for probed in pairs {
                 let Some(parts) = steps::read(probed, &self.steps(probed.pair), SALIENCY)? else {
@@ -136,11 +136,7 @@ impl Procedure for Saliency {
             }
             panels.extend(KINDS.iter().zip(series).map(|(kind, series)| {
                 let title = format!("{}: {}", pairs[0].pair.model.name, kind.title);
-                let (x, y) = (
-                    Axis::new("Saliency over Its Mean"),
-                    Axis::new("Density").covering(0.0, 0.0),
-                );
-                let panel = Panel::new(title, x, y)
+                let panel = density_panel(&title, "Saliency over Its Mean")
                     .when_empty("Nothing to draw: the table gives the reason");
                 series.into_iter().fold(panel, Panel::series)
             }));
@@ -236,11 +232,7 @@ fn tabulate(
 fn effect(probed: &Probed, loss: &Spread, logit: &Spread) -> Effect {
     let depth = |spread: &Spread, less: f64| {
         let density = spread.density.as_ref().map_err(Clone::clone)?;
-        stat(
-            probed
-                .bootstrap
-                .estimate(|weights| Some(density.valley(weights)? - less)),
-        )
+        probed.estimate(|weights| Some(density.valley(weights)? - less))
     };
     Effect::new(
         loss.n,

@@ -1,12 +1,12 @@
 //! Figures of [`MeasureRow`]s: a panel for each model.
 
 use truthpath_probe::Density;
-use truthpath_report::{Axis, Figure, LineStyle, MIN_GROUP, Panel, Point, Series};
+use truthpath_report::{Axis, Figure, LineStyle, Panel, Point, Series};
 
 use crate::base::list;
 use crate::experiments::Results;
 use crate::probing::Probed;
-use crate::probing::measures::{MeasureRow, Stat, parts, stat};
+use crate::probing::measures::{MIN_GROUP, MeasureRow, Stat, parts, stat};
 
 /// The rows of one measure and group, and how they are drawn.
 #[derive(Clone, Copy)]
@@ -19,24 +19,26 @@ pub struct Curve {
 }
 
 impl Curve {
-    pub fn new(
-        label: &'static str,
-        rows: [&'static str; 2],
-        style: LineStyle,
-        colour: usize,
-    ) -> Self {
+    pub fn solid(label: &'static str, rows: [&'static str; 2], colour: usize) -> Self {
         Self {
             label,
             rows,
-            style,
+            style: LineStyle::Solid,
             colour,
+        }
+    }
+
+    pub fn dashed(label: &'static str, rows: [&'static str; 2], colour: usize) -> Self {
+        Self {
+            style: LineStyle::Dashed,
+            ..Self::solid(label, rows, colour)
         }
     }
 
     pub fn pathways(measure: &'static str) -> Vec<Self> {
         vec![
-            Self::new("Q-Anchored", [measure, "Q"], LineStyle::Solid, 0),
-            Self::new("A-Anchored", [measure, "A"], LineStyle::Solid, 1),
+            Self::solid("Q-Anchored", [measure, "Q"], 0),
+            Self::solid("A-Anchored", [measure, "A"], 1),
         ]
     }
 }
@@ -51,6 +53,28 @@ pub struct Chart {
 }
 
 impl Chart {
+    /// Shares or their differences, drawn times 100.
+    pub fn percent(title: &'static str, y: Axis, curves: Vec<Curve>) -> Self {
+        Self {
+            title,
+            y,
+            scale: 100.0,
+            reference: 0.0,
+            curves,
+        }
+    }
+
+    /// AUROCs from `lowest` up, with a line at chance.
+    pub fn auroc(title: &'static str, lowest: f64, curves: Vec<Curve>) -> Self {
+        Self {
+            title,
+            y: Axis::new("AUROC").covering(lowest, 1.0),
+            scale: 1.0,
+            reference: 0.5,
+            curves,
+        }
+    }
+
     /// A line for each dataset and curve. Curves after the first are dashed.
     pub fn lines(&self, results: &Results, rows: &[MeasureRow]) -> Figure {
         let panel = |pairs: &[Probed]| {
@@ -74,7 +98,7 @@ impl Chart {
             }
             panel
         };
-        figure(self.title, results, by_model(results).map(panel)).note(format!(
+        figure(self.title, results, results.by_model().map(panel)).note(format!(
             "{INTERVALS} A group of fewer than {MIN_GROUP} questions leaves a gap."
         ))
     }
@@ -99,7 +123,7 @@ impl Chart {
                     panel.series(series.colour(curve.colour).style(curve.style))
                 })
         };
-        figure(self.title, results, by_model(results).map(panel))
+        figure(self.title, results, results.by_model().map(panel))
             .note(layers_note(results))
             .note(format!(
                 "{INTERVALS} A cross stands for a missing figure, as of a group under {MIN_GROUP} questions."
@@ -149,12 +173,6 @@ pub fn layer_axis() -> Axis {
     Axis::new("Layer").whole_numbers()
 }
 
-pub fn by_model<'r, 'a>(
-    results: &Results<'r, 'a>,
-) -> impl Iterator<Item = &'r [Probed<'a>]> + use<'r, 'a> {
-    (results.pairs).chunk_by(|a, b| a.pair.model.name == b.pair.model.name)
-}
-
 pub fn figure(title: &str, results: &Results, panels: impl Iterator<Item = Panel>) -> Figure {
     panels
         .fold(Figure::new(title), Figure::panel)
@@ -183,7 +201,7 @@ pub fn layers_note(results: &Results) -> String {
         });
         format!("{}: {}", pairs[0].pair.model.name, list(layers))
     };
-    let models: Vec<_> = by_model(results).map(of_model).collect();
+    let models: Vec<_> = results.by_model().map(of_model).collect();
     format!(
         "At the layer whose probe has the highest AUROC on these questions. {}.",
         models.join("; ")
@@ -201,6 +219,10 @@ fn select<'a>(
 ) -> impl Iterator<Item = &'a MeasureRow> {
     rows.iter()
         .filter(move |row| is_of(row, probed) && row.measure == measure && row.group == group)
+}
+
+pub fn density_panel(title: &str, x: &str) -> Panel {
+    Panel::new(title, Axis::new(x), Axis::new("Density").covering(0.0, 0.0))
 }
 
 /// A density's points, each with its height and that height's interval.

@@ -6,11 +6,9 @@ use std::path::Path;
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, Ranking};
 
 use crate::base::Result;
-use crate::experiments::steps;
-use crate::experiments::steps::Step;
+use crate::experiments::steps::{self, Step};
 use crate::probing::{Probed, Rankings};
-use crate::store::table;
-use crate::store::table::row;
+use crate::store::table::{self, row};
 
 const HELD_OUT: &str = "held_out.parquet";
 const UNFITTED: &str = "unfitted.parquet";

@@ -5,14 +5,13 @@ use std::path::Path;
 use truthpath_probe::for_each_layer;
 
 use crate::base::{Error, Result};
-use crate::experiments::steps;
-use crate::experiments::steps::{Step, StepContext};
+use crate::experiments::steps::{self, Step, StepContext};
 use crate::inference::passes::Pass;
 use crate::probing::{Case, Probed};
+use crate::store::Pair;
 use crate::store::rows::{ACTIVATIONS, TrialRow};
-use crate::store::table::row;
+use crate::store::table::{self, row};
 use crate::store::tensors::{LayerFile, VALUE_BYTES};
-use crate::store::{Pair, table};
 
 pub const RESCORED: &str = "rescored.parquet";
 

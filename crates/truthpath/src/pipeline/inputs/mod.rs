@@ -26,7 +26,7 @@ impl Inputs {
     pub fn open(study: &Study, stored: Option<&Manifest>, events: &Events) -> Result<Self> {
         let hub = events.hub();
         let style = prompt_style(study)?;
-        // Stand-ins would push results on the real data out of the report.
+        // The report shows either real or fallback data, so falling back would hide the real results.
         let has_real_data =
             stored.is_some_and(|run| run.datasets.iter().any(|data| !data.stand_in));
         let may_fall_back = !study.fallback.is_empty() && !has_real_data;

@@ -28,7 +28,7 @@ impl Model {
             &source
         };
 
-        // A run outlives commits to the hub: it goes on with the one that it began with.
+        // If the model has a new commit on the hub, the run keeps the revision that it began with.
         let began =
             stored.and_then(|stored| stored.models.iter().find(|model| model.source == source));
         if let Some(began) = began.filter(|began| on_hub && began.revision != checkpoint.revision())
