@@ -186,7 +186,8 @@ fn seeds_draw_afresh_and_are_pooled() {
             .filter(|(a, b)| (*a >= 0.5) != (*b >= 0.5))
             .map(|(a, b)| (a - b).abs())
             .collect();
-        assert_eq!(whole(&row["n"]), falls.len().div_ceil(2));
+        let mean_size = (falls.len() as f64 / 2.0).round_ties_even();
+        assert_eq!(whole(&row["n"]), mean_size as usize);
         let mean = falls.iter().sum::<f64>() / falls.len() as f64;
         assert!((row["value"].as_f64().unwrap() + mean).abs() < 1e-12);
     };
