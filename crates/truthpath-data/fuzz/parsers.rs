@@ -1,4 +1,4 @@
-//! Drives every hand-written parser of the crate with each input.
+//! Gives each input to every parser of the crate.
 #![no_main]
 
 use std::io::{Cursor, Write};
@@ -101,6 +101,10 @@ libfuzzer_sys::fuzz_target!(init: start(), |bytes: &[u8]| {
     read(&[b"question,answer,popularity\n", bytes], &options);
     read(&[&workbook(bytes)], &options);
     read(&[b"{\"data\": [{\"question\": \"?\"},", bytes], &options);
+
+    // As the rows of a TSV file, where quotes follow other rules, and as UTF-16 text.
+    read(&[b"question\tanswer\n", bytes], &options);
+    read(&[b"\xff\xfe", bytes], &options);
 
     let (parquet, field) = changed_parquet(bytes);
     let mut by_field = ReadOptions::default();

@@ -1,114 +1,165 @@
-//! JSON documents: rows in an array, under a key, by id, or stored by column.
+//! Finds the rows in a JSON document: in an array, under a key, by id, or stored by column.
+//!
+//! Only the brackets around the rows are followed here, so that an array of any size streams and
+//! each row knows its line. Every value between them goes to [`json::parse_next`].
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::layout::{self, Layout};
-use super::limits;
 use super::rows::Rows;
-use super::scanner::Scanner;
-use super::table::{self, Cells, HEAD_ROWS, Table};
-use super::text::{Charset, Text};
+use super::table::{self, HEAD_ROWS, Table};
+use super::text::{Text, first_line};
 use super::value::Value;
+use super::{json, limits};
 use crate::{Error, Place, ReadOptions, Result};
 
-pub(super) fn read(text: Text, charset: Charset, rows: &mut Rows) -> Result<()> {
-    let scanner = Scanner::new(text, charset, &rows.path);
+/// Where a value starts, and the value or the reason why it is a bad row.
+type Item = (Place, Result<Value, String>);
+
+pub(super) fn read(text: &mut Text, rows: &mut Rows) -> Result<()> {
     let mut document = Document {
-        scanner,
+        text,
         options: rows.options.clone(),
         rows,
         sections: Vec::new(),
-        held: 0,
+        value_bytes: 0,
+        buffered_bytes: 0,
     };
-    while let Some(byte) = document.scanner.peek()? {
-        let place = document.scanner.place();
-        document.held = 0;
-        match byte {
-            b'[' => document.array()?,
-            b'{' => {
-                let sections = document.sections.len();
-                let object = document.object(0)?;
-                if document.sections.len() == sections {
-                    document.whole_object(place, object)?;
-                }
+    while document.peek()?.is_some() {
+        document.buffered_bytes = 0;
+        let (place, sections) = (document.place(), document.sections.len());
+        if document.eat(b'[')? {
+            document.top_level_array()?;
+        } else if document.eat(b'{')? {
+            let object = document.object(0)?;
+            if document.sections.len() == sections {
+                document.rows_of_object(place, object)?;
             }
-            _ => return Err(document.scanner.unexpected("`[` or `{`")),
+        } else {
+            return Err(document.expected("`[` or `{`"));
         }
-        document.scanner.eat(b',')?;
+        document.eat(b',')?;
     }
-    document.scanner.charset.report(&mut document.rows.fields);
     Ok(())
 }
 
 struct Document<'a, 'b> {
-    scanner: Scanner<'a>,
+    text: &'a mut Text<'b>,
     options: ReadOptions,
-    rows: &'b mut Rows,
+    rows: &'a mut Rows,
     /// The keys under which rows were found.
     sections: Vec<String>,
-    /// The bytes of the present top-level object that are held in memory.
-    held: usize,
+    /// The size of the value that was read last.
+    value_bytes: usize,
+    /// How much of the current top-level value is kept in memory.
+    buffered_bytes: usize,
 }
 
 impl Document<'_, '_> {
-    /// Streams a top-level array of objects, or of lists that are the rows of a table.
-    fn array(&mut self) -> Result<()> {
-        self.scanner.eat(b'[')?;
-        if self.scanner.peek()? != Some(b'[') {
-            return self.remaining_rows();
-        }
-        let mut lists = Vec::new();
-        while let Some((place, item)) = self.scanner.item()? {
-            self.hold(self.scanner.last_size)?;
-            lists.push((
-                place,
-                item.map_err(|cause| self.scanner.broken(place, &cause))?,
-            ));
-        }
-        self.table(lists)
+    fn place(&self) -> Place {
+        Place::Line(self.text.line)
     }
 
-    fn remaining_rows(&mut self) -> Result<()> {
-        while let Some((place, item)) = self.scanner.item()? {
-            self.rows.push_parsed(place, item)?;
-        }
-        Ok(())
+    fn expected(&self, token: &str) -> Error {
+        json::syntax_error(self.text, &format!("not valid JSON: expected {token}"))
     }
 
-    fn hold(&mut self, bytes: usize) -> Result<()> {
-        self.held += bytes;
-        if self.held <= limits::ROW_BYTES {
+    /// The next byte that is not white space, a `//` comment or a Markdown code fence.
+    fn peek(&mut self) -> Result<Option<u8>> {
+        loop {
+            let rest = self.text.rest();
+            let skipped = match rest {
+                [b'/', b'/', ..] | [b'`', b'`', b'`', ..] => first_line(rest).len(),
+                _ => rest.len() - rest.trim_ascii_start().len(),
+            };
+            if skipped == 0 {
+                return Ok(rest.first().copied());
+            }
+            self.text.advance(skipped)?;
+        }
+    }
+
+    fn eat(&mut self, byte: u8) -> Result<bool> {
+        let found = self.peek()? == Some(byte);
+        self.text.advance(usize::from(found)).map(|()| found)
+    }
+
+    fn value(&mut self) -> Result<Item> {
+        self.peek()?;
+        let (length, value) = json::parse_next(self.text)?;
+        let item = (self.place(), value);
+        self.value_bytes = length;
+        self.text.advance(length).map(|()| item)
+    }
+
+    /// The next item of an array or key of an object, or `None` at its closing bracket.
+    fn item(&mut self, close: u8) -> Result<Option<Item>> {
+        self.eat(b',')?;
+        if self.eat(close)? {
+            return Ok(None);
+        }
+        self.value().map(Some)
+    }
+
+    /// The value of an item that is not a row, and so cannot be skipped as a bad one.
+    fn required(&self, (place, value): Item) -> Result<Value> {
+        value.map_err(|cause| Error::format(&self.rows.path, format!("{place}: {cause}")))
+    }
+
+    /// Counts the last value, with this overhead, towards the limit on what is kept in memory.
+    fn buffer_value(&mut self, overhead: usize) -> Result<()> {
+        self.buffered_bytes += self.value_bytes + overhead;
+        if self.buffered_bytes <= limits::ROW_BYTES {
             return Ok(());
         }
-        let limit = limits::ROW_BYTES / limits::MIB;
+        let (place, limit) = (self.place(), limits::ROW_BYTES / limits::MIB);
         let problem = format!(
-            "{}: no array of objects with a question field within the limit of {limit} MiB; pass --question-field, or save the rows as JSON Lines",
-            self.scanner.place()
+            "{place}: no array of objects with a question field within the limit of {limit} MiB; pass --question-field, or save the rows as JSON Lines"
         );
         Err(Error::limit(&self.rows.path, problem))
     }
 
-    /// Walks an object, streams any array of questions in it, and returns the rest.
+    /// Reads an array of objects, or an array of lists that are the rows of a table.
+    fn top_level_array(&mut self) -> Result<()> {
+        if self.peek()? != Some(b'[') {
+            return self.stream_rows();
+        }
+        let mut lists = Vec::new();
+        while let Some(item) = self.item(b']')? {
+            self.buffer_value(0)?;
+            lists.push((item.0, self.required(item)?));
+        }
+        self.table(lists)
+    }
+
+    fn stream_rows(&mut self) -> Result<()> {
+        while let Some((place, row)) = self.item(b']')? {
+            self.rows.push_parsed(place, row)?;
+        }
+        Ok(())
+    }
+
+    /// Streams any array of questions that is inside an object, and returns the rest of the object.
     fn object(&mut self, depth: usize) -> Result<Value> {
         if depth > limits::DEPTH {
-            return Err(Error::limit(
-                &self.rows.path,
-                format!("{}: {}", self.scanner.place(), limits::too_deep()),
-            ));
+            let problem = format!("{}: {}", self.place(), limits::too_deep());
+            return Err(Error::limit(&self.rows.path, problem));
         }
-        self.scanner.eat(b'{')?;
         let mut entries: Vec<(Rc<str>, Value)> = Vec::new();
-        while let Some(key) = self.scanner.key()? {
-            self.hold(key.len() + 4)?;
-            let value = match self.scanner.peek()? {
-                Some(b'{') => self.object(depth + 1)?,
-                Some(b'[') => self.array_under(&key)?,
-                _ => {
-                    let (place, value) = self.scanner.value()?;
-                    self.hold(self.scanner.last_size)?;
-                    value.map_err(|cause| self.scanner.broken(place, &cause))?
-                }
+        while let Some(key) = self.item(b'}')? {
+            let (Value::Text(key), true) = (self.required(key)?, self.eat(b':')?) else {
+                return Err(self.expected("a key in double quotes and a colon"));
+            };
+            self.buffer_value(2)?;
+            let value = if self.eat(b'{')? {
+                self.object(depth + 1)?
+            } else if self.eat(b'[')? {
+                self.array_under(&key)?
+            } else {
+                let item = self.value()?;
+                self.buffer_value(0)?;
+                self.required(item)?
             };
             entries.push((key.into(), value));
         }
@@ -116,65 +167,52 @@ impl Document<'_, '_> {
         Ok(Value::Map(entries))
     }
 
+    /// Streams the array if one of its first items has a question field, and else returns it.
     fn array_under(&mut self, key: &str) -> Result<Value> {
-        self.scanner.eat(b'[')?;
         let options = layout::within(&self.options, key).unwrap_or_else(|| self.options.clone());
+        let has_question = |row: &Value| !Layout::of(row, &options).questions.is_empty();
+        // If the user chose a key, the arrays of other keys are not needed and may be of any size.
+        let is_key_chosen =
+            matches!(&self.options.question_field, Some(path) if path.contains('.'));
         let mut items = Vec::new();
-        while let Some((place, item)) = self.scanner.item()? {
-            if items.len() < HEAD_ROWS
-                && item
-                    .as_ref()
-                    .is_ok_and(|row| !Layout::of(row, &options).questions.is_empty())
-            {
+        while let Some(item) = self.item(b']')? {
+            if items.len() < HEAD_ROWS && item.1.as_ref().is_ok_and(has_question) {
                 self.sections.push(key.into());
                 if self.sections.len() > 1 {
-                    return Err(Error::fields(
-                        &self.rows.path,
-                        layout::several_sections(&self.sections),
-                    ));
+                    let problem = layout::several_sections(&self.sections);
+                    return Err(Error::fields(&self.rows.path, problem));
                 }
-                self.rows.start(&self.rows.path.clone(), &options);
-                for (place, item) in items.into_iter().chain([(place, item)]) {
-                    self.rows.push_parsed(place, item)?;
+                self.rows.start(&self.text.path, &options);
+                for (place, row) in items.into_iter().chain([item]) {
+                    self.rows.push_parsed(place, row)?;
                 }
-                return self.remaining_rows().map(|()| Value::Null);
+                return self.stream_rows().map(|()| Value::Null);
             }
-            // Where the user chose a key, the other keys' arrays may be of any size.
-            let chosen = self
-                .options
-                .question_field
-                .as_ref()
-                .is_some_and(|field| field.contains('.'));
-            if items.len() < HEAD_ROWS || !chosen {
-                self.hold(self.scanner.last_size + 16)?;
-                items.push((place, item));
+            if items.len() < HEAD_ROWS || !is_key_chosen {
+                self.buffer_value(16)?;
+                items.push(item);
             }
         }
-        let values = items
-            .into_iter()
-            .map(|(place, item)| item.map_err(|cause| self.scanner.broken(place, &cause)));
+        let values = items.into_iter().map(|item| self.required(item));
         values.collect::<Result<_>>().map(Value::List)
     }
 
-    /// An object with no array of questions: pandas' layouts, rows by id, or a single row.
-    fn whole_object(&mut self, place: Place, object: Value) -> Result<()> {
+    /// Reads an object with no array of questions: a layout of pandas, rows by id, or a single row.
+    fn rows_of_object(&mut self, place: Place, object: Value) -> Result<()> {
         let numbered = |(index, row)| (Place::Row(index + 1), row);
         if let (Some(names @ Value::List(_)), Some(Value::List(data))) =
             (object.field("columns"), object.field("data"))
         {
             let rows = data.iter().cloned().enumerate().map(numbered);
-            return self.table([(place, names.clone())].into_iter().chain(rows).collect());
+            return self.table([(place, names.clone())].into_iter().chain(rows));
         }
-        let layout = Layout::of(&object, &self.options);
-        let by_id = object.entries().first().is_some_and(|(_, row)| {
-            matches!(row, Value::Map(_)) && !Layout::of(row, &self.options).questions.is_empty()
-        }) && object
-            .entries()
-            .iter()
-            .all(|(_, row)| matches!(row, Value::Map(_)));
-        let rows = match layout.questions.first().map(Vec::as_slice) {
+        let questions = |row| Layout::of(row, &self.options).questions;
+        let mut values = object.entries().iter().map(|(_, row)| row).peekable();
+        let is_by_id = values.peek().is_some_and(|row| !questions(row).is_empty())
+            && values.all(|row| matches!(row, Value::Map(_)));
+        let rows = match questions(&object).first().map(Vec::as_slice) {
             Some([name]) if object.field(name).is_some_and(is_column) => transposed(object),
-            Some([_, _]) | None if by_id => object.entries().iter().map(with_id).collect(),
+            Some([_, _]) | None if is_by_id => object.entries().iter().map(with_id).collect(),
             Some(_) => return self.rows.push(place, &object),
             None => {
                 let problem =
@@ -182,39 +220,26 @@ impl Document<'_, '_> {
                 return Err(Error::fields(&self.rows.path, problem));
             }
         };
-        rows.into_iter()
-            .enumerate()
-            .map(numbered)
-            .try_for_each(|(place, row)| self.rows.push(place, &row))
+        let mut rows = rows.into_iter().enumerate().map(numbered);
+        rows.try_for_each(|(place, row)| self.rows.push(place, &row))
     }
 
-    fn table(&mut self, lists: Vec<(Place, Value)>) -> Result<()> {
+    fn table(&mut self, lists: impl IntoIterator<Item = (Place, Value)>) -> Result<()> {
         let into_cells = |(place, row)| {
             let mut cells = match row {
                 Value::List(cells) => cells,
                 other => vec![other],
             };
             cells.truncate(limits::COLUMNS);
-            table::trim(&mut cells);
-            (place, cells)
+            Some((place, table::trim(cells))).filter(|(_, cells)| !cells.is_empty())
         };
-        let lists: Vec<(Place, Cells)> = lists
-            .into_iter()
-            .map(into_cells)
-            .filter(|(_, cells)| !cells.is_empty())
-            .collect();
-        let head: Vec<_> = lists
-            .iter()
-            .take(HEAD_ROWS)
-            .map(|(_, cells)| cells)
-            .collect();
-        let mut table = Table::find(&head, &self.options)
+        let lists: Vec<_> = lists.into_iter().filter_map(into_cells).collect();
+        let head = lists.iter().take(HEAD_ROWS).map(|(_, cells)| cells);
+        let mut table = Table::find(&Vec::from_iter(head), &self.options)
             .map_err(|problem| Error::fields(&self.rows.path, problem))?;
         table.begin(self.rows);
-        lists
-            .into_iter()
-            .skip(table.first_row)
-            .try_for_each(|(place, cells)| table.push(place, cells, self.rows))
+        let mut data = lists.into_iter().skip(table.first_row);
+        data.try_for_each(|(place, cells)| table.push(place, cells, self.rows))
     }
 }
 

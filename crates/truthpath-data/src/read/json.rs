@@ -1,15 +1,15 @@
-//! JSON values, and files with one on each line.
+//! Recognises JSON, parses its values, and reads JSON Lines.
 
 use std::fmt;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::rows::Rows;
-use super::text::{Charset, Text, is_fence, read_line};
+use super::text::{Text, is_fence};
 use super::value::Value;
 use super::{limits, literal};
-use crate::{Error, Place, Result};
+use crate::{Error, Result};
 
 /// How the rows of a JSON file are laid out.
 pub(super) enum Kind {
@@ -23,27 +23,29 @@ fn is_content(line: &[u8]) -> bool {
 }
 
 /// `None` where the text does not start like JSON.
-pub(super) fn kind(start: &[u8]) -> Option<Kind> {
-    let mut lines = start
+pub(super) fn kind(sample: &[u8]) -> Option<Kind> {
+    let mut lines = sample
         .split(|byte| *byte == b'\n')
         .filter(|line| is_content(line));
     let (first, second) = (lines.next()?.trim_ascii(), lines.next().unwrap_or_default());
-    let mut marks = first
+    let mut tokens = first
         .iter()
         .chain(second)
         .filter(|byte| !byte.is_ascii_whitespace());
-    let opens = matches!(
-        (marks.next()?, marks.next()),
+    let opens_json = matches!(
+        (tokens.next()?, tokens.next()),
         (b'{', Some(b'"' | b'\'' | b'}') | None) | (b'[', Some(b'{' | b'[' | b'"' | b']') | None)
     );
-    let whole_line = |line: &[u8]| line.starts_with(b"{") && line.trim_ascii().ends_with(b"}");
-    // A list of answers may also open a table whose first column holds them.
-    if !opens || (first.starts_with(b"[\"") && !first.ends_with(b"]") && !first.ends_with(b",")) {
-        return whole_line(second).then_some(Kind::Lines);
+    let is_object = |line: &[u8]| line.starts_with(b"{") && line.trim_ascii().ends_with(b"}");
+    // A table also starts with `["` if its first column holds lists of answers.
+    if !opens_json
+        || (first.starts_with(b"[\"") && !first.ends_with(b"]") && !first.ends_with(b","))
+    {
+        return is_object(second).then_some(Kind::Lines);
     }
-    let next_is_row = whole_line(second) && !first.ends_with(b"[") && !first.ends_with(b",");
+    let next_is_row = is_object(second) && !first.ends_with(b"[") && !first.ends_with(b",");
     Some(
-        if first.starts_with(b"{") && (next_is_row || (whole_line(first) && !second.is_empty())) {
+        if first.starts_with(b"{") && (next_is_row || (is_object(first) && !second.is_empty())) {
             Kind::Lines
         } else {
             Kind::Document
@@ -51,9 +53,47 @@ pub(super) fn kind(start: &[u8]) -> Option<Kind> {
     )
 }
 
-/// Parses one value. What Python writes in place of JSON (`NaN`, single quotes) passes too.
+/// Parses one value. Python's additions to JSON, such as `NaN` and single quotes, are accepted.
 pub(super) fn parse(text: &str) -> Result<Value, String> {
     convert(text.trim(), 0).or_else(|problem| literal::parse(text).map_err(|_| problem))
+}
+
+/// Parses the value that starts the rest of the text, and returns its length with it.
+/// The inner error spoils only that value. After the outer one, the next value cannot be found.
+pub(super) fn parse_next(text: &Text) -> Result<(usize, Result<Value, String>)> {
+    let rest = text.rest();
+    let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
+    let (length, value) = match values.next() {
+        None => return Err(syntax_error(text, "not valid JSON: it ends too early")),
+        Some(Ok(_)) => {
+            let bytes = &rest[..values.byte_offset()];
+            (bytes.len(), text.decode(bytes).and_then(parse))
+        }
+        Some(Err(error)) => match literal::parse_prefix(rest) {
+            Some((length, value)) => (length, text.decode(&rest[..length]).map(|_| value)),
+            None if error.is_eof() && rest.len() > limits::ROW_BYTES => {
+                (rest.len(), Ok(Value::Null))
+            }
+            None => return Err(syntax_error(text, &invalid(error))),
+        },
+    };
+    if length > limits::ROW_BYTES {
+        let problem = format!("line {}: a value is {}", text.line, limits::row_too_large());
+        return Err(Error::limit(&text.path, problem));
+    }
+    Ok((length, value))
+}
+
+pub(super) fn syntax_error(text: &Text, cause: &str) -> Error {
+    let fix = "correct it, or fetch the file again if it is cut off";
+    Error::format(&text.path, format!("line {}: {cause}; {fix}", text.line))
+}
+
+/// The positions in the parser's message count from the start of the value, not of the file.
+fn invalid(error: serde_json::Error) -> String {
+    format!("not valid JSON: {error}")
+        .replace(" at line 1 column", " at column")
+        .replace(" at line ", " at its line ")
 }
 
 /// Goes through raw values, because `serde_json` would round long numbers and drop repeated keys.
@@ -74,15 +114,6 @@ fn convert(text: &str, depth: usize) -> Result<Value, String> {
     if depth > limits::DEPTH {
         return Err(limits::too_deep());
     }
-    let invalid = |error: serde_json::Error| {
-        let message = error.to_string();
-        format!(
-            "not valid JSON: {}",
-            message
-                .replace(" at line 1 column", " at column")
-                .replace(" at line ", " at its line ")
-        )
-    };
     let inner = |raw: &RawValue| convert(raw.get(), depth + 1);
     Ok(match text.as_bytes().first() {
         Some(b'{') => {
@@ -117,22 +148,14 @@ fn convert(text: &str, depth: usize) -> Result<Value, String> {
     })
 }
 
-pub(super) fn read_lines(mut text: Text, mut charset: Charset, rows: &mut Rows) -> Result<()> {
-    for number in 1.. {
-        let Some(line) =
-            read_line(&mut text, number).map_err(|error| Error::io(&rows.path, error))?
-        else {
-            break;
-        };
-        if !is_content(&line) {
-            continue;
+pub(super) fn read_lines(text: &mut Text, rows: &mut Rows) -> Result<()> {
+    while let Some((place, line)) = text.next_line()? {
+        match line {
+            Ok(line) if !is_content(line.as_bytes()) => {}
+            // Files that were concatenated keep their byte-order marks.
+            Ok(line) => rows.push_parsed(place, parse(line.trim_start_matches('\u{feff}')))?,
+            Err(cause) => rows.reject(place, cause)?,
         }
-        // Files that were joined end to end keep their byte-order marks.
-        let row = charset
-            .decode(line)
-            .and_then(|line| parse(line.trim_start_matches('\u{feff}')));
-        rows.push_parsed(Place::Line(number), row)?;
     }
-    charset.report(&mut rows.fields);
     Ok(())
 }

@@ -6,7 +6,7 @@ use super::value::Value;
 
 type Parsed<T> = Result<T, String>;
 
-/// With those that a word processor puts in place of straight ones.
+/// Straight quotes, and the curly ones that a word processor replaces them with.
 pub(super) const QUOTES: [char; 6] = ['\'', '"', '‘', '’', '“', '”'];
 
 pub(super) fn parse(text: &str) -> Parsed<Value> {
@@ -17,6 +17,18 @@ pub(super) fn parse(text: &str) -> Parsed<Value> {
     } else {
         Err("text follows its end".into())
     }
+}
+
+/// The value that starts `bytes`, with its length.
+pub(super) fn parse_prefix(bytes: &[u8]) -> Option<(usize, Value)> {
+    // Growing prefixes keep the UTF-8 check in proportion to the value, however much follows it.
+    (5..=limits::ROW_BYTES.ilog2() / 2).find_map(|power| {
+        let prefix = &bytes[..bytes.len().min(4usize.pow(power))];
+        let text = prefix.utf8_chunks().next()?.valid();
+        let mut parser = Parser { rest: text };
+        let value = parser.value(0).ok()?;
+        Some((text.len() - parser.rest.len(), value))
+    })
 }
 
 struct Parser<'a> {
@@ -76,7 +88,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// NumPy parts items by space alone.
+    /// NumPy separates items with spaces instead of commas.
     fn items(&mut self, close: &str, depth: usize) -> Parsed<Value> {
         let mut items = Vec::new();
         while !self.eat(close) {

@@ -1,7 +1,8 @@
-//! The one reader. A file's first bytes choose its format; every format hands rows of one shape
-//! ([`value`]) to one receiver ([`rows`]), which finds the fields and makes the records.
+//! Reads question files. The first bytes of a file decide its format. Each format converts its rows
+//! to [`Value`]s and passes them to [`Rows`], which finds the fields and makes the records.
 
 mod cells;
+mod csv;
 mod delimited;
 mod document;
 pub(crate) mod files;
@@ -12,7 +13,6 @@ mod literal;
 mod parquet;
 mod popularity;
 mod rows;
-mod scanner;
 mod table;
 mod text;
 mod value;
@@ -27,7 +27,7 @@ use flate2::read::MultiGzDecoder;
 
 use crate::{Dataset, Error, ReadOptions, Record, Result};
 use rows::{Fault, Rows};
-use text::{Charset, Text};
+use text::Text;
 use value::Value;
 pub(crate) use value::plain_name;
 
@@ -98,7 +98,7 @@ pub(crate) fn dataset(path: &Path, options: &ReadOptions) -> Result<Dataset> {
 pub(crate) fn embedded(name: &str, text: &str, options: &ReadOptions) -> Result<Dataset> {
     let path = Path::new(name);
     let mut rows = Rows::new(path, options);
-    read_text(&[], Box::new(text.as_bytes()), &mut rows)?;
+    read_text(text.as_bytes(), &mut rows)?;
     rows.finish(name.into(), path)
 }
 
@@ -115,7 +115,7 @@ pub(crate) fn line(line: &str, number: usize, options: &ReadOptions) -> Result<R
         (json::parse(line).map_err(bad)?, options.clone())
     } else {
         (
-            Value::Map(vec![("question".into(), Value::Text(line.into()))]),
+            Value::bare_question(line.into()),
             ReadOptions {
                 question_field: None,
                 ..options.clone()
@@ -128,7 +128,7 @@ pub(crate) fn line(line: &str, number: usize, options: &ReadOptions) -> Result<R
     )
 }
 
-/// The first bytes of a stream, and the whole stream again.
+/// Returns the first bytes of a stream, and a stream that still starts with them.
 fn peek<'a>(mut input: impl Read + 'a) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
     let mut start = Vec::new();
     input.by_ref().take(512).read_to_end(&mut start)?;
@@ -160,7 +160,7 @@ fn read_file(path: &Path, rows: &mut Rows) -> Result<()> {
         return Err(Error::format(path, "is a tar archive; unpack it first"));
     }
     if !start.starts_with(PARQUET) && !start.starts_with(ZIP) {
-        return read_text(&start, input, rows);
+        return read_text(input, rows);
     }
     let read_binary = AssertUnwindSafe(|| {
         if start.starts_with(PARQUET) && metadata.is_file() && !packed {
@@ -186,7 +186,7 @@ fn read_file(path: &Path, rows: &mut Rows) -> Result<()> {
             parquet::read(bytes::Bytes::from(bytes), rows)
         }
     });
-    // The libraries behind both formats assert on some damaged files.
+    // The Parquet and xlsx libraries panic on some damaged files.
     catch_unwind(read_binary).unwrap_or_else(|_| {
         Err(Error::format(
             path,
@@ -195,26 +195,26 @@ fn read_file(path: &Path, rows: &mut Rows) -> Result<()> {
     })
 }
 
-fn read_text<'a>(start: &[u8], input: Box<dyn Read + 'a>, rows: &mut Rows) -> Result<()> {
-    let path = rows.path.clone();
-    let io_error = |error| Error::io(&path, error);
-    let mut text = Text::new(start, input).map_err(io_error)?;
-    let start = text.look_ahead(limits::MIB).map_err(io_error)?;
-    if start.iter().take(512).filter(|byte| **byte < b'\t').count() > 16 {
-        return Err(Error::format(
-            &path,
-            "is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx",
-        ));
+fn read_text(input: impl Read, rows: &mut Rows) -> Result<()> {
+    let mut text = Text::new(input, &rows.path)?;
+    let start = text.sample().iter().take(512);
+    if start.filter(|byte| **byte < b'\t').count() > 16 {
+        let problem = "is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx; if it is UTF-16 text without a byte-order mark, save it as UTF-8";
+        return Err(Error::format(&rows.path, problem));
     }
-    let charset = Charset::of(start);
-    match json::kind(start) {
-        Some(json::Kind::Lines) => json::read_lines(text, charset, rows),
-        Some(json::Kind::Document) => document::read(text, charset, rows),
-        None => delimited::read(text, charset, rows),
+    match json::kind(text.sample()) {
+        Some(json::Kind::Lines) => json::read_lines(&mut text, rows),
+        Some(json::Kind::Document) => document::read(&mut text, rows),
+        None => delimited::read(&mut text, rows),
+    }?;
+    if let Some(encoding) = text.guessed_encoding() {
+        let name = encoding.name().replace("windows", "Windows");
+        rows.fields.note(format!("not UTF-8, so read as {name}"));
     }
+    Ok(())
 }
 
-/// A gzip stream that fails as soon as it has unpacked to too many times what was read of it.
+/// Unpacks gzip, and fails as soon as the output is too large for the input read so far.
 struct Gunzip<R> {
     decoder: MultiGzDecoder<io::Take<R>>,
     unpacked: u64,
@@ -222,7 +222,7 @@ struct Gunzip<R> {
 
 impl<R: Read> Gunzip<R> {
     fn new(input: R) -> Self {
-        // The `take` only counts.
+        // `take` sets no real limit here. It counts the packed bytes.
         Self {
             decoder: MultiGzDecoder::new(input.take(u64::MAX)),
             unpacked: 0,

@@ -1,183 +1,181 @@
-//! Bytes to lines of text: byte-order marks, UTF-16, Windows-1252 and every kind of line end.
+//! Turns bytes into UTF-8 text with `\n` line ends, and keeps the next row of it in memory.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::{Path, PathBuf};
 
-use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::limits;
+use crate::{Error, Place, Result};
 
-const CHUNK: usize = 64 * 1024;
+/// How far a parser can see: the largest row, and enough more to tell that a row is larger.
+const WINDOW: usize = limits::ROW_BYTES + 2;
+const CHUNK: u64 = 4 * limits::MIB as u64;
 
-/// A stream with `\n` for every line end and no byte-order mark. UTF-16 comes out as UTF-8;
-/// other bytes pass as they are, for a [`Charset`] to judge row by row.
+/// A window that slides over a text file, so that parsers work on slices of a file of any size.
 pub(super) struct Text<'a> {
-    input: Box<dyn Read + 'a>,
-    utf16: Option<Decoder>,
+    /// `None` once it has been read to its end.
+    input: Option<Box<dyn BufRead + 'a>>,
+    /// `None` while the file has been ASCII, which says nothing about its encoding.
+    encoding: Option<&'static Encoding>,
     buffer: Vec<u8>,
     position: usize,
     after_return: bool,
-    ended: bool,
+    pub path: PathBuf,
+    /// The number of the line at which the window starts.
+    pub line: usize,
 }
 
 impl<'a> Text<'a> {
-    /// `start` is the first bytes of `input`, which still holds them.
-    pub fn new(start: &[u8], mut input: Box<dyn Read + 'a>) -> io::Result<Self> {
-        let (encoding, mark) = Encoding::for_bom(start).unwrap_or(match start {
-            [1..=255, 0, 1..=255, 0, ..] => (UTF_16LE, 0),
-            [0, 1..=255, 0, 1..=255, ..] => (UTF_16BE, 0),
-            _ => (UTF_8, 0),
-        });
-        input.read_exact(&mut [0; 3][..mark])?;
-        let utf16 = (encoding != UTF_8).then(|| encoding.new_decoder_without_bom_handling());
-        Ok(Self {
-            input,
-            utf16,
+    pub fn new(input: impl Read + 'a, path: &Path) -> Result<Self> {
+        let mut text = Self {
+            input: Some(Box::new(BufReader::new(input))),
+            encoding: None,
             buffer: Vec::new(),
             position: 0,
             after_return: false,
-            ended: false,
-        })
+            path: path.to_owned(),
+            line: 1,
+        };
+        text.advance(0).map(|()| text)
     }
 
-    /// The next `bytes` bytes or more, or all that is left, without consuming them.
-    pub fn look_ahead(&mut self, bytes: usize) -> io::Result<&[u8]> {
-        while self.buffer.len() - self.position < bytes && !self.ended {
-            self.buffer.drain(..std::mem::take(&mut self.position));
-            let mut chunk = Vec::with_capacity(CHUNK);
-            self.ended = self
-                .input
-                .by_ref()
-                .take(CHUNK as u64)
-                .read_to_end(&mut chunk)?
-                < CHUNK;
-            if let Some(decoder) = &mut self.utf16 {
-                // Two bytes of UTF-16 never take more than three of UTF-8.
-                let mut decoded = String::with_capacity(2 * chunk.len() + 16);
-                let _ = decoder.decode_to_string(&chunk, &mut decoded, self.ended);
-                chunk = decoded.into_bytes();
-            }
-            if self.after_return || chunk.contains(&b'\r') {
-                chunk.retain_mut(|byte| {
-                    let second_half =
-                        std::mem::replace(&mut self.after_return, *byte == b'\r') && *byte == b'\n';
-                    if self.after_return {
-                        *byte = b'\n';
-                    }
-                    !second_half
-                });
-            }
-            self.buffer.append(&mut chunk);
-        }
-        Ok(&self.buffer[self.position..])
-    }
-}
-
-impl Read for Text<'_> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.fill_buf()?.read(into)?;
-        self.consume(count);
-        Ok(count)
-    }
-}
-
-impl BufRead for Text<'_> {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.look_ahead(1)
+    /// The text that has not been consumed, up to the size of the window.
+    pub fn rest(&self) -> &[u8] {
+        let rest = &self.buffer[self.position..];
+        &rest[..rest.len().min(WINDOW)]
     }
 
-    fn consume(&mut self, bytes: usize) {
+    /// The first mebibyte of [`rest`](Self::rest), from which the format is recognised.
+    pub fn sample(&self) -> &[u8] {
+        &self.rest()[..self.rest().len().min(limits::MIB)]
+    }
+
+    pub fn advance(&mut self, bytes: usize) -> Result<()> {
+        self.line += count(&self.rest()[..bytes], b'\n');
         self.position += bytes;
+        while self.rest().len() < WINDOW
+            && let Some(input) = self.input.take()
+        {
+            self.read_chunk(input)
+                .map_err(|error| Error::io(&self.path, error))?;
+        }
+        Ok(())
+    }
+
+    fn read_chunk(&mut self, mut input: Box<dyn BufRead + 'a>) -> io::Result<()> {
+        let mut chunk = Vec::new();
+        input.by_ref().take(CHUNK).read_to_end(&mut chunk)?;
+        // Half a character at the end would mislead the detector.
+        input.by_ref().take(CHUNK).read_until(b'\n', &mut chunk)?;
+        if self.encoding.is_none() && !chunk.is_ascii() {
+            let encoding = *self.encoding.insert(detect_encoding(&chunk));
+            // UTF-8 passes unchanged, so that `decode` can tell damage from a real U+FFFD.
+            let decoder = DecodeReaderBytesBuilder::new()
+                .encoding((encoding != UTF_8).then_some(encoding))
+                .utf8_passthru(true)
+                .strip_bom(true)
+                .build(Cursor::new(chunk).chain(input));
+            return self.read_chunk(Box::new(BufReader::new(decoder)));
+        }
+        self.input = (!chunk.is_empty()).then_some(input);
+        if self.after_return || chunk.contains(&b'\r') {
+            chunk.retain_mut(|byte| {
+                let ends_crlf = self.after_return && *byte == b'\n';
+                self.after_return = *byte == b'\r';
+                *byte = if self.after_return { b'\n' } else { *byte };
+                !ends_crlf
+            });
+        }
+        self.buffer.drain(..std::mem::take(&mut self.position));
+        self.buffer.append(&mut chunk);
+        Ok(())
+    }
+
+    /// Consumes a row of this length and its line end, unless that is past a limit.
+    pub fn end_row(&mut self, length: usize) -> Result<()> {
+        let problem = if length > limits::ROW_BYTES {
+            format!("line {} is {}", self.line, limits::row_too_large())
+        } else if self.line > limits::LINES {
+            let limit = limits::LINES;
+            format!("has more than the limit of {limit} lines; use a part of it")
+        } else {
+            return self.advance(self.rest().len().min(length + 1));
+        };
+        Err(Error::limit(&self.path, problem))
+    }
+
+    /// Consumes the next line. The inner error is that of [`decode`](Self::decode).
+    pub fn next_line(&mut self) -> Result<Option<(Place, Result<String, String>)>> {
+        if self.rest().is_empty() {
+            return Ok(None);
+        }
+        let bytes = first_line(self.rest());
+        let line = (Place::Line(self.line), self.decode(bytes).map(String::from));
+        self.end_row(bytes.len()).map(|()| Some(line))
+    }
+
+    /// A piece of the window as a string, unless it was not in the encoding of the file.
+    pub fn decode<'b>(&self, bytes: &'b [u8]) -> Result<&'b str, String> {
+        const MIXED: &str = "the file mixes UTF-8 with another encoding; save it as UTF-8";
+        let text = str::from_utf8(bytes).map_err(|_| MIXED)?;
+        let encoding = self.encoding.unwrap_or(UTF_8);
+        if encoding == UTF_8 || text.is_ascii() {
+            return Ok(text);
+        }
+        // A decoder gives U+FFFD for damage, and a control character for a byte with no meaning.
+        let is_guessed = self.guessed_encoding().is_some();
+        if text.contains(|c| c == '\u{fffd}' || is_guessed && ('\u{80}'..'\u{a0}').contains(&c)) {
+            let name = encoding.name();
+            return Err(format!(
+                "a character is not valid {name}; save the file as UTF-8"
+            ));
+        }
+        let was_utf8 = is_guessed && str::from_utf8(&encoding.encode(text).0).is_ok();
+        if was_utf8 {
+            Err(MIXED.into())
+        } else {
+            Ok(text)
+        }
+    }
+
+    /// The encoding, unless it is UTF-8 or UTF-16, which are recognised with certainty.
+    pub fn guessed_encoding(&self) -> Option<&'static Encoding> {
+        self.encoding
+            .filter(|encoding| encoding.output_encoding() != UTF_8)
     }
 }
 
-/// Reads line `number` without its end, or `None` after the last.
-pub(super) fn read_line(input: &mut impl BufRead, number: usize) -> io::Result<Option<Vec<u8>>> {
-    let mut line = Vec::new();
-    if input
-        .take(limits::ROW_BYTES as u64 + 1)
-        .read_until(b'\n', &mut line)?
-        == 0
-    {
-        return Ok(None);
+fn detect_encoding(chunk: &[u8]) -> &'static Encoding {
+    if let Some((encoding, _)) = Encoding::for_bom(chunk) {
+        return encoding;
     }
-    line.pop_if(|last| *last == b'\n');
-    if line.len() > limits::ROW_BYTES {
-        return Err(limits::exceeded(format!(
-            "line {number} is {}",
-            limits::row_too_large()
-        )));
+    let pieces = chunk.split_inclusive(|byte| b",\r\n".contains(byte));
+    let pieces = pieces.filter(|piece| !piece.is_ascii());
+    // The detector rules out UTF-8 at the first damaged byte, which would garble every other row.
+    if pieces.clone().any(|piece| str::from_utf8(piece).is_ok()) {
+        return UTF_8;
     }
-    if number > limits::LINES {
-        return Err(limits::exceeded(format!(
-            "has more than the limit of {} lines; use a part of it",
-            limits::LINES
-        )));
-    }
-    Ok(Some(line))
+    let sample: Vec<u8> = pieces.flatten().copied().take(limits::MIB / 4).collect();
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&sample, false);
+    // A Western top-level domain makes Windows-1252 win where there are few accents to go by.
+    detector.guess(Some(b"uk"), Utf8Detection::Deny)
 }
 
-/// Whether a line is the fence that comes along when a table is copied out of Markdown.
+pub(super) fn first_line(text: &[u8]) -> &[u8] {
+    &text[..memchr::memchr(b'\n', text).unwrap_or(text.len())]
+}
+
+pub(super) fn count(text: &[u8], byte: u8) -> usize {
+    memchr::memchr_iter(byte, text).count()
+}
+
+/// Whether a line is a Markdown code fence, which comes along when data is copied from a chat.
 pub(super) fn is_fence(line: &[u8]) -> bool {
     line.trim_ascii()
         .strip_prefix(b"```")
         .is_some_and(|language| language.iter().all(u8::is_ascii_alphanumeric))
-}
-
-/// The encoding of a file. Its start settles it, or else its first text beyond ASCII.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Charset {
-    Ascii,
-    Utf8,
-    Windows1252,
-}
-
-impl Charset {
-    /// Weighs a file's start, so that one damaged byte does not turn UTF-8 into Windows-1252.
-    pub fn of(start: &[u8]) -> Self {
-        let (mut valid, mut invalid) = (0, 0);
-        for chunk in start.utf8_chunks() {
-            valid += chunk.valid().bytes().filter(|byte| *byte >= 0xc0).count();
-            invalid += usize::from(!chunk.invalid().is_empty());
-        }
-        if valid >= invalid.max(1) {
-            Self::Utf8
-        } else {
-            Self::Ascii
-        }
-    }
-
-    pub fn decode(&mut self, bytes: Vec<u8>) -> Result<String, String> {
-        const MIXED: &str = "the file mixes UTF-8 with another encoding; save it as UTF-8";
-        match (String::from_utf8(bytes), *self) {
-            (Ok(text), _) if text.is_ascii() => Ok(text),
-            (Ok(_), Self::Windows1252) | (Err(_), Self::Utf8) => Err(MIXED.into()),
-            (Ok(text), _) => {
-                *self = Self::Utf8;
-                Ok(text)
-            }
-            (Err(error), _) => {
-                let bytes = error.as_bytes();
-                // Western text has an accent here and there. Cyrillic or Chinese has long runs.
-                let undefined = |byte| matches!(byte, &0x81 | &0x8d | &0x8f | &0x90 | &0x9d);
-                if bytes.iter().any(undefined)
-                    || bytes
-                        .windows(5)
-                        .any(|run| run.iter().all(|byte| *byte > 0xa0))
-                {
-                    return Err("the text is neither UTF-8, UTF-16 nor Windows-1252; save the file as UTF-8".into());
-                }
-                *self = Self::Windows1252;
-                Ok(WINDOWS_1252
-                    .decode_without_bom_handling(bytes)
-                    .0
-                    .into_owned())
-            }
-        }
-    }
-
-    pub fn report(self, fields: &mut crate::Fields) {
-        if self == Self::Windows1252 {
-            fields.note("not UTF-8, so read as Windows-1252".into());
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! The one shape into which every format's rows are put.
+//! The value type into which the rows of every format are converted.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -28,6 +28,19 @@ impl Value {
     /// A number as written, except that 1949.0 is 1949: data frames turn whole numbers into floats.
     pub fn number(written: &str) -> Self {
         Self::Number(written.strip_suffix(".0").unwrap_or(written).into())
+    }
+
+    /// A table's cell without its padding. A blank cell is null.
+    pub fn cell(text: &str) -> Self {
+        match text.trim() {
+            "" => Self::Null,
+            text => Self::Text(text.into()),
+        }
+    }
+
+    /// The row for a line that holds only a question.
+    pub fn bare_question(line: String) -> Self {
+        Self::Map(vec![("question".into(), Self::Text(line))])
     }
 
     pub fn scalar(&self) -> Option<&str> {

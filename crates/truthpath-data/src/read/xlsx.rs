@@ -6,7 +6,7 @@ use std::path::Path;
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::rows::Rows;
-use super::table::{Cells, Evidence, HEAD_ROWS, Table};
+use super::table::{Cells, Confidence, HEAD_ROWS, Table};
 use super::value::Value;
 use super::{layout, limits};
 use crate::dates::{DAY_SECONDS, clock, month_name, with_clock};
@@ -133,13 +133,13 @@ fn choose_sheet(workbook: &mut Workbook, rows: &Rows) -> Result<(String, Table)>
             Err(_) => {}
         }
     }
-    let kind = |evidence: Evidence| std::mem::discriminant(&evidence);
+    let kind = |confidence: Confidence| std::mem::discriminant(&confidence);
     let best = tables
         .iter()
-        .map(|(_, table)| table.evidence)
+        .map(|(_, table)| table.confidence)
         .max()
         .map(kind);
-    tables.retain(|(_, table)| Some(kind(table.evidence)) == best);
+    tables.retain(|(_, table)| Some(kind(table.confidence)) == best);
     if tables.len() > 1 {
         let names: Vec<_> = tables.into_iter().map(|(sheet, _)| sheet).collect();
         return Err(Error::fields(&rows.path, layout::several_sections(&names)));
@@ -213,16 +213,12 @@ fn each_row(
 }
 
 fn cell_value(cell: &DataRef, format: &str) -> Value {
-    let text = |text: &str| match text.trim() {
-        "" => Value::Null,
-        text => Value::Text(text.into()),
-    };
     match cell {
         DataRef::String(cell) | DataRef::DateTimeIso(cell) | DataRef::DurationIso(cell) => {
-            text(cell)
+            Value::cell(cell)
         }
-        DataRef::SharedString(cell) => text(cell),
-        DataRef::Bool(cell) => text(&cell.to_string()),
+        DataRef::SharedString(cell) => Value::cell(cell),
+        DataRef::Bool(cell) => Value::cell(&cell.to_string()),
         DataRef::Int(number) => number_value(*number as f64, format),
         DataRef::Float(number) => number_value(*number, format),
         DataRef::DateTime(time) => Value::Text(date_text(time, format)),

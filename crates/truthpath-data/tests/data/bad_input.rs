@@ -2,7 +2,7 @@
 
 use truthpath_data::Place;
 
-use crate::{assert_refused, gzip, read, read_with, rows};
+use crate::{assert_refused, gzip, read, read_with, rows, utf16};
 
 #[test]
 fn a_bad_row_is_named_or_skipped() {
@@ -51,7 +51,8 @@ fn a_bad_row_is_named_or_skipped() {
             "not true or false",
         ),
         (lines(&deep), "limit of 32 levels"),
-        (array(r#"{"q": "C?" "a": "x"}"#), "not valid JSON"),
+        (array(r#"{"q": "C?", "a": "\ud83d"}"#), "not valid JSON"),
+        (array(&deep), "limit of 32 levels"),
         (array("null"), "not an object"),
     ];
     for (bytes, cause) in cases {
@@ -92,6 +93,45 @@ fn a_damaged_byte_is_blamed_and_not_the_utf8_after_it() {
 }
 
 #[test]
+fn text_that_cannot_be_decoded_is_never_replaced() {
+    let mut half_a_pair = utf16("\u{feff}question,answer\nA?,a\nB?,😀", u16::to_le_bytes);
+    half_a_pair.truncate(half_a_pair.len() - 2);
+    assert_refused(read(half_a_pair), &["line 3", "not valid UTF-16LE"]);
+
+    // These rows lie far beyond the text from which the encoding is detected.
+    let padding = format!("{}\n", " ".repeat(1 << 20)).repeat(9);
+    let western = [
+        b"question,answer\nWhich city?,Bogot\xe1\n",
+        padding.as_bytes(),
+    ]
+    .concat();
+    let followed_by = |row: &[u8]| read([&western, row].concat());
+    assert_refused(followed_by("B?,é".as_bytes()), &["line 12", "mixes UTF-8"]);
+    assert_refused(
+        followed_by(b"B?,\x81"),
+        &["line 12", "not valid windows-1252"],
+    );
+
+    assert_eq!(
+        rows(read("question,answer\nA?,\u{fffd}")),
+        ["A? = \u{fffd}"]
+    );
+}
+
+#[test]
+fn a_syntax_error_in_a_json_document_is_refused_even_when_skipping() {
+    let text = "[{\"q\": \"A?\", \"a\": \"a\"},\n{\"q\": \"C?\" \"a\": \"x\"}]";
+    assert_refused(
+        read_with(text, |options| options.skip_bad_rows = true),
+        &[
+            "quiz.dat: line 2: not valid JSON",
+            "column 12",
+            "correct it",
+        ],
+    );
+}
+
+#[test]
 fn a_file_that_is_cut_off_is_refused_even_when_skipping() {
     let array = r#"[{"question": "A?", "answer": "a"}, {"question": "B?", "answer": "b"}]"#;
     let skipping = |bytes: &[u8]| read_with(bytes, |options| options.skip_bad_rows = true);
@@ -104,9 +144,10 @@ fn a_file_that_is_cut_off_is_refused_even_when_skipping() {
 
 #[test]
 fn other_kinds_of_file_are_named() {
-    let russian = encoding_rs::WINDOWS_1251
-        .encode("question,answer\nСтолица Перу?,Лима\n")
-        .0;
+    let unmarked = utf16(
+        "question,answer\nWho wrote Emma?,Austen\n",
+        u16::to_le_bytes,
+    );
     let cases: [(&[u8], &str); 8] = [
         (b"", "holds no questions"),
         (b"question,answer\n", "holds no questions"),
@@ -118,7 +159,7 @@ fn other_kinds_of_file_are_named() {
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "save it as xlsx"),
         (b"PK\x03\x04 and no more", "not a readable xlsx"),
         (&[1; 100], "is not CSV"),
-        (&russian, "save the file as UTF-8"),
+        (&unmarked, "without a byte-order mark, save it as UTF-8"),
     ];
     for (bytes, cause) in cases {
         assert_refused(read(bytes), &["quiz.dat", cause]);

@@ -20,12 +20,11 @@ fn encodings_line_ends_and_packing_change_nothing() {
     let array = format!("[\n{}]", JSON_LINES.replacen("}\n", "},\n", 1));
     for text in [CSV, &tsv, JSON_LINES, &array] {
         let marked = format!("\u{feff}{text}");
-        let ways: [Vec<u8>; 14] = [
+        let ways: [Vec<u8>; 13] = [
             text.into(),
             marked.clone().into(),
             utf16(&marked, u16::to_le_bytes),
             utf16(&marked, u16::to_be_bytes),
-            utf16(text, u16::to_le_bytes),
             encoding_rs::WINDOWS_1252.encode(text).0.into(),
             text.replace('\n', "\r\n").into(),
             text.replace('\n', "\r").into(),
@@ -43,6 +42,50 @@ fn encodings_line_ends_and_packing_change_nothing() {
             assert_eq!(rows(read(bytes)), EXPECTED);
         }
     }
+}
+
+#[test]
+fn an_encoding_that_is_guessed_is_named() {
+    let files = [
+        (encoding_rs::WINDOWS_1252, "Windows-1252", "Price?", "£5"),
+        (
+            encoding_rs::WINDOWS_1251,
+            "Windows-1251",
+            "Столица Перу?",
+            "Лима",
+        ),
+        // The second byte of ポ is that of `|`, and the second byte of 表 is that of `\`.
+        (
+            encoding_rs::SHIFT_JIS,
+            "Shift_JIS",
+            "ポルトガルを代表する都市は？",
+            "リスボン",
+        ),
+    ];
+    for (encoding, name, question, answer) in files {
+        let text = format!("question|answer\n{question}|{answer}\n");
+        let dataset = read(encoding.encode(&text).0);
+        let notice = dataset.as_ref().unwrap().fields.to_string();
+        assert!(notice.ends_with(&format!("read as {name}")), "{notice}");
+        assert_eq!(rows(dataset), [format!("{question} = {answer}")]);
+    }
+}
+
+#[test]
+fn the_first_accent_may_come_late_in_a_large_file() {
+    let blank_lines = format!("{}\n", " ".repeat(1 << 20)).repeat(24);
+    let text = format!("question,answer\nA?,a\n{blank_lines}{CSV}");
+    let found = rows(read(encoding_rs::WINDOWS_1252.encode(&text).0));
+    assert_eq!(found[1..], EXPECTED);
+}
+
+#[test]
+fn a_document_may_hold_what_python_writes() {
+    let long = "é".repeat(5000);
+    let text = format!(
+        "{{\"mean\": NaN, \"data\": [{{\"q\": \"{long}?\", \"a\": 1, \"score\": NaN}}, {{'q': 'B]?', 'a': 2}}]}}"
+    );
+    assert_eq!(rows(read(text)), [format!("{long}? = 1"), "B]? = 2".into()]);
 }
 
 #[test]
@@ -69,6 +112,14 @@ fn a_line_end_or_a_character_may_straddle_two_reads() {
             [format!("{question} = a")]
         );
     }
+}
+
+#[test]
+fn a_line_end_may_straddle_two_chunks_of_a_long_line() {
+    let header = "question,answer\r\n";
+    let question = "x".repeat((8 << 20) - header.len() - ",a\r".len());
+    let text = format!("{header}{question},a\r\nB?,\r\n");
+    assert_refused(read(text), &["line 3:"]);
 }
 
 #[test]

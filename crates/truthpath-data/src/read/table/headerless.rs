@@ -1,7 +1,7 @@
 //! Tables whose columns have no known names.
 
 use super::{
-    Cells, Evidence, Table, blank_row, column_number, filled, has_question_mark, is_list, names,
+    Cells, Confidence, Table, blank_row, column_number, filled, has_question_mark, is_list, names,
     reads_like_question, text,
 };
 use crate::ReadOptions;
@@ -10,7 +10,7 @@ use crate::read::layout::{self, Layout};
 use crate::read::value::Value;
 
 impl Table {
-    /// Takes the columns that the options number, or else those that look the part.
+    /// Takes the columns that the options number, or else guesses them from their content.
     pub(super) fn without_header(
         head: &[&Cells],
         first_data: usize,
@@ -110,7 +110,7 @@ impl Table {
                 ..options.clone()
             },
             first_row,
-            evidence: Evidence::Content(
+            confidence: Confidence::NoHeader(
                 2 * regular + columns.count(question, has_question_mark) + lists,
             ),
         })

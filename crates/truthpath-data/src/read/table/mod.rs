@@ -16,32 +16,31 @@ pub(super) const HEAD_ROWS: usize = 30;
 /// A row's cells without the empty ones at its end.
 pub(super) type Cells = Vec<Value>;
 
-pub(super) fn trim(cells: &mut Cells) {
-    while cells.last() == Some(&Value::Null) {
-        cells.pop();
-    }
+pub(super) fn trim(mut cells: Cells) -> Cells {
+    while cells.pop_if(|cell| *cell == Value::Null).is_some() {}
+    cells
 }
 
 /// What the columns of a table are.
 pub(super) struct Table {
     names: Vec<Rc<str>>,
-    /// The columns that are handed on.
+    /// The columns that become fields of a row.
     kept: Vec<usize>,
     /// The user's options, with the columns filled in where there is no header.
     options: ReadOptions,
     /// The index, among the first rows, of the first that holds data.
     pub first_row: usize,
-    /// How sure this reading is, to choose among separators and among sheets.
-    pub evidence: Evidence,
+    /// Decides among the possible separators of a file, and among the sheets of a workbook.
+    pub confidence: Confidence,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Evidence {
-    /// No header, but this many signs of questions and answers.
-    Content(usize),
-    /// A header of this many columns that names the question.
+pub(super) enum Confidence {
+    /// There is no header. The number grows with the cells that look like questions and answers.
+    NoHeader(usize),
+    /// A header of this many columns names the question field.
     Question(usize),
-    /// One that names the answers too.
+    /// A header of this many columns names the question field and the answer field.
     QuestionAndAnswer(usize),
 }
 
@@ -72,7 +71,7 @@ fn column_number(field: &Option<String>) -> Option<usize> {
 }
 
 impl Table {
-    /// Reads the first rows. The error lists what stands where a header was expected.
+    /// Finds the header among the first rows. The error lists the cells found in its place.
     pub fn find(head: &[&Cells], options: &ReadOptions) -> Result<Self, String> {
         let is_data = |row: &Cells| {
             filled(row).count() > 1
@@ -96,7 +95,7 @@ impl Table {
                 options.answer_field = Some(name.to_string());
             }
             let layout = Layout::of(&blank_row(&names), &options);
-            let evidence = match (&layout.questions[..], &layout.answers[..]) {
+            let confidence = match (&layout.questions[..], &layout.answers[..]) {
                 ([], _) => return None,
                 // Below data, a cell that says "Q" or "Input" is an answer.
                 (_, [])
@@ -108,28 +107,28 @@ impl Table {
                 {
                     return None;
                 }
-                (_, []) => Evidence::Question(names.len()),
-                _ => Evidence::QuestionAndAnswer(names.len()),
+                (_, []) => Confidence::Question(names.len()),
+                _ => Confidence::QuestionAndAnswer(names.len()),
             };
             Some(Self {
                 names,
                 kept: Vec::new(),
                 options,
                 first_row: index + 1,
-                evidence,
+                confidence,
             })
         });
         let numbered = column_number(&options.question_field).is_some();
         let header = headers
-            .max_by_key(|table| table.evidence)
+            .max_by_key(|table| table.confidence)
             .filter(|table| !numbered || table.first_row == 1 && first_data > 0);
         header.map_or_else(|| Self::without_header(head, first_data, options), Ok)
     }
 
-    /// Readies itself and `rows` for the rows of data.
+    /// Chooses the columns to keep. It must be called before [`push`](Self::push).
     pub fn begin(&mut self, rows: &mut Rows) {
         let layout = Layout::of(&blank_row(&self.names), &self.options);
-        // The first few stay in any case, for messages that list the fields.
+        // The first columns are always kept, so that an error can list the table's fields.
         let is_kept = |&column: &usize| {
             column < 32
                 || layout
