@@ -3,6 +3,8 @@
 //! A CSV parser accepts any input: it would drop the quotes of `"Jaws" is by whom?`, and let an
 //! unclosed quote swallow the rows after it. So each quoted cell that it reads is checked here.
 
+use std::ops::Range;
+
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
 
 use super::limits;
@@ -35,12 +37,14 @@ impl<'a, 'b> CsvReader<'a, 'b> {
     /// The next row that is not empty. The inner error says why it is a bad row.
     pub fn next_row(&mut self) -> Result<Option<(Place, Result<Cells, String>)>> {
         while !self.text.rest().is_empty() {
-            let (place, mut at) = (Place::Line(self.text.line), 0);
-            let cells = if is_fence(first_line(self.text.rest())) {
-                Ok(Vec::new())
-            } else {
-                self.cells(&mut at)
-            };
+            let place = Place::Line(self.text.line);
+            let line = first_line(self.text.rest());
+            if line.is_empty() || is_fence(line) {
+                self.text.end_row(line.len())?;
+                continue;
+            }
+            let mut at = 0;
+            let cells = self.cells(&mut at);
             let length = at + first_line(&self.text.rest()[at..]).len();
             self.text.end_row(length)?;
             if !cells.as_ref().is_ok_and(Vec::is_empty) {
@@ -53,7 +57,7 @@ impl<'a, 'b> CsvReader<'a, 'b> {
     /// Reads the cells of one row, and leaves `at` on the last line that belongs to it.
     fn cells(&mut self, at: &mut usize) -> Result<Cells, String> {
         let (text, separator) = (self.text.rest(), self.separator);
-        let (mut cells, mut stray_quotes) = (Vec::new(), Vec::new());
+        let (mut cells, mut paired) = (Vec::new(), 0..0);
         loop {
             *at += text[*at..].iter().take_while(|byte| **byte == b' ').count();
             let (start, rest) = (*at, &text[*at..]);
@@ -66,7 +70,10 @@ impl<'a, 'b> CsvReader<'a, 'b> {
                     cell
                 }
                 None => {
-                    stray_quotes.extend(rest.starts_with(b"\"").then_some(start));
+                    // TSV is often written with no quoting at all, so there any quote is text.
+                    if separator != b'\t' && rest.starts_with(b"\"") {
+                        paired = check_paired(text, start, paired)?;
+                    }
                     *at += memchr::memchr2(separator, b'\n', rest).unwrap_or(rest.len());
                     &text[start..*at]
                 }
@@ -80,12 +87,6 @@ impl<'a, 'b> CsvReader<'a, 'b> {
                 return Err(format!("more than the limit of {limit} columns"));
             }
             *at += 1;
-        }
-        // TSV is often written with no quoting at all, so there an unpaired quote is text.
-        let ends = stray_quotes.iter().skip(1).chain([&*at]);
-        let is_unpaired = |(&start, &end)| count(&text[start..end], b'"') % 2 == 1;
-        if separator != b'\t' && stray_quotes.iter().zip(ends).any(is_unpaired) {
-            return Err("a double quote is opened and not closed".into());
         }
         cells.into_iter().collect::<Result<_, _>>().map(table::trim)
     }
@@ -103,6 +104,21 @@ fn unquote<'a>(parser: &mut Reader, text: &[u8], into: &'a mut [u8]) -> Option<(
     let is_closed = raw.iter().rfind(|byte| **byte != b' ') == Some(&b'"');
     let is_escaped = count(raw, b'"') == 2 + 2 * count(cell, b'"');
     (is_closed && is_escaped).then_some((length, cell))
+}
+
+/// Checks that the quotes from `start` to the end of the line pair up, and returns that range.
+/// `known` is the previous result, which saves counting a long line again for each of its cells.
+fn check_paired(text: &[u8], start: usize, known: Range<usize>) -> Result<Range<usize>, String> {
+    let (counted, line_end) = if known.contains(&start) {
+        (&text[known.start..start], known.end)
+    } else {
+        let line = first_line(&text[start..]);
+        (line, start + line.len())
+    };
+    if count(counted, b'"') % 2 == 1 {
+        return Err("a double quote is opened and not closed".into());
+    }
+    Ok(start..line_end)
 }
 
 /// Refuses a quoted TSV cell whose lines all have the same number of tabs. It is more likely to be

@@ -61,6 +61,10 @@ pub(super) fn parse(text: &str) -> Result<Value, String> {
 /// Parses the value that starts the rest of the text, and returns its length with it.
 /// The inner error spoils only that value. After the outer one, the next value cannot be found.
 pub(super) fn parse_next(text: &Text) -> Result<(usize, Result<Value, String>)> {
+    let too_large = || {
+        let problem = format!("line {}: a value is {}", text.line, limits::row_too_large());
+        Error::limit(&text.path, problem)
+    };
     let rest = text.rest();
     let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
     let (length, value) = match values.next() {
@@ -69,17 +73,16 @@ pub(super) fn parse_next(text: &Text) -> Result<(usize, Result<Value, String>)> 
             let bytes = &rest[..values.byte_offset()];
             (bytes.len(), text.decode(bytes).and_then(parse))
         }
+        Some(Err(error)) if error.is_eof() && rest.len() > limits::ROW_BYTES => {
+            return Err(too_large());
+        }
         Some(Err(error)) => match literal::parse_prefix(rest) {
             Some((length, value)) => (length, text.decode(&rest[..length]).map(|_| value)),
-            None if error.is_eof() && rest.len() > limits::ROW_BYTES => {
-                (rest.len(), Ok(Value::Null))
-            }
             None => return Err(syntax_error(text, &invalid(error))),
         },
     };
     if length > limits::ROW_BYTES {
-        let problem = format!("line {}: a value is {}", text.line, limits::row_too_large());
-        return Err(Error::limit(&text.path, problem));
+        return Err(too_large());
     }
     Ok((length, value))
 }

@@ -73,6 +73,13 @@ fn a_bad_row_is_named_or_skipped() {
 }
 
 #[test]
+fn an_unclosed_quote_takes_no_other_row_with_it() {
+    let text = "question,answer\n\"A?,\"a\"\",\"\"\"x\nB?,b\nC?,12\"\n";
+    let dataset = read_with(text, |options| options.skip_bad_rows = true);
+    assert_eq!(rows(dataset), ["B? = b", "C? = 12\""]);
+}
+
+#[test]
 fn a_first_row_without_an_answer_is_a_bad_row_and_not_a_test_split() {
     assert_refused(
         read("question,answer\nA?,\nB?,b\n"),
