@@ -4,26 +4,30 @@ use truthpath_model::Weights;
 
 use crate::pass::Forward;
 use crate::{
-    Device, Error, Outcome, Plan, Reader, Request, Result, Share, Work, backend, schedule,
+    Check, Device, Error, Outcome, Plan, Reader, Request, Result, Share, Work, backend, schedule,
 };
 
 /// A model loaded on its devices.
 pub struct Engine {
     decoder: Box<dyn Forward>,
+    checks: Vec<Check>,
     plan: Plan,
     work: Work,
 }
 
 impl Engine {
-    /// Streams the weights to the plan's devices, one matrix at a time.
+    /// Streams the weights to the plan's devices, one matrix at a time. On a GPU it first checks
+    /// the kernels, and fails if no way of computing gives the right numbers.
     pub fn load(weights: &Weights, plan: &Plan) -> Result<Self> {
         if *weights.config() != plan.footprint.config {
             return Err(Error::Setting(
                 "the plan is for another model; make it from these weights' config".into(),
             ));
         }
+        let (decoder, checks) = backend::load(weights, plan)?;
         Ok(Self {
-            decoder: backend::load(weights, plan)?,
+            decoder,
+            checks,
             plan: plan.clone(),
             work: Work::default(),
         })
@@ -47,6 +51,12 @@ impl Engine {
     /// The logits of the token that follows `tokens`.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
         schedule::logits(&mut *self.decoder, &self.plan, tokens)
+    }
+
+    /// What the check at loading found on each GPU. One with a remedy tells of a slower way that had
+    /// to be taken; the results are right all the same.
+    pub fn checks(&self) -> &[Check] {
+        &self.checks
     }
 
     /// What [`run`](Self::run) has computed so far.

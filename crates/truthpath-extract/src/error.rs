@@ -1,5 +1,7 @@
 //! What can go wrong.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -36,8 +38,34 @@ pub enum Error {
 impl Error {
     pub(crate) fn device(cause: impl std::fmt::Display) -> Self {
         let text = cause.to_string();
-        Self::Device(text.split_whitespace().collect::<Vec<_>>().join(" "))
+        // A compiler's message goes on to quote the whole kernel.
+        Self::Device(
+            text.split_whitespace()
+                .take(80)
+                .collect::<Vec<_>>()
+                .join(" "),
+        )
     }
+
+    /// The message without the advice that a device's failure ends with.
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    pub(crate) fn cause(self) -> String {
+        match self {
+            Self::Device(cause) => cause,
+            other => other.to_string(),
+        }
+    }
+}
+
+/// burn reports a device's failures, running out of memory among them, by panicking.
+pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        Err(Error::device(
+            text.or(panic.downcast_ref::<&str>().copied())
+                .unwrap_or("no reason given"),
+        ))
+    })
 }
 
 /// Finds the value that displays as `text`.

@@ -17,6 +17,8 @@ pub(crate) struct Footprint {
     pub gradients: bool,
     /// One of the devices; they are all of one kind.
     pub kind: Device,
+    /// Whether the first device holds the embeddings. Otherwise they stay mapped on the host.
+    pub device_embeddings: bool,
 }
 
 impl Footprint {
@@ -28,6 +30,11 @@ impl Footprint {
         self.kind == Device::Cpu && self.precision == Precision::F32 && !self.gradients
     }
 
+    /// Whether our own GPU kernels run the model. They compute while the host goes on.
+    pub fn uses_cube(&self) -> bool {
+        self.kind != Device::Cpu && !self.gradients
+    }
+
     /// The rows of a pass: enough to keep the device busy, few enough to stay in its caches.
     pub fn pass_rows(&self) -> usize {
         match self.kind {
@@ -35,6 +42,29 @@ impl Footprint {
             Device::Cuda(_) if !self.gradients => 4096,
             _ => 384,
         }
+    }
+
+    /// With fewer rows than this a pass waits for the weights to be read, so more rows are free.
+    pub fn busy_rows(&self) -> usize {
+        match self.kind {
+            Device::Cuda(_) => self.pass_rows().min(384),
+            _ => 32,
+        }
+    }
+
+    /// The most positions that one pass reads of clean sequences, and again of interventions.
+    pub fn read_rows(&self) -> usize {
+        self.pass_rows() / 8
+    }
+
+    /// The most rows that have logits at one time.
+    pub fn logit_rows(&self) -> usize {
+        (self.pass_rows() / 4).max(256)
+    }
+
+    /// Whether the output head on the same device can serve as the embeddings of `layers`.
+    pub fn head_embeds(&self, layers: &Range<usize>) -> bool {
+        self.config.tied_embeddings && *layers == (0..self.config.layers)
     }
 
     fn query_key_value_weights(&self) -> u64 {
@@ -71,15 +101,13 @@ impl Footprint {
         2.0 * (rows as u64 * body + kept as u64 * cut + scored as u64 * self.head_weights()) as f64
     }
 
-    /// The weights of `layers`, with the head if they end the model. Embeddings stay mapped.
+    /// The weights of `layers`, with the head if they end the model.
     pub fn weight_bytes(&self, layers: &Range<usize>) -> u64 {
         let stays_bf16 = self.uses_simd() && self.config.dtype == Dtype::Bf16;
-        let head = if layers.end == self.config.layers {
-            self.head_weights()
-        } else {
-            0
-        };
-        let weights = layers.len() as u64 * self.layer_weights() + head;
+        let head = layers.end == self.config.layers;
+        let embeddings = self.device_embeddings && layers.start == 0 && !self.head_embeds(layers);
+        let tables = u64::from(head) + u64::from(embeddings);
+        let weights = layers.len() as u64 * self.layer_weights() + tables * self.head_weights();
         weights
             * if stays_bf16 {
                 2
@@ -109,17 +137,24 @@ impl Footprint {
             ..
         } = self.config;
         // The portable kernels keep more intermediates, and autodiff keeps those of every layer.
-        let copies = if self.uses_simd() { 2 } else { 6 };
+        let copies = if self.uses_simd() || self.uses_cube() {
+            2
+        } else {
+            6
+        };
         let alive = if self.gradients { layers } else { 1 };
         let pass = self.pass_rows() * copies * (ffn_width + 3 * width) * alive;
         let logits = 64 * copies * vocab_size;
-        // Compiled kernels, and the trial outputs of tuning.
-        let runtime = if matches!(self.kind, Device::Cuda(_)) {
-            512 << 20
-        } else {
-            0
-        };
-        4 * pass.max(logits) as u64 + runtime
+        if !matches!(self.kind, Device::Cuda(_)) {
+            return 4 * pass.max(logits) as u64;
+        }
+        // A card's pools keep each size of tensor apart, so these add up.
+        let logits = logits.max(self.logit_rows() * vocab_size);
+        // The spare slots, and the activations that two passes are copying out.
+        let reads = 5 * self.read_rows() * layers * self.sites.len() * width;
+        // Compiled kernels, and cuBLAS's workspace.
+        let runtime = 512 << 20;
+        4 * (pass + logits) as u64 + reads as u64 * self.precision.bytes() + runtime
     }
 
     /// All that a device holding `layers` needs, with `tokens` in the cache.

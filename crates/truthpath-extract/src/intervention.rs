@@ -26,7 +26,7 @@ pub enum Knockout {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Intervention {
     pub(crate) keys: Vec<usize>,
-    queries: Range<usize>,
+    pub(crate) queries: Range<usize>,
     layers: Range<usize>,
     change: Change,
     pub(crate) readout: Option<Readout>,

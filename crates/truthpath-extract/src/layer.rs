@@ -1,20 +1,18 @@
 //! One decoder layer. Model families differ only in which optional weights it has.
 
-use burn_tensor::Tensor;
 use truthpath_model::{Config, Weights};
 
-use crate::kernels::{Attention, Index, Kernels, Matrix, Projection, Rotation, required};
+use crate::kernels::{
+    Attention, Index, Kernels, Matrix, Projection, Rotary, Rotation, Vector, required,
+};
 use crate::pass::Pass;
 use crate::{Result, Site};
-
-type Vector<K> = Tensor<<K as Kernels>::Backend, 1>;
 
 pub(crate) struct Layer<K: Kernels> {
     index: usize,
     attention_norm: Vector<K>,
     query_key_value: K::Linear,
-    query_norm: Option<Vector<K>>,
-    key_norm: Option<Vector<K>>,
+    query_key_norms: Option<[Vector<K>; 2]>,
     attention_out: K::Linear,
     mlp_norm: Vector<K>,
     gate_up: K::Linear,
@@ -25,8 +23,8 @@ pub(crate) struct Layer<K: Kernels> {
 pub(crate) struct Cache<K: Kernels> {
     pub keys: Matrix<K>,
     pub values: Matrix<K>,
-    /// One table for each captured site.
-    pub captured: Vec<Matrix<K>>,
+    /// The captured sites side by side, if there are any.
+    pub captured: Option<Matrix<K>>,
 }
 
 /// What all layers on one device need to know of a pass, uploaded once.
@@ -34,8 +32,8 @@ pub(crate) struct Batch<'a, K: Kernels> {
     pub pass: &'a Pass<'a>,
     pub rotation: Rotation<K::Backend>,
     pub layout: K::Layout,
-    /// The slot of each row, if the pass writes the cache.
-    pub slots: Option<Index<K>>,
+    /// Where each row's key and value go.
+    pub slots: Index<K>,
     pub kept: Index<K>,
 }
 
@@ -74,8 +72,9 @@ impl<K: Kernels> Layer<K> {
                 projection("self_attn.k_proj")?,
                 projection("self_attn.v_proj")?,
             ])?,
-            query_norm: optional("self_attn.q_norm.weight"),
-            key_norm: optional("self_attn.k_norm.weight"),
+            query_key_norms: optional("self_attn.q_norm.weight")
+                .zip(optional("self_attn.k_norm.weight"))
+                .map(Into::into),
             attention_out: kernels.load_linear(&[projection("self_attn.o_proj")?])?,
             mlp_norm: norm("post_attention_layernorm.weight")?,
             gate_up: kernels
@@ -96,25 +95,25 @@ impl<K: Kernels> Layer<K> {
         cache: &mut Cache<K>,
         mut hidden: Matrix<K>,
         is_last: bool,
-    ) -> Sites<K> {
-        let normed = kernels.rms_norm(hidden.clone(), &self.attention_norm, config.norm_eps);
-        let mut attended = self.attend(kernels, config, batch, cache, normed);
+    ) -> Result<Sites<K>> {
+        let eps = config.norm_eps;
+        let normed = kernels.rms_norm(hidden.clone(), &self.attention_norm, eps);
+        let mut attended = self.attend(kernels, config, batch, cache, normed)?;
         if is_last {
             // No later layer looks at the other rows.
-            attended = attended.select(0, batch.kept.clone());
-            hidden = hidden.select(0, batch.kept.clone());
+            attended = kernels.select(attended, &batch.kept);
+            hidden = kernels.select(hidden, &batch.kept);
         }
-        let attn_out = kernels.linear(attended, &self.attention_out);
-        let hidden = hidden + attn_out.clone();
+        let attn_out = kernels.linear(attended, &self.attention_out)?;
 
-        let normed = kernels.rms_norm(hidden.clone(), &self.mlp_norm, config.norm_eps);
-        let mlp_out = kernels.linear(kernels.swiglu(normed, &self.gate_up), &self.down);
-        let resid_post = hidden + mlp_out.clone();
-        Sites {
+        let [hidden, normed] = kernels.add_and_norm(hidden, attn_out.clone(), &self.mlp_norm, eps);
+        let mlp_out = kernels.linear(kernels.swiglu(normed, &self.gate_up)?, &self.down)?;
+        let resid_post = kernels.add(hidden, mlp_out.clone());
+        Ok(Sites {
             attn_out,
             mlp_out,
             resid_post,
-        }
+        })
     }
 
     /// # Shapes
@@ -128,32 +127,16 @@ impl<K: Kernels> Layer<K> {
         batch: &Batch<'_, K>,
         cache: &mut Cache<K>,
         normed: Matrix<K>,
-    ) -> Matrix<K> {
-        let query_width = config.heads * config.head_dim;
-        let key_width = config.kv_heads * config.head_dim;
-        let fused = kernels.linear(normed, &self.query_key_value);
-        let queries = fused.clone().narrow(1, 0, query_width);
-        let keys = fused.clone().narrow(1, query_width, key_width);
-        let values = fused.narrow(1, query_width + key_width, key_width);
-
-        let position = |mut heads: Matrix<K>, norm: &Option<Vector<K>>| {
-            if let Some(norm) = norm {
-                let [rows, width] = heads.dims();
-                let each = heads.reshape([rows * width / config.head_dim, config.head_dim]);
-                heads = kernels
-                    .rms_norm(each, norm, config.norm_eps)
-                    .reshape([rows, width]);
-            }
-            kernels.rotate(heads, &batch.rotation)
+    ) -> Result<Matrix<K>> {
+        let fused = kernels.linear(normed, &self.query_key_value)?;
+        let rotary = Rotary {
+            norms: self.query_key_norms.as_ref(),
+            eps: config.norm_eps,
+            rotation: &batch.rotation,
         };
-        let queries = position(queries, &self.query_norm);
-        let keys = position(keys, &self.key_norm);
-
-        // Stored first, so that a sequence can share tokens that this same pass computes.
-        if let Some(slots) = &batch.slots {
-            kernels.store(&mut cache.keys, slots, keys.clone());
-            kernels.store(&mut cache.values, slots, values.clone());
-        }
+        // Stored before attention, so that a sequence can share tokens that this same pass computes.
+        let tables = [&mut cache.keys, &mut cache.values];
+        let [queries, keys, values] = kernels.rotate_and_store(fused, rotary, &batch.slots, tables);
         let attention = Attention {
             layer: self.index,
             window: config.sliding_window(self.index),
@@ -164,6 +147,6 @@ impl<K: Kernels> Layer<K> {
             cached_keys: cache.keys.clone(),
             cached_values: cache.values.clone(),
         };
-        kernels.attend(attention, batch.pass, &batch.layout)
+        Ok(kernels.attend(attention, batch.pass, &batch.layout))
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -75,8 +76,9 @@ pub struct Outcome {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Activations {
     pub(crate) sites: Vec<Site>,
-    /// For each position, `[sites, layers, width]`.
-    pub(crate) positions: Vec<Vec<f32>>,
+    /// For each position, `[sites, layers, width]`. Positions that an intervention leaves unchanged
+    /// share the clean values.
+    pub(crate) positions: Vec<Arc<Vec<f32>>>,
     pub(crate) gradients: Option<EdgeGradients>,
 }
 

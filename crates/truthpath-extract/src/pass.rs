@@ -9,7 +9,10 @@ use crate::{Intervention, Readout, Result, TokenScore};
 /// A row of the cache, which holds one token's keys, values and captured activations.
 pub(crate) type Slot = u32;
 
-/// The most queries in a [`Tile`].
+/// A result that the device may still be computing. Calling it waits.
+pub(crate) type Later<T> = Box<dyn FnOnce() -> Result<T> + Send>;
+
+/// The most queries in a [`Tile`] of the CPU's and the portable attention.
 pub(crate) const TILE_QUERIES: usize = 16;
 
 /// Tokens of many sequences, packed into the rows of one matrix.
@@ -17,11 +20,15 @@ pub(crate) const TILE_QUERIES: usize = 16;
 pub(crate) struct Pass<'a> {
     pub tokens: Vec<u32>,
     pub segments: Vec<Segment<'a>>,
-    /// The cache slot of each row. Empty in a pass of interventions, which leaves the cache as it
-    /// is and returns its activations.
+    /// The cache slot of each of the first rows. The rows after them are recomputed under an
+    /// intervention, and leave the cached keys and values as they are.
     pub slots: Vec<Slot>,
     /// The rows whose activations or logits are wanted. Others stop at the last layer's attention.
     pub kept: Vec<usize>,
+    /// For each of `kept`, the slot that takes its activations. It may be a spare slot.
+    pub captures: Vec<Slot>,
+    /// The slots whose activations are returned when the pass has run.
+    pub reads: Vec<Slot>,
     /// Indices into `kept` whose logits are wanted, each with the token to score (`None`: the best).
     pub scored: Vec<(usize, Option<u32>)>,
     /// Indices into `kept`, each with a term of the objective to differentiate.
@@ -66,21 +73,22 @@ pub(crate) struct Output {
     /// One for each of `scored`.
     pub choices: Vec<Choice>,
     pub logits: Vec<f32>,
-    /// In a pass of interventions, `[sites, layers, width]` for each of `kept`.
+    /// `[sites, layers, width]` for each of `reads`.
     pub activations: Vec<Vec<f32>>,
     /// With readouts, for each row and layer: the edge gradients' signed sum and saliency.
     pub gradients: Vec<Vec<[f32; 2]>>,
+    /// As in [`Work::launches`](crate::Work::launches).
+    pub launches: u64,
 }
 
 /// The decoder, whatever its back end.
 pub(crate) trait Forward: Send {
-    /// Makes the cache hold `slots` tokens. Its contents are then undefined.
-    fn resize_cache(&mut self, slots: usize) -> Result<()>;
+    /// Makes the cache hold `slots` tokens, and after them at least `spare` slots that hold only
+    /// activations. Its contents are then undefined.
+    fn resize_cache(&mut self, slots: usize, spare: usize) -> Result<()>;
 
-    fn forward(&mut self, pass: &Pass<'_>) -> Result<Output>;
-
-    /// The captured activations in these slots, each `[sites, layers, width]`.
-    fn read(&self, slots: &[Slot]) -> Result<Vec<Vec<f32>>>;
+    /// Starts a pass. Passes run in the order in which they were started.
+    fn submit(&mut self, pass: &Pass<'_>) -> Result<Later<Output>>;
 }
 
 impl<'a> Pass<'a> {
@@ -103,8 +111,8 @@ impl<'a> Pass<'a> {
         rows.start
     }
 
-    pub fn writes_cache(&self) -> bool {
-        !self.slots.is_empty()
+    pub fn intervenes(&self) -> bool {
+        self.slots.len() < self.tokens.len()
     }
 
     pub fn positions(&self) -> impl Iterator<Item = usize> {
@@ -113,12 +121,12 @@ impl<'a> Pass<'a> {
             .flat_map(|segment| segment.start..segment.start + segment.rows.len())
     }
 
-    /// Tiles that cover the rows in order.
-    pub fn tiles(&self) -> Vec<Tile<'_>> {
+    /// Tiles of at most `size` queries that cover the rows in order.
+    pub fn tiles(&self, size: usize) -> Vec<Tile<'_>> {
         let mut tiles = Vec::new();
         for segment in &self.segments {
-            for first in segment.rows.clone().step_by(TILE_QUERIES) {
-                let rows = first..segment.rows.end.min(first + TILE_QUERIES);
+            for first in segment.rows.clone().step_by(size) {
+                let rows = first..segment.rows.end.min(first + size);
                 tiles.push(Tile { segment, rows });
             }
         }

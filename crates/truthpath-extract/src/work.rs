@@ -4,11 +4,11 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Phase {
-    /// Tokens computed. Shared tokens count once, padding never.
+    /// Tokens computed. Shared tokens count once; padding and rejected drafts never count.
     pub tokens: u64,
     /// Useful FLOPs: 2 × the weights of each linear layer × the real tokens through it.
     pub flops: f64,
-    /// Wall time.
+    /// Wall time. A pass that holds several phases is shared among them by their FLOPs.
     pub seconds: f64,
 }
 
@@ -22,4 +22,9 @@ pub struct Work {
     pub decode: Phase,
     /// Tokens recomputed under an intervention.
     pub intervention: Phase,
+    /// Trips through the decoder, each of which reads every weight once.
+    pub passes: u64,
+    /// The kernels and products launched for those passes' layers, with the copying out of their
+    /// activations. It stays 0 on the CPU and in an engine that can differentiate.
+    pub launches: u64,
 }

@@ -2,17 +2,25 @@
 
 use std::time::{Duration, Instant};
 
-use burn_tensor::Tensor;
-use burn_tensor::backend::Backend;
+use burn::tensor::TensorData;
+use burn::tensor::backend::Backend;
 use truthpath_model::{Config, Weights};
 
-use super::WithKernels;
-use crate::kernels::{Kernels, Matrix, Projection};
+use super::{WithKernels, dispatch};
+use crate::kernels::{Kernels, Projection, required};
 use crate::{Device, Error, Plan, Result};
 
 const DURATION: Duration = Duration::from_millis(700);
 
-pub(super) struct Measure<'a>(pub &'a Plan);
+impl Plan {
+    /// Measures the first device's best rate on one large matrix product, in FLOP/s. Takes about a
+    /// second.
+    pub fn matmul_rate(&self) -> Result<f64> {
+        Ok(dispatch(self, Measure(self))?.0)
+    }
+}
+
+struct Measure<'a>(&'a Plan);
 
 impl WithKernels for Measure<'_> {
     type Output = f64;
@@ -26,18 +34,21 @@ impl WithKernels for Measure<'_> {
             Device::Cpu => ("llama-3.2-1b", "mlp.up_proj", 1),
         };
         let config = Config::shape(shape)?.with_layers(1)?;
-        let projection = Projection::named(
-            &Weights::random(&config, 0),
-            &format!("model.layers.0.{name}"),
-        )?;
+        let random = Weights::random(&config, 0);
+        let projection = Projection::named(&random, &format!("model.layers.0.{name}"))?;
         let weights = kernels.load_linear(&[projection])?;
-        let input: Matrix<K> = Tensor::ones([self.0.pass_rows(), config.width], kernels.device());
+        // Rows of equal values would draw less power, and so let a card run faster than it can on a model.
+        let rows = self.0.footprint.pass_rows();
+        let values = required(&random, "model.embed_tokens.weight")?.to_f32(0..rows);
+        let values = kernels.upload(TensorData::new(values, [rows, config.width]));
+        let gain = kernels.vector(&required(&random, "model.norm.weight")?);
+        let input = kernels.rms_norm(values, &gain, config.norm_eps);
 
         let product = || -> Result<f64> {
             let started = Instant::now();
-            let outputs: Vec<_> = (0..repeats)
+            let outputs = (0..repeats)
                 .map(|_| kernels.linear(input.clone(), &weights))
-                .collect();
+                .collect::<Result<Vec<_>>>()?;
             K::Backend::sync(kernels.device()).map_err(Error::device)?;
             let sums: usize = outputs
                 .iter()

@@ -1,28 +1,33 @@
 //! The few operations that decide the decoder's speed. [`Portable`] writes them in burn's tensor
-//! operations for any back end; [`Simd`] replaces them on the CPU.
+//! operations for any back end. [`Simd`] replaces them on the CPU, and `Cube` on a GPU.
 
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+pub(crate) mod cube;
 mod portable;
 mod simd;
+mod stepwise;
 #[cfg(test)]
 mod tests;
+mod weights;
 
-use burn_tensor::backend::Backend;
-use burn_tensor::{DType, Device, Int, Tensor, TensorData};
-use truthpath_model::Weights;
+use burn::tensor::backend::Backend;
+use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 
-use crate::pass::{Choice, Pass};
-use crate::{Error, Result};
+use crate::pass::{Choice, Later, Pass};
+use crate::{Error, Result, TokenScore};
 pub(crate) use portable::Portable;
 pub(crate) use simd::Simd;
+pub(crate) use weights::{Projection, required};
 
 pub(crate) type Matrix<K> = Tensor<<K as Kernels>::Backend, 2>;
+pub(crate) type Vector<K> = Tensor<<K as Kernels>::Backend, 1>;
 pub(crate) type Index<K> = Tensor<<K as Kernels>::Backend, 1, Int>;
 
 /// For each row and layer, the edge gradients' signed sum and saliency.
 type RowGradients = Vec<Vec<[f32; 2]>>;
 
-/// The operations on one device. Matrices are f32 on the way in and out; only weights, tables and
-/// the inside of products may be narrower.
+/// The operations on one device. The residual stream and the results of [`linear`](Self::linear)
+/// are f32. Weights, tables, and matrices that only a product or attention will read may be narrower.
 pub(crate) trait Kernels: Sized + Send + 'static {
     type Backend: Backend;
     /// Weights in the form that the products want.
@@ -32,7 +37,7 @@ pub(crate) trait Kernels: Sized + Send + 'static {
 
     fn device(&self) -> &Device<Self::Backend>;
 
-    /// Runs a whole pass on the thread that suits these kernels.
+    /// Runs loading or a whole pass on the thread, or the stream, that suits these kernels.
     fn host<T: Send>(pass: impl FnOnce() -> T + Send) -> T {
         pass()
     }
@@ -47,28 +52,70 @@ pub(crate) trait Kernels: Sized + Send + 'static {
     fn load_gated(&self, gate: Projection, up: Projection) -> Result<Self::Linear>;
 
     /// `[rows, inputs]` to `[rows, outputs]`.
-    fn linear(&self, input: Matrix<Self>, weights: &Self::Linear) -> Matrix<Self>;
+    fn linear(&self, input: Matrix<Self>, weights: &Self::Linear) -> Result<Matrix<Self>>;
 
     /// `silu(gate(input)) × up(input)`.
-    fn swiglu(&self, input: Matrix<Self>, weights: &Self::Linear) -> Matrix<Self>;
+    fn swiglu(&self, input: Matrix<Self>, weights: &Self::Linear) -> Result<Matrix<Self>>;
 
-    fn rms_norm(
+    fn rms_norm(&self, input: Matrix<Self>, gain: &Vector<Self>, eps: f32) -> Matrix<Self>;
+
+    fn add(&self, hidden: Matrix<Self>, update: Matrix<Self>) -> Matrix<Self> {
+        hidden + update
+    }
+
+    /// The sum, and its norm.
+    fn add_and_norm(
         &self,
-        input: Matrix<Self>,
-        gain: &Tensor<Self::Backend, 1>,
+        hidden: Matrix<Self>,
+        update: Matrix<Self>,
+        gain: &Vector<Self>,
         eps: f32,
-    ) -> Matrix<Self>;
+    ) -> [Matrix<Self>; 2] {
+        let sum = hidden + update;
+        [sum.clone(), self.rms_norm(sum, gain, eps)]
+    }
 
-    /// Rotary embedding of `[rows, heads × head_dim]`, pairing each head's two halves.
-    fn rotate(&self, heads: Matrix<Self>, rotation: &Rotation<Self::Backend>) -> Matrix<Self>;
+    /// Splits a product into queries, keys and values, and rotates the first two. The keys and
+    /// values are also written to the rows `slots` of their tables.
+    fn rotate_and_store(
+        &self,
+        fused: Matrix<Self>,
+        rotary: Rotary<'_, Self::Backend>,
+        slots: &Index<Self>,
+        tables: [&mut Matrix<Self>; 2],
+    ) -> [Matrix<Self>; 3];
 
-    /// A zeroed table of the cache.
+    /// A table of the cache. A row is read only after it has been written.
     fn table(&self, rows: usize, width: usize) -> Matrix<Self>;
 
-    /// Overwrites the table's rows `slots`, in place.
-    fn store(&self, table: &mut Matrix<Self>, slots: &Index<Self>, rows: Matrix<Self>);
+    /// Writes these `rows` of the sites, side by side, to the rows `slots` of the table.
+    fn capture(
+        &self,
+        sites: Vec<Matrix<Self>>,
+        rows: &Index<Self>,
+        slots: &Index<Self>,
+        table: &mut Matrix<Self>,
+    );
 
-    fn layout(&self, pass: &Pass<'_>, layers: usize) -> Self::Layout;
+    /// Copies the same rows of each table to the host, as `[tables × padded rows, width]`.
+    fn read(&self, tables: &[&Matrix<Self>], slots: &Index<Self>) -> Result<Later<TensorData>> {
+        let rows = |table: &&Matrix<Self>| self.select((*table).clone(), slots);
+        let data = Tensor::cat(tables.iter().map(rows).collect(), 0).try_into_data();
+        Ok(Box::new(|| data.map_err(Error::device)))
+    }
+
+    fn select(&self, matrix: Matrix<Self>, rows: &Index<Self>) -> Matrix<Self> {
+        matrix.select(0, rows.clone())
+    }
+
+    /// Looks tokens up in an embedding table that was loaded as a linear layer. `None` if these
+    /// kernels rearrange their weights.
+    fn embed(&self, _table: &Self::Linear, _tokens: &[u32]) -> Option<Matrix<Self>> {
+        None
+    }
+
+    /// `group` query heads share a key head.
+    fn layout(&self, pass: &Pass<'_>, group: usize, layers: usize) -> Self::Layout;
 
     /// Causal attention with the pass's interventions, to `[rows, heads × head_dim]`.
     fn attend(
@@ -79,7 +126,7 @@ pub(crate) trait Kernels: Sized + Send + 'static {
     ) -> Matrix<Self>;
 
     /// Scores each target, or the best token where there is none, from `[rows, vocabulary]`.
-    fn choose(&self, logits: Matrix<Self>, targets: &[Option<u32>]) -> Result<Vec<Choice>>;
+    fn choose(&self, logits: Matrix<Self>, targets: &[Option<u32>]) -> Result<Later<Vec<Choice>>>;
 
     /// Differentiates `objective` on the edges of the pass that made `layouts`, one for each stage.
     /// `None` if these kernels cannot.
@@ -92,7 +139,16 @@ pub(crate) trait Kernels: Sized + Send + 'static {
         Ok(None)
     }
 
-    fn vector(&self, weights: &truthpath_model::Tensor) -> Tensor<Self::Backend, 1> {
+    /// How many kernels and products have been launched, where these kernels count them.
+    fn launches(&self) -> u64 {
+        0
+    }
+
+    fn upload(&self, values: TensorData) -> Matrix<Self> {
+        Tensor::from_data(values, self.device())
+    }
+
+    fn vector(&self, weights: &truthpath_model::Tensor) -> Vector<Self> {
         Tensor::from_data(
             TensorData::new(weights.to_f32(0..1), [weights.columns()]),
             self.device(),
@@ -108,54 +164,19 @@ pub(crate) trait Kernels: Sized + Send + 'static {
     }
 }
 
-/// A linear layer in the checkpoint.
-pub(crate) struct Projection {
-    /// `[outputs, inputs]`.
-    weight: truthpath_model::Tensor,
-    bias: Option<truthpath_model::Tensor>,
-}
-
-impl Projection {
-    pub fn named(weights: &Weights, name: &str) -> Result<Self> {
-        Ok(Self {
-            weight: required(weights, &format!("{name}.weight"))?,
-            bias: weights.tensor(&format!("{name}.bias")),
-        })
-    }
-
-    /// The bias, which is zero where the checkpoint has none.
-    fn bias_values(&self) -> Vec<f32> {
-        self.bias
-            .as_ref()
-            .map_or_else(|| vec![0.0; self.weight.rows()], |bias| bias.to_f32(0..1))
-    }
-}
-
-/// The cosines and sines of a pass's positions, each `[rows, head_dim / 2]`.
+/// Cosines and sines, each `[rows, head_dim / 2]`.
 pub(crate) struct Rotation<B: Backend> {
-    cos: Tensor<B, 2>,
-    sin: Tensor<B, 2>,
+    pub cos: Tensor<B, 2>,
+    pub sin: Tensor<B, 2>,
 }
 
-impl<B: Backend> Rotation<B> {
-    /// Angles are f32 and made on the host: bf16 cannot even count positions past 256.
-    pub fn new(kernels: &impl Kernels<Backend = B>, pass: &Pass<'_>, frequencies: &[f32]) -> Self {
-        let shape = [kernels.padded(pass.tokens.len()), frequencies.len()];
-        let table = |function: fn(f32) -> f32| {
-            let row = |position| {
-                frequencies
-                    .iter()
-                    .map(move |f| function(position as f32 * f))
-            };
-            let mut values: Vec<f32> = pass.positions().flat_map(row).collect();
-            values.resize(shape[0] * shape[1], 0.0);
-            Tensor::from_data(TensorData::new(values, shape), kernels.device())
-        };
-        Self {
-            cos: table(f32::cos),
-            sin: table(f32::sin),
-        }
-    }
+/// What one layer does to each query and key head: a norm in some families, and then a rotation
+/// that pairs the head's two halves.
+pub(crate) struct Rotary<'a, B: Backend> {
+    /// The gains for queries and for keys.
+    pub norms: Option<&'a [Tensor<B, 1>; 2]>,
+    pub eps: f32,
+    pub rotation: &'a Rotation<B>,
 }
 
 /// The operands of one layer's attention.
@@ -175,9 +196,17 @@ pub(crate) struct Attention<B: Backend> {
     pub cached_values: Tensor<B, 2>,
 }
 
-pub(crate) fn required(weights: &Weights, name: &str) -> Result<truthpath_model::Tensor> {
-    let missing = || Error::Setting(format!("the checkpoint has no tensor {name}"));
-    weights.tensor(name).ok_or_else(missing)
+/// `columns` has four values for each target: the best token, its logit, the target's logit, and
+/// `ln Σ exp(logit - best logit)`.
+fn choices(targets: &[Option<u32>], columns: &[f32]) -> Vec<Choice> {
+    let choice = |(target, &[best, top, given, log_sum]): (&Option<u32>, &[f32; 4])| {
+        let (token, logit) = target.map_or((best as u32, top), |token| (token, given));
+        let log_prob = logit - top - log_sum;
+        let score = TokenScore { logit, log_prob };
+        Choice { token, score }
+    };
+    let rows = columns.as_chunks().0;
+    targets.iter().zip(rows).map(choice).collect()
 }
 
 /// Copies a tensor to the host as f32, waiting for the device.

@@ -4,8 +4,9 @@ use burn_flex::{Flex, FlexDevice};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use pulp::Arch;
-use truthpath_model::Config;
+use truthpath_model::{Config, Weights};
 
+use super::stepwise::Stepwise;
 use super::*;
 use crate::{Intervention, Knockout, Precision};
 
@@ -17,12 +18,12 @@ fn instruction_sets() -> Vec<Simd> {
     sets.into_iter().map(Simd::new).collect()
 }
 
-fn portable() -> Portable<Flex> {
+pub(super) fn portable() -> Portable<Flex> {
     Portable::new(FlexDevice, Precision::F32)
 }
 
 /// Values in -2 to 2, inside a wider matrix so that the rows have gaps.
-fn values(rows: usize, width: usize, seed: usize) -> Tensor<Flex, 2> {
+pub(super) fn values(rows: usize, width: usize, seed: usize) -> Tensor<Flex, 2> {
     let value = |index: usize| 2.0 * ((index * index % 10_007 + seed) as f32).sin();
     let wide: Vec<f32> = (0..rows * (width + 3)).map(value).collect();
     Tensor::<Flex, 2>::from_data(TensorData::new(wide, [rows, width + 3]), &FlexDevice)
@@ -31,7 +32,7 @@ fn values(rows: usize, width: usize, seed: usize) -> Tensor<Flex, 2> {
 
 /// Compares the real rows; the portable result may have padding below them.
 #[track_caller]
-fn assert_same(simd: Tensor<Flex, 2>, portable: &Tensor<Flex, 2>) {
+pub(super) fn assert_same(simd: Tensor<Flex, 2>, portable: &Tensor<Flex, 2>) {
     assert_eq!(simd.dims()[1], portable.dims()[1]);
     let (found, expected) = (download(simd).unwrap(), download(portable.clone()).unwrap());
     let scale = expected
@@ -46,7 +47,7 @@ fn assert_same(simd: Tensor<Flex, 2>, portable: &Tensor<Flex, 2>) {
     }
 }
 
-fn layer_weights(width: usize, ffn_width: usize, dtype: &str) -> Weights {
+pub(super) fn layer_weights(width: usize, ffn_width: usize, dtype: &str) -> Weights {
     let config = format!(
         r#"{{"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"], "hidden_size": {width},
         "intermediate_size": {ffn_width}, "num_hidden_layers": 1, "num_attention_heads": 3,
@@ -56,7 +57,7 @@ fn layer_weights(width: usize, ffn_width: usize, dtype: &str) -> Weights {
     Weights::random(&Config::from_json(&config).unwrap(), 1)
 }
 
-fn products<K: Kernels<Backend = Flex>>(
+pub(super) fn products<K: Kernels>(
     kernels: &K,
     weights: &Weights,
     input: &Matrix<K>,
@@ -69,8 +70,8 @@ fn products<K: Kernels<Backend = Flex>>(
     ]);
     let gated = kernels.load_gated(part("mlp.gate_proj"), part("mlp.up_proj"));
     [
-        kernels.linear(input.clone(), &fused.unwrap()),
-        kernels.swiglu(input.clone(), &gated.unwrap()),
+        kernels.linear(input.clone(), &fused.unwrap()).unwrap(),
+        kernels.swiglu(input.clone(), &gated.unwrap()).unwrap(),
     ]
 }
 
@@ -85,6 +86,49 @@ fn assert_products_agree(rows: usize, width: usize, ffn_width: usize, dtype: &st
             assert_same(found, expected);
         }
     }
+}
+
+/// Each segment has a start below 70, a length, and one of three interventions or none. `check` also
+/// gets the portable kernels' result.
+pub(super) fn with_attention(
+    [kv_heads, group, head_dim]: [usize; 3],
+    segments: &[(usize, usize, usize)],
+    window: Option<usize>,
+    check: impl Fn(Attention<Flex>, &Pass<'_>, &Tensor<Flex, 2>),
+) {
+    let slots: Vec<u32> = (0..70).map(|position| position * 7 % 71).collect();
+    let keys = || vec![0, 3, 4, 17, 33];
+    let interventions = [
+        Intervention::knockout(keys(), Knockout::Zero),
+        Intervention::knockout(keys(), Knockout::Mask),
+        Intervention::scale(keys(), vec![1.7]).queries(5..20),
+    ];
+    let mut pass = Pass::default();
+    for &(start, length, change) in segments {
+        pass.push(
+            &vec![0; length],
+            start,
+            &slots[..start],
+            interventions.get(change),
+        );
+    }
+    let (rows, key_width) = (pass.tokens.len(), kv_heads * head_dim);
+    let attention = Attention {
+        layer: 0,
+        window,
+        head_dim,
+        queries: values(rows, group * key_width, 0),
+        keys: values(rows, key_width, 1),
+        values: values(rows, key_width, 2),
+        cached_keys: values(71, key_width, 3),
+        cached_values: values(71, key_width, 4),
+    };
+    let expected = portable().attend(
+        attention.clone(),
+        &pass,
+        &portable().layout(&pass, group, 1),
+    );
+    check(attention, &pass, &expected);
 }
 
 #[test]
@@ -123,7 +167,7 @@ proptest! {
 
     #[test]
     fn stores_agree(width in 1..40usize, first in 0..9usize) {
-        fn stored<K: Kernels<Backend = Flex>>(kernels: &K, width: usize, first: usize) -> Matrix<K> {
+        fn stored<K: Stepwise<Backend = Flex>>(kernels: &K, width: usize, first: usize) -> Matrix<K> {
             let slots = kernels.index((0..16).map(|row| (first + row * 7) % 25), 0);
             let mut table = kernels.table(25, width);
             kernels.store(&mut table, &slots, values(16, width, 0));
@@ -136,9 +180,9 @@ proptest! {
     fn choices_agree(vocabulary in 1..90u32, targets in prop::collection::vec(any::<Option<u32>>(), 1..16)) {
         let targets: Vec<_> = targets.iter().map(|target| target.map(|token| token % vocabulary)).collect();
         let logits = values(16, vocabulary as usize, 0) * 20.0;
-        let expected = portable().choose(logits.clone(), &targets).unwrap();
+        let expected = portable().choose(logits.clone(), &targets).unwrap()().unwrap();
         for simd in instruction_sets() {
-            for (found, expected) in simd.choose(logits.clone(), &targets).unwrap().iter().zip(&expected) {
+            for (found, expected) in simd.choose(logits.clone(), &targets).unwrap()().unwrap().iter().zip(&expected) {
                 prop_assert_eq!((found.token, found.score.logit), (expected.token, expected.score.logit));
                 prop_assert!((found.score.log_prob - expected.score.log_prob).abs() < 1e-4);
             }
@@ -151,31 +195,10 @@ proptest! {
         segments in prop::collection::vec((0..30usize, 1..36usize, 0..4usize), 1..4),
         window in prop::option::of(1..20usize),
     ) {
-        let slots: Vec<u32> = (0..30).map(|position| position * 7 % 31).collect();
-        let keys = || vec![0, 3, 4, 17, 33];
-        let interventions = [
-            Intervention::knockout(keys(), Knockout::Zero),
-            Intervention::knockout(keys(), Knockout::Mask),
-            Intervention::scale(keys(), vec![1.7]).queries(5..20),
-        ];
-        let mut pass = Pass::default();
-        for &(start, length, change) in &segments {
-            pass.push(&vec![0; length], start, &slots[..start], interventions.get(change));
-        }
-        let (rows, key_width) = (pass.tokens.len(), kv_heads * head_dim);
-        let attention = Attention {
-            layer: 0,
-            window,
-            head_dim,
-            queries: values(rows, group * key_width, 0),
-            keys: values(rows, key_width, 1),
-            values: values(rows, key_width, 2),
-            cached_keys: values(31, key_width, 3),
-            cached_values: values(31, key_width, 4),
-        };
-        let expected = portable().attend(attention.clone(), &pass, &portable().layout(&pass, 1));
-        for simd in instruction_sets() {
-            assert_same(simd.attend(attention.clone(), &pass, &()), &expected);
-        }
+        with_attention([kv_heads, group, head_dim], &segments, window, |attention, pass, expected| {
+            for simd in instruction_sets() {
+                assert_same(simd.attend(attention.clone(), pass, &()), expected);
+            }
+        });
     }
 }

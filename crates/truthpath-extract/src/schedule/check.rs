@@ -1,16 +1,16 @@
 //! Refuses requests and readings that the decoder cannot serve.
 
-use super::Sequence;
+use super::sequence::Sequence;
 use crate::footprint::Footprint;
 use crate::{Readout, Request};
 
-type Verdict = Result<(), String>;
+type Checked = Result<(), String>;
 
-fn ensure(holds: bool, problem: impl FnOnce() -> String) -> Verdict {
+fn ensure(holds: bool, problem: impl FnOnce() -> String) -> Checked {
     if holds { Ok(()) } else { Err(problem()) }
 }
 
-pub(super) fn request(request: &Request, footprint: &Footprint) -> Verdict {
+pub(super) fn request(request: &Request, footprint: &Footprint) -> Checked {
     let (vocabulary, limit) = (footprint.config.vocab_size, footprint.config.max_positions);
     ensure(request.prompt_len > 0, || {
         "the prompt is empty; give at least one token".into()
@@ -36,7 +36,7 @@ pub(super) fn request(request: &Request, footprint: &Footprint) -> Verdict {
     )
 }
 
-pub(super) fn reading(sequence: &Sequence, footprint: &Footprint) -> Verdict {
+pub(super) fn reading(sequence: &Sequence, footprint: &Footprint) -> Checked {
     let Some(reading) = &sequence.reading else {
         return Ok(());
     };
@@ -63,7 +63,7 @@ pub(super) fn reading(sequence: &Sequence, footprint: &Footprint) -> Verdict {
     Ok(())
 }
 
-fn readout(readout: &Readout, positions: usize, footprint: &Footprint) -> Verdict {
+fn readout(readout: &Readout, positions: usize, footprint: &Footprint) -> Checked {
     let Readout {
         site,
         layer,

@@ -1,54 +1,51 @@
 //! Turns requests into passes. Sequences join when the cache has room, share the tokens that they
-//! open with, and leave as soon as they have been read.
+//! open with, and leave as soon as they have been read. One pass holds every kind of work: replies,
+//! new prompts and interventions.
 
 mod check;
-mod readings;
+mod compose;
+mod draft;
+mod sequence;
+mod settle;
 mod slots;
+#[cfg(test)]
+mod tests;
 
+use std::collections::VecDeque;
 use std::time::Instant;
 
-use crate::pass::{Choice, Forward, Output, Pass, Slot};
-use crate::{
-    Error, Outcome, Phase, Plan, Reader, Reading, Request, Result, Step, TokenScore, Work,
-};
+use crate::footprint::Footprint;
+use crate::pass::{Forward, Later, Output, Pass, Slot};
+use crate::{Error, Outcome, Plan, Reader, Request, Result, Work};
+use compose::Tasks;
+use sequence::{Job, Sequence};
 use slots::Slots;
 
-/// A request under way.
-struct Sequence {
-    row: usize,
-    /// The prompt and the reply so far.
-    tokens: Vec<u32>,
-    prompt_len: usize,
-    /// The most tokens it may come to hold.
-    longest: usize,
-    scores_given: bool,
-    slots: Vec<Slot>,
-    /// How many leading tokens have been computed, by this sequence or by one that it shares with.
-    computed: usize,
-    scores: Vec<TokenScore>,
-    truncated: bool,
-    /// Set when the reply is complete.
-    reading: Option<Reading>,
-}
-
-impl Sequence {
-    fn reply(&self) -> &[u32] {
-        &self.tokens[self.prompt_len..]
-    }
-
-    /// A reply's last token is computed only if it is read.
-    fn is_done(&self) -> bool {
-        let all_computed = |reading: &Reading| reading.positions.iter().all(|&p| p < self.computed);
-        self.reading.as_ref().is_some_and(all_computed)
-    }
-}
-
-pub(crate) struct Scheduler<'a> {
+/// Queues hold indices into `requests` and `sequences`.
+struct Scheduler<'a> {
     decoder: &'a mut dyn Forward,
-    plan: &'a Plan,
+    footprint: &'a Footprint,
     work: &'a mut Work,
     reader: &'a mut dyn Reader,
+    requests: &'a [Request],
+    sequences: Vec<Sequence>,
     slots: Slots,
+    /// The tokens and slots of the request that joined last, which so outlive their sequence.
+    previous: (&'a [u32], Vec<Slot>),
+    /// Not yet started; the next is at the end.
+    waiting: Vec<usize>,
+    /// With a token to compute.
+    decoding: VecDeque<usize>,
+    /// Complete, with clean activations to copy out.
+    unread: VecDeque<usize>,
+    jobs: VecDeque<Job>,
+}
+
+/// A pass that has been started.
+struct InFlight {
+    tasks: Tasks,
+    output: Later<Output>,
+    seconds: f64,
 }
 
 /// Runs every request. The result depends on nothing but the requests and the plan.
@@ -60,56 +57,34 @@ pub(crate) fn run(
     reader: &mut dyn Reader,
 ) -> Result<Vec<Outcome>> {
     let slots = Slots::new(prepare(decoder, plan, requests)?);
+    // In sorted order, a request shares the most with the one just before it.
+    let mut waiting: Vec<usize> = (0..requests.len()).collect();
+    waiting.sort_by(|&a, &b| requests[b].tokens.cmp(&requests[a].tokens));
     let mut scheduler = Scheduler {
         decoder,
-        plan,
+        footprint: &plan.footprint,
         work,
         reader,
+        requests,
+        sequences: requests.iter().map(Sequence::new).collect(),
         slots,
+        previous: (&[], Vec::new()),
+        waiting,
+        decoding: VecDeque::new(),
+        unread: VecDeque::new(),
+        jobs: VecDeque::new(),
     };
 
-    // In sorted order, a request shares the most with the one just before it.
-    let mut waiting: Vec<(usize, &Request)> = requests.iter().enumerate().collect();
-    waiting.sort_by(|(_, a), (_, b)| b.tokens.cmp(&a.tokens));
-    let mut previous = (&[][..], Vec::new());
-    let (mut running, mut outcomes) = (Vec::new(), Vec::new());
-    while !waiting.is_empty() || !running.is_empty() {
-        let mut joining = Vec::new();
-        while let Some(&(row, request)) = waiting.last() {
-            let Some(sequence) = scheduler.admit(row, request, &mut previous)? else {
-                break;
-            };
-            joining.push(sequence);
-            waiting.pop();
-        }
-        let lengths = joining
-            .iter()
-            .map(|sequence| sequence.tokens.len() - sequence.computed);
-        for batch in batches(&lengths.collect::<Vec<_>>(), plan.pass_rows()) {
-            scheduler.advance(&mut joining[batch], |work| &mut work.prefill)?;
-        }
-        running.append(&mut joining);
-
-        // Decoding a few rows wastes the device, so stop for newcomers once a third have left.
-        let enough = if waiting.is_empty() {
-            0
-        } else {
-            running.len() * 2 / 3
-        };
-        let mut done = Vec::new();
-        loop {
-            done.extend(running.extract_if(.., |sequence| sequence.is_done()));
-            if running.len() <= enough {
-                break;
-            }
-            for batch in running.chunks_mut(plan.pass_rows()) {
-                scheduler.advance(batch, |work| &mut work.decode)?;
-            }
-        }
-        outcomes.extend(scheduler.finish(done)?);
+    let mut in_flight = None;
+    let result = scheduler.drive(&mut in_flight);
+    // After an error, the device may still be writing into the host's memory.
+    if let Some(InFlight { output, .. }) = in_flight {
+        let _ = output();
     }
-    outcomes.sort_by_key(|&(row, _)| row);
-    Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+    result?;
+    let sites = &plan.footprint.sites;
+    let sequences = scheduler.sequences.into_iter();
+    Ok(sequences.map(|sequence| sequence.outcome(sites)).collect())
 }
 
 /// The logits of the token that follows `tokens`.
@@ -123,165 +98,64 @@ pub(crate) fn logits(decoder: &mut dyn Forward, plan: &Plan, tokens: &[u32]) -> 
     let mut pass = Pass {
         slots: slots.clone(),
         kept: vec![tokens.len() - 1],
+        captures: vec![0],
         scored: vec![(0, None)],
         returns_logits: true,
         ..Pass::default()
     };
     pass.push(tokens, 0, &slots, None);
-    Ok(decoder.forward(&pass)?.logits)
+    Ok(decoder.submit(&pass)?()?.logits)
 }
 
 /// Checks the requests and sizes the cache, which outgrows the budget only for one long request.
 fn prepare(decoder: &mut dyn Forward, plan: &Plan, requests: &[Request]) -> Result<usize> {
+    let (mut slots, mut spare) = (plan.token_budget(), plan.footprint.read_rows());
     for (row, request) in requests.iter().enumerate() {
         check::request(request, &plan.footprint)
             .map_err(|problem| Error::Request { row, problem })?;
+        slots = slots.max(request.longest());
+        // One intervention may be read at every position from the prompt's last.
+        spare = spare.max(request.longest() - request.prompt_len + 1);
     }
-    let slots = requests
-        .iter()
-        .map(Request::longest)
-        .fold(plan.token_budget(), usize::max);
-    decoder.resize_cache(slots)?;
+    decoder.resize_cache(slots, spare)?;
     Ok(slots)
 }
 
-/// Cuts items into runs of at most about `limit` rows, as equal as may be. No item is split.
-fn batches(lengths: &[usize], limit: usize) -> Vec<std::ops::Range<usize>> {
-    let total: usize = lengths.iter().sum();
-    let target = total.div_ceil(total.div_ceil(limit).max(1));
-    let (mut runs, mut start, mut rows) = (Vec::new(), 0, 0);
-    for (index, length) in lengths.iter().enumerate() {
-        rows += length;
-        if rows >= target || index + 1 == lengths.len() {
-            runs.push(start..index + 1);
-            (start, rows) = (index + 1, 0);
-        }
-    }
-    runs
-}
-
 impl Scheduler<'_> {
-    /// Starts a request if the cache has room for all that it may need. `previous` holds the tokens
-    /// and slots of the request before it, which so outlive their sequence.
-    fn admit<'r>(
-        &mut self,
-        row: usize,
-        request: &'r Request,
-        previous: &mut (&'r [u32], Vec<Slot>),
-    ) -> Result<Option<Sequence>> {
-        // The prompt's last token is never shared: its logits and activations are this row's own.
-        let shareable = request.tokens[..request.prompt_len - 1]
-            .iter()
-            .zip(previous.0);
-        let shared = shareable.take_while(|(own, theirs)| own == theirs).count();
-        self.slots.release(&previous.1.split_off(shared));
-        previous.0 = &previous.0[..shared];
-        if !self.slots.promise(request.longest() - shared) {
-            return Ok(None);
-        }
-        let mut slots = std::mem::take(&mut previous.1);
-        slots.resize_with(request.tokens.len(), || self.slots.take());
-        *previous = (&request.tokens, self.slots.share(&slots));
-
-        let mut sequence = Sequence {
-            row,
-            tokens: request.tokens.clone(),
-            prompt_len: request.prompt_len,
-            longest: request.longest(),
-            scores_given: request.scored,
-            slots,
-            computed: shared,
-            scores: Vec::new(),
-            truncated: false,
-            reading: None,
-        };
-        if request.max_new_tokens == 0 {
-            self.complete(&mut sequence)?;
-        }
-        Ok(Some(sequence))
-    }
-
-    /// Computes every token that the sequences have not yet computed, and extends open replies.
-    fn advance(
-        &mut self,
-        sequences: &mut [Sequence],
-        phase: fn(&mut Work) -> &mut Phase,
-    ) -> Result<()> {
-        for sequence in sequences.iter_mut() {
-            sequence
-                .slots
-                .resize_with(sequence.tokens.len(), || self.slots.take());
-        }
-        let (mut pass, mut owners) = (Pass::default(), Vec::new());
-        for (index, sequence) in sequences.iter().enumerate() {
-            let Sequence {
-                tokens,
-                slots,
-                computed,
-                ..
-            } = sequence;
-            let first_row = pass.push(&tokens[*computed..], *computed, slots, None);
-            pass.slots.extend(&slots[*computed..]);
-            for position in (sequence.prompt_len - 1).max(*computed)..tokens.len() {
-                let next = tokens.get(position + 1).copied();
-                if next.map_or(sequence.reading.is_none(), |_| sequence.scores_given) {
-                    pass.scored.push((pass.kept.len(), next));
-                    owners.push(index);
-                }
-                pass.kept.push(first_row + position - computed);
+    /// On a GPU the next pass is started before the last one's results are used, so that the device
+    /// computes while the host reads replies and copies activations.
+    fn drive(&mut self, in_flight: &mut Option<InFlight>) -> Result<()> {
+        loop {
+            if let Some(pass) = in_flight.take_if(|pass| !self.can_run_ahead(&pass.tasks)) {
+                self.settle(pass)?;
+            }
+            let tasks = self.compose()?;
+            let next = (!tasks.is_empty()).then(|| self.submit(tasks));
+            match std::mem::replace(in_flight, next.transpose()?) {
+                Some(pass) => self.settle(pass)?,
+                None if in_flight.is_none() => return Ok(()),
+                None => {}
             }
         }
-        let choices = self.forward(&pass, phase)?.choices;
-
-        sequences
-            .iter_mut()
-            .for_each(|sequence| sequence.computed = sequence.tokens.len());
-        for (owner, choice) in owners.into_iter().zip(choices) {
-            match &mut sequences[owner] {
-                given if given.reading.is_some() => given.scores.push(choice.score),
-                open => self.extend(open, choice)?,
-            }
-        }
-        Ok(())
     }
 
-    fn extend(&mut self, sequence: &mut Sequence, choice: Choice) -> Result<()> {
-        // A device's argmax of non-finite logits may be any number.
-        sequence.tokens.push(
-            choice
-                .token
-                .min(self.plan.footprint.config.vocab_size as u32 - 1),
-        );
-        sequence.scores.push(choice.score);
-        match self.reader.step(sequence.row, sequence.reply()) {
-            Step::Continue if sequence.tokens.len() < sequence.longest => return Ok(()),
-            Step::Continue => sequence.truncated = true,
-            Step::StopAfter => {}
-            Step::StopBefore => {
-                sequence.tokens.pop();
-                sequence.scores.pop();
-            }
-        }
-        self.complete(sequence)
+    /// A reply waits for its last token, so running ahead splits the replies over two passes. That
+    /// pays only while there is enough work to fill both.
+    fn can_run_ahead(&self, in_flight: &Tasks) -> bool {
+        let is_plenty =
+            !self.waiting.is_empty() || self.decoding.len() >= self.footprint.busy_rows();
+        self.footprint.uses_cube() && (is_plenty || in_flight.advances.is_empty())
     }
 
-    fn complete(&mut self, sequence: &mut Sequence) -> Result<()> {
-        let row = sequence.row;
-        sequence.reading = Some(self.reader.reading(row, sequence.reply()));
-        check::reading(sequence, &self.plan.footprint)
-            .map_err(|problem| Error::Request { row, problem })
-    }
-
-    fn forward(&mut self, pass: &Pass<'_>, phase: fn(&mut Work) -> &mut Phase) -> Result<Output> {
+    fn submit(&mut self, tasks: Tasks) -> Result<InFlight> {
         let started = Instant::now();
-        let output = self.decoder.forward(pass)?;
-        let phase = phase(self.work);
-        phase.seconds += started.elapsed().as_secs_f64();
-        phase.tokens += pass.tokens.len() as u64;
-        phase.flops +=
-            self.plan
-                .footprint
-                .flops(pass.tokens.len(), pass.kept.len(), pass.scored.len());
-        Ok(output)
+        let pass = tasks.pass(&self.sequences, self.slots.count() as Slot);
+        let output = self.decoder.submit(&pass)?;
+        self.work.passes += u64::from(!pass.tokens.is_empty());
+        Ok(InFlight {
+            tasks,
+            output,
+            seconds: started.elapsed().as_secs_f64(),
+        })
     }
 }

@@ -20,6 +20,10 @@ impl Slots {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.holders.len()
+    }
+
     /// Sets `count` slots aside for later calls of `take`, if that many are left.
     pub fn promise(&mut self, count: usize) -> bool {
         let fits = self.promised + count <= self.free.len();

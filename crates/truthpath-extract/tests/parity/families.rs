@@ -1,7 +1,7 @@
-use truthpath_extract::{Devices, Precision, Request};
+use truthpath_extract::{Devices, Request};
 
 use crate::reference::{Case, assert_matches_transformers, assert_scores, cases};
-use crate::{FAMILIES, tiny};
+use crate::{FAMILIES, in_bf16, tiny};
 
 fn given(case: &Case) -> Request {
     Request::given(case.tokens("prompt"), case.tokens("reply")).scored()
@@ -14,7 +14,7 @@ fn every_family_matches_transformers() {
     }
 }
 
-/// Asking for gradients is what puts the CPU on the kernels that GPUs use.
+/// Asking for gradients is what puts a device on the portable kernels.
 #[test]
 fn the_portable_kernels_match_transformers() {
     for family in FAMILIES {
@@ -22,18 +22,25 @@ fn the_portable_kernels_match_transformers() {
     }
 }
 
+fn assert_split_matches(gradients: bool) {
+    let split = tiny("llama", |options| {
+        let Devices::List(devices) = &options.devices else {
+            panic!("name one device, such as cuda:0")
+        };
+        options.devices = Devices::List(vec![devices[0]; 2]);
+        options.gradients = gradients;
+    });
+    assert_matches_transformers("llama", split);
+}
+
 #[test]
 fn a_model_split_over_devices_gives_the_unsplit_values() {
-    for gradients in [false, true] {
-        let split = tiny("llama", |options| {
-            let Devices::List(devices) = &options.devices else {
-                panic!("name one device, such as cuda:0")
-            };
-            options.devices = Devices::List(vec![devices[0]; 2]);
-            options.gradients = gradients;
-        });
-        assert_matches_transformers("llama", split);
-    }
+    assert_split_matches(false);
+}
+
+#[test]
+fn the_portable_kernels_split_over_devices_give_the_unsplit_values() {
+    assert_split_matches(true);
 }
 
 #[test]
@@ -55,10 +62,7 @@ fn a_given_reply_reads_as_the_generated_one() {
 /// past position 256, where angles computed in bf16 would be wrong altogether.
 #[test]
 fn bf16_drifts_by_less_than_a_tenth() {
-    let (mut engine, width) = tiny("llama-sharded", |options| {
-        options.devices = "cpu".parse().unwrap();
-        options.precision = Some(Precision::Bf16);
-    });
+    let (mut engine, width) = tiny("llama-sharded", in_bf16);
     for case in cases("llama-sharded") {
         let outcomes = engine
             .run(&[given(&case)], &mut vec![case.reading()])

@@ -1,7 +1,7 @@
-use truthpath_extract::{Intervention, Precision, Reading, Readout, Request, Site};
+use truthpath_extract::{Intervention, Reading, Readout, Request, Site};
 
 use crate::reference::{assert_close, cases, flatten, worst_error};
-use crate::tiny;
+use crate::{in_bf16, tiny};
 
 #[test]
 fn saliency_and_factor_gradients_match_pytorch() {
@@ -64,8 +64,7 @@ fn saliency_and_factor_gradients_match_pytorch() {
 #[test]
 fn bf16_saliency_drifts_by_less_than_a_fifth() {
     let (mut engine, _) = tiny("llama", |options| {
-        options.devices = "cpu".parse().unwrap();
-        options.precision = Some(Precision::Bf16);
+        in_bf16(options);
         options.gradients = true;
     });
     let case = &cases("llama")[0];

@@ -6,14 +6,22 @@ mod gradients;
 mod reference;
 mod refusals;
 
-use truthpath_extract::{Engine, Options};
+use truthpath_extract::{Engine, Options, Precision};
 
 const FAMILIES: [&str; 5] = ["llama", "llama-sharded", "mistral", "qwen2", "qwen3"];
+
+/// wgpu has no bf16, so there the CPU is tested instead.
+fn in_bf16(options: &mut Options) {
+    options.precision = Some(Precision::Bf16);
+    if options.devices.to_string().starts_with("wgpu") {
+        options.devices = "cpu".parse().unwrap();
+    }
+}
 
 fn tiny(family: &str, change: impl FnOnce(&mut Options)) -> (Engine, usize) {
     let folder = format!(
         "{}/../truthpath-model/tests/fixtures/{family}",
-        env!("CARGO_MANIFEST_DIR")
+        reference::crate_folder()
     );
     reference::load(&folder, change)
 }

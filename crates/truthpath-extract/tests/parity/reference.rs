@@ -60,9 +60,13 @@ impl Case {
     }
 }
 
+/// Asked at run time, so that these tests can be carried to a machine with a card.
+pub fn crate_folder() -> String {
+    std::env::var("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into())
+}
+
 pub fn cases(name: &str) -> Vec<Case> {
-    let path =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/{name}.safetensors"));
+    let path = Path::new(&crate_folder()).join(format!("tests/fixtures/{name}.safetensors"));
     let bytes = std::fs::read(path).unwrap();
     let mut cases: Vec<Case> = Vec::new();
     for (name, tensor) in SafeTensors::deserialize(&bytes).unwrap().iter() {
@@ -90,10 +94,8 @@ pub fn load(source: &str, change: impl FnOnce(&mut Options)) -> (Engine, usize) 
     options.sites = Site::ALL.to_vec();
     change(&mut options);
     let plan = Plan::new(checkpoint.config(), &options).unwrap();
-    (
-        Engine::load(&checkpoint.weights().unwrap(), &plan).unwrap(),
-        checkpoint.config().width,
-    )
+    let engine = Engine::load(&checkpoint.weights().unwrap(), &plan).unwrap();
+    (engine, checkpoint.config().width)
 }
 
 /// `[positions, sites, layers, width]`.

@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 
-use burn_tensor::activation::softmax;
-use burn_tensor::backend::Backend;
-use burn_tensor::{Bool, DType, Device, Int, Tensor, TensorData};
+use burn::tensor::activation::softmax;
+use burn::tensor::backend::Backend;
+use burn::tensor::{Bool, DType, Device, Int, Tensor, TensorData};
 
 use super::bucket;
 use crate::Result;
@@ -62,7 +62,7 @@ fn indices<B: Backend>(values: Vec<i32>, device: &Device<B>) -> Tensor<B, 1, Int
 
 impl<B: Backend> Layout<B> {
     pub fn new(pass: &Pass<'_>, layers: usize, device: &Device<B>) -> Self {
-        let tiles = pass.tiles();
+        let tiles = pass.tiles(TILE_QUERIES);
         let queries = if tiles.iter().all(|tile| tile.rows.len() == 1) {
             1
         } else {
@@ -141,7 +141,7 @@ impl<B: Backend> Group<B> {
         let by_source = |pick: fn(Source) -> i32| {
             indices::<B>(sources.iter().copied().map(pick).collect(), device)
         };
-        let changes = (!pass.writes_cache()).then(|| {
+        let changes = pass.intervenes().then(|| {
             let effects = tiles().flat_map(|tile| (0..layers).map(|layer| tile.effect(layer)));
             let (score_shift, factor_shift) = effects
                 .map(|effect| (if effect.hides { HIDDEN } else { 0.0 }, effect.factor - 1.0))

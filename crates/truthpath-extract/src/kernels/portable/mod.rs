@@ -1,16 +1,18 @@
-//! The kernels in burn's tensor operations: the GPU path, and the one that autodiff can follow.
+//! The kernels in burn's tensor operations: the ones that autodiff can follow, and the reference
+//! for the others.
 
 mod attention;
 
-use burn_tensor::activation::silu;
-use burn_tensor::backend::{AutodiffBackend, Backend};
-use burn_tensor::{DType, Device, IndexingUpdateOp, Int, Tensor, TensorData};
-use half::bf16;
-use truthpath_model::Dtype;
+use burn::tensor::activation::silu;
+use burn::tensor::backend::{AutodiffBackend, Backend};
+use burn::tensor::{DType, Device, IndexingUpdateOp, Int, Tensor};
 
-use super::{Attention, Index, Kernels, Projection, Rotation, RowGradients, download};
-use crate::pass::{Choice, Pass};
-use crate::{Error, Precision, Result, TokenScore};
+use super::stepwise::{self, Stepwise};
+use super::{
+    Attention, Index, Kernels, Projection, Rotary, Rotation, RowGradients, download, weights,
+};
+use crate::pass::{Choice, Later, Pass};
+use crate::{Error, Precision, Result};
 use attention::Layout;
 
 /// The gradient of an objective for each of some tensors, where it depends on them.
@@ -37,38 +39,11 @@ fn bucket(size: usize) -> usize {
 
 impl<B: Backend> Portable<B> {
     pub fn new(device: Device<B>, precision: Precision) -> Self {
-        let dtype = match precision {
-            Precision::F32 => DType::F32,
-            Precision::Bf16 => DType::BF16,
-        };
         Self {
             device,
-            dtype,
+            dtype: weights::dtype(precision),
             backward: None,
         }
-    }
-
-    /// Stacks the projections' weights on the host, in the format of the products.
-    fn stack(&self, parts: &[Projection]) -> TensorData {
-        let rows = parts.iter().map(|part| part.weight.rows()).sum();
-        let shape = [rows, parts[0].weight.columns()];
-        let weights = parts.iter().map(|part| &part.weight);
-        if self.dtype == DType::BF16 && weights.clone().all(|w| w.dtype() == Dtype::Bf16) {
-            let mut values = vec![bf16::ZERO; shape[0] * shape[1]];
-            let mut rest: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
-            for weight in weights {
-                let bytes = weight.bytes(0..weight.rows());
-                let (own, later) = rest.split_at_mut(bytes.len());
-                own.copy_from_slice(&bytes);
-                rest = later;
-            }
-            return TensorData::new(values, shape);
-        }
-        let mut values = Vec::with_capacity(shape[0] * shape[1]);
-        for weight in weights {
-            (0..weight.rows()).for_each(|row| values.extend(weight.to_f32(row..row + 1)));
-        }
-        TensorData::new(values, shape).convert_dtype(self.dtype)
     }
 }
 
@@ -104,12 +79,12 @@ impl<B: Backend> Kernels for Portable<B> {
     fn load_linear(&self, parts: &[Projection]) -> Result<Linear<B>> {
         // Persistent memory is allocated at its exact size, outside the pools' large pages.
         let upload = |data| Tensor::from_data(data, (&self.device, self.dtype));
-        let weight = B::memory_persistent_allocations(&self.device, self.stack(parts), upload);
-        let bias = parts.iter().any(|part| part.bias.is_some()).then(|| {
-            let values: Vec<f32> = parts.iter().flat_map(Projection::bias_values).collect();
-            let shape = [1, values.len()];
-            Tensor::from_data(TensorData::new(values, shape), &self.device)
-        });
+        let weight = B::memory_persistent_allocations(
+            &self.device,
+            weights::stack(parts, self.dtype),
+            upload,
+        );
+        let bias = weights::bias(parts).map(|bias| Tensor::from_data(bias, &self.device));
         // Waiting here keeps at most one matrix in host memory.
         B::sync(&self.device).map_err(Error::device)?;
         parts.iter().for_each(|part| part.weight.release());
@@ -120,20 +95,20 @@ impl<B: Backend> Kernels for Portable<B> {
         self.load_linear(&[gate, up])
     }
 
-    fn linear(&self, input: Tensor<B, 2>, weights: &Linear<B>) -> Tensor<B, 2> {
+    fn linear(&self, input: Tensor<B, 2>, weights: &Linear<B>) -> Result<Tensor<B, 2>> {
         let product = input
             .cast(self.dtype)
             .matmul(weights.weight.clone().transpose());
-        match &weights.bias {
+        Ok(match &weights.bias {
             Some(bias) => product.cast(DType::F32) + bias.clone(),
             None => product.cast(DType::F32),
-        }
+        })
     }
 
-    fn swiglu(&self, input: Tensor<B, 2>, weights: &Linear<B>) -> Tensor<B, 2> {
-        let both = self.linear(input, weights);
+    fn swiglu(&self, input: Tensor<B, 2>, weights: &Linear<B>) -> Result<Tensor<B, 2>> {
+        let both = self.linear(input, weights)?;
         let half = both.dims()[1] / 2;
-        silu(both.clone().narrow(1, 0, half)) * both.narrow(1, half, half)
+        Ok(silu(both.clone().narrow(1, 0, half)) * both.narrow(1, half, half))
     }
 
     fn rms_norm(&self, input: Tensor<B, 2>, gain: &Tensor<B, 1>, eps: f32) -> Tensor<B, 2> {
@@ -141,6 +116,64 @@ impl<B: Backend> Kernels for Portable<B> {
         input / root * gain.clone().unsqueeze()
     }
 
+    fn rotate_and_store(
+        &self,
+        fused: Tensor<B, 2>,
+        rotary: Rotary<'_, B>,
+        slots: &Index<Self>,
+        tables: [&mut Tensor<B, 2>; 2],
+    ) -> [Tensor<B, 2>; 3] {
+        stepwise::rotate_and_store(self, fused, rotary, slots, tables)
+    }
+
+    fn capture(
+        &self,
+        sites: Vec<Tensor<B, 2>>,
+        rows: &Index<Self>,
+        slots: &Index<Self>,
+        table: &mut Tensor<B, 2>,
+    ) {
+        stepwise::capture(self, sites, rows, slots, table);
+    }
+
+    fn table(&self, rows: usize, width: usize) -> Tensor<B, 2> {
+        Tensor::zeros([rows, width], (&self.device, self.dtype))
+    }
+
+    fn layout(&self, pass: &Pass<'_>, _: usize, layers: usize) -> Layout<B> {
+        Layout::new(pass, layers, &self.device)
+    }
+
+    fn attend(&self, attention: Attention<B>, _: &Pass<'_>, layout: &Layout<B>) -> Tensor<B, 2> {
+        layout.attend(&attention, self.dtype)
+    }
+
+    fn choose(&self, logits: Tensor<B, 2>, targets: &[Option<u32>]) -> Result<Later<Vec<Choice>>> {
+        let given = self.index(targets.iter().map(|target| target.unwrap_or(0) as usize), 0);
+        let given = logits.clone().gather(1, given.unsqueeze_dim(1));
+        let top = logits.clone().max_dim(1);
+        let log_sum = (logits.clone() - top.clone()).exp().sum_dim(1).log();
+        // A token id is exact in f32, so everything travels in one transfer.
+        let best = logits.argmax(1).float();
+        let columns = download(Tensor::cat(vec![best, top, given, log_sum], 1))?;
+        let choices = super::choices(targets, &columns);
+        Ok(Box::new(|| Ok(choices)))
+    }
+
+    fn edge_gradients(
+        &self,
+        objective: Tensor<B, 1>,
+        layouts: &[Layout<B>],
+        layers: usize,
+    ) -> Result<Option<RowGradients>> {
+        let differentiate = |backward: Backward<B>| {
+            attention::edge_gradients(layouts, layers, |leaves| backward(objective, leaves))
+        };
+        self.backward.map(differentiate).transpose()
+    }
+}
+
+impl<B: Backend> Stepwise for Portable<B> {
     fn rotate(&self, heads: Tensor<B, 2>, rotation: &Rotation<B>) -> Tensor<B, 2> {
         let [rows, width] = heads.dims();
         let half = rotation.cos.dims()[1];
@@ -158,59 +191,11 @@ impl<B: Backend> Kernels for Portable<B> {
         Tensor::cat(rotated, 2).reshape([rows, width])
     }
 
-    fn table(&self, rows: usize, width: usize) -> Tensor<B, 2> {
-        Tensor::zeros([rows, width], (&self.device, self.dtype))
-    }
-
     fn store(&self, table: &mut Tensor<B, 2>, slots: &Index<Self>, rows: Tensor<B, 2>) {
         let slots: Tensor<B, 2, Int> = slots.clone().unsqueeze_dim(1);
-        let rows = rows.cast(self.dtype);
+        // The cache must not keep a pass's graph alive.
+        let rows = rows.detach().cast(self.dtype);
         table.inplace(|table| table.scatter_nd(slots, rows, IndexingUpdateOp::Assign));
-    }
-
-    fn layout(&self, pass: &Pass<'_>, layers: usize) -> Layout<B> {
-        Layout::new(pass, layers, &self.device)
-    }
-
-    fn attend(&self, attention: Attention<B>, _: &Pass<'_>, layout: &Layout<B>) -> Tensor<B, 2> {
-        layout.attend(&attention, self.dtype)
-    }
-
-    fn choose(&self, logits: Tensor<B, 2>, targets: &[Option<u32>]) -> Result<Vec<Choice>> {
-        let given = self.index(targets.iter().map(|target| target.unwrap_or(0) as usize), 0);
-        let given = logits.clone().gather(1, given.unsqueeze_dim(1));
-        let top = logits.clone().max_dim(1);
-        let log_sum = (logits.clone() - top.clone()).exp().sum_dim(1).log();
-        // A token id is exact in f32, so everything travels in one transfer.
-        let best = logits.argmax(1).float();
-        let columns = download(Tensor::cat(vec![best, top, given, log_sum], 1))?;
-        let choice = |(target, &[best, top, given, log_sum]): (&Option<u32>, &[f32; 4])| {
-            let (token, logit) = target.map_or((best as u32, top), |token| (token, given));
-            Choice {
-                token,
-                score: TokenScore {
-                    logit,
-                    log_prob: logit - top - log_sum,
-                },
-            }
-        };
-        Ok(targets
-            .iter()
-            .zip(columns.as_chunks().0)
-            .map(choice)
-            .collect())
-    }
-
-    fn edge_gradients(
-        &self,
-        objective: Tensor<B, 1>,
-        layouts: &[Layout<B>],
-        layers: usize,
-    ) -> Result<Option<RowGradients>> {
-        let differentiate = |backward: Backward<B>| {
-            attention::edge_gradients(layouts, layers, |leaves| backward(objective, leaves))
-        };
-        self.backward.map(differentiate).transpose()
     }
 }
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::math::exp;
 use super::{Matrix, Rows, View, matrix};
 use crate::kernels::Attention;
-use crate::pass::{Pass, Source, Tile};
+use crate::pass::{Pass, Source, TILE_QUERIES, Tile};
 
 /// Independent sums in flight, enough to cover the latency of a multiply-add.
 const SUMS: usize = 8;
@@ -41,7 +41,7 @@ pub(super) fn attend(arch: Arch, attention: Attention<Flex>, pass: &Pass<'_>) ->
         keys: keys.each_ref().map(Rows::view),
         values: values.each_ref().map(Rows::view),
     };
-    let tiles = pass.tiles();
+    let tiles = pass.tiles(TILE_QUERIES);
     let mut output = vec![0.0; queries.count * queries.width];
     let mut rest = &mut output[..];
     let task = |tile| {

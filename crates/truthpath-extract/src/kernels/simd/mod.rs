@@ -7,14 +7,15 @@ mod packed;
 mod product;
 mod rowwise;
 
+use burn::tensor::{Tensor, TensorData, TensorPrimitive};
 use burn_flex::{Flex, FlexDevice, FlexTensor};
-use burn_tensor::{Tensor, TensorData, TensorPrimitive};
 use pulp::Arch;
 use rayon::prelude::*;
 
-use super::{Attention, Index, Kernels, Projection, Rotation};
+use super::stepwise::{self, Stepwise};
+use super::{Attention, Index, Kernels, Projection, Rotary, Rotation};
 use crate::Result;
-use crate::pass::{Choice, Pass};
+use crate::pass::{Choice, Later, Pass};
 use packed::Packed;
 
 type Matrix = Tensor<Flex, 2>;
@@ -137,12 +138,12 @@ impl Kernels for Simd {
         Packed::gated(self.lanes(), gate, up)
     }
 
-    fn linear(&self, input: Matrix, weights: &Packed) -> Matrix {
-        product::multiply(self.arch, &Rows::new(input), weights)
+    fn linear(&self, input: Matrix, weights: &Packed) -> Result<Matrix> {
+        Ok(product::multiply(self.arch, &Rows::new(input), weights))
     }
 
     /// Gated weights apply the gate as each tile of the product leaves the registers.
-    fn swiglu(&self, input: Matrix, weights: &Packed) -> Matrix {
+    fn swiglu(&self, input: Matrix, weights: &Packed) -> Result<Matrix> {
         self.linear(input, weights)
     }
 
@@ -159,6 +160,52 @@ impl Kernels for Simd {
         })
     }
 
+    fn rotate_and_store(
+        &self,
+        fused: Matrix,
+        rotary: Rotary<'_, Flex>,
+        slots: &Index<Self>,
+        tables: [&mut Matrix; 2],
+    ) -> [Matrix; 3] {
+        stepwise::rotate_and_store(self, fused, rotary, slots, tables)
+    }
+
+    fn capture(
+        &self,
+        sites: Vec<Matrix>,
+        rows: &Index<Self>,
+        slots: &Index<Self>,
+        table: &mut Matrix,
+    ) {
+        stepwise::capture(self, sites, rows, slots, table);
+    }
+
+    /// Zeroed by the allocator, so a row takes no memory until it is used.
+    fn table(&self, rows: usize, width: usize) -> Matrix {
+        matrix(vec![0.0; rows * width], width)
+    }
+
+    fn layout(&self, _: &Pass<'_>, _: usize, _: usize) {}
+
+    fn attend(&self, attention: Attention<Flex>, pass: &Pass<'_>, (): &()) -> Matrix {
+        attention::attend(self.arch, attention, pass)
+    }
+
+    fn choose(&self, logits: Matrix, targets: &[Option<u32>]) -> Result<Later<Vec<Choice>>> {
+        let logits = Rows::new(logits);
+        let logits = logits.view();
+        let choose = |(row, &target)| {
+            self.arch.dispatch(rowwise::Choose {
+                logits: logits.row(row),
+                target,
+            })
+        };
+        let choices = targets.par_iter().enumerate().map(choose).collect();
+        Ok(Box::new(|| Ok(choices)))
+    }
+}
+
+impl Stepwise for Simd {
     fn rotate(&self, heads: Matrix, rotation: &Rotation<Flex>) -> Matrix {
         let (cos, sin) = (
             Rows::new(rotation.cos.clone()),
@@ -168,11 +215,6 @@ impl Kernels for Simd {
         Rows::new(heads).map(|row, input, output| {
             rowwise::rotate(input, cos.row(row), sin.row(row), output);
         })
-    }
-
-    /// Zeroed by the allocator, so a row takes no memory until it is used.
-    fn table(&self, rows: usize, width: usize) -> Matrix {
-        matrix(vec![0.0; rows * width], width)
     }
 
     fn store(&self, table: &mut Matrix, slots: &Index<Self>, rows: Matrix) {
@@ -185,23 +227,5 @@ impl Kernels for Simd {
             }
             Tensor::from_primitive(TensorPrimitive::Float(table))
         });
-    }
-
-    fn layout(&self, _: &Pass<'_>, _: usize) {}
-
-    fn attend(&self, attention: Attention<Flex>, pass: &Pass<'_>, (): &()) -> Matrix {
-        attention::attend(self.arch, attention, pass)
-    }
-
-    fn choose(&self, logits: Matrix, targets: &[Option<u32>]) -> Result<Vec<Choice>> {
-        let logits = Rows::new(logits);
-        let logits = logits.view();
-        let choose = |(row, &target)| {
-            self.arch.dispatch(rowwise::Choose {
-                logits: logits.row(row),
-                target,
-            })
-        };
-        Ok(targets.par_iter().enumerate().map(choose).collect())
     }
 }

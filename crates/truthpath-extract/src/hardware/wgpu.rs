@@ -1,9 +1,8 @@
 //! Finds wgpu's adapters. CubeCL panics when there is none, so they are listed first.
 
-use burn_wgpu::WgpuDevice;
-use burn_wgpu::graphics::{AutoGraphicsApi, GraphicsApi};
+use cubecl::wgpu::{AutoGraphicsApi, GraphicsApi};
 
-use super::{Check, Survey};
+use super::{Available, Check, Survey};
 use crate::Device;
 
 pub(super) fn survey(index: usize) -> Survey {
@@ -26,7 +25,12 @@ pub(super) fn survey(index: usize) -> Survey {
                 "adapter",
                 format!("{} ({})", adapter.name, adapter.backend),
             )],
-            rooms: vec![(Device::Wgpu(index), None)],
+            available: vec![Available {
+                device: Device::Wgpu(index),
+                free_bytes: None,
+                name: adapter.name.clone(),
+                has_bf16: false,
+            }],
         },
         None => Survey {
             checks: vec![Check::failed(
@@ -34,15 +38,7 @@ pub(super) fn survey(index: usize) -> Survey {
                 format!("no graphics adapter was found for wgpu:{index}"),
                 "install a Vulkan driver (on Debian, mesa-vulkan-drivers), or use --device cpu",
             )],
-            rooms: Vec::new(),
+            available: Vec::new(),
         },
-    }
-}
-
-pub(super) fn device(index: usize) -> WgpuDevice {
-    if index == 0 {
-        WgpuDevice::DefaultDevice
-    } else {
-        WgpuDevice::DiscreteGpu(index)
     }
 }

@@ -1,15 +1,21 @@
 //! Decides, before any weights are fetched, which layers go where and how large batches are.
 
+#[cfg(test)]
+mod tests;
+
 use std::mem::discriminant;
 use std::ops::Range;
 
 use truthpath_model::Config;
 
 use crate::footprint::Footprint;
-use crate::{Device, Devices, Error, Precision, Result, Site, backend};
+use crate::hardware::{self, Available};
+use crate::{Device, Devices, Error, Precision, Result, Site};
 
 /// Below this many cached tokens, decoding would run only a few rows at a time.
 const MIN_TOKENS: usize = 512;
+/// The cache of a CUDA card: room for the replies of a chunk of about two thousand questions.
+const CARD_TOKENS: u64 = 131_072;
 
 /// How to load a model. Start from [`Options::default`] and set fields.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +23,7 @@ const MIN_TOKENS: usize = 512;
 pub struct Options {
     /// Where to run.
     pub devices: Devices,
-    /// By default bf16 on CUDA and f32 elsewhere.
+    /// By default bf16 on CUDA cards that have it, and f32 elsewhere.
     pub precision: Option<Precision>,
     /// How many tokens the cache holds; by default chosen from free memory. On a GPU, pass an
     /// earlier [`Plan::token_budget`] to get the same batches, and so the same bits.
@@ -65,50 +71,65 @@ pub struct Share {
 pub struct Plan {
     pub(crate) footprint: Footprint,
     shares: Vec<Share>,
+    /// The shares of further copies of the model, on cards that this one leaves free.
+    other_copies: Vec<Vec<Share>>,
     token_budget: usize,
 }
-
-/// A device and its free memory.
-pub(crate) type Room = (Device, Option<u64>);
 
 impl Plan {
     /// Fails if a device is unusable or the model cannot fit.
     pub fn new(config: &Config, options: &Options) -> Result<Self> {
-        let rooms = backend::rooms(&options.devices)?;
-        let plan = Self::place(config, options, &rooms)?;
-        backend::check_transfers(&plan)?;
+        let plan = Self::place(config, options, &hardware::available(&options.devices)?)?;
+        let on_cards = matches!(plan.footprint.kind, Device::Cuda(_));
+        if options.gradients && on_cards && plan.shares.len() > 1 {
+            hardware::require_nccl()?;
+        }
         Ok(plan)
     }
 
-    fn place(config: &Config, options: &Options, rooms: &[Room]) -> Result<Self> {
-        let footprint = footprint(config, options, rooms)?;
+    fn place(config: &Config, options: &Options, devices: &[Available]) -> Result<Self> {
+        let mut footprint = footprint(config, options, devices)?;
         let least = options.token_budget.unwrap_or(MIN_TOKENS);
         let fewest = if matches!(options.devices, Devices::List(_)) {
-            rooms.len()
+            devices.len()
         } else {
             1
         };
         let mut shares = Vec::new();
-        for count in fewest..=rooms.len().min(footprint.layers) {
-            shares = split(&footprint, &rooms[..count], least);
-            if shares
-                .iter()
-                .all(|share| share.bytes <= usable((share.device, share.free_bytes)))
-            {
-                let token_budget = options
-                    .token_budget
-                    .unwrap_or_else(|| budget(&footprint, &shares));
-                for share in &mut shares {
-                    share.bytes = footprint.bytes(&share.layers, token_budget);
-                }
-                return Ok(Self {
-                    footprint,
-                    shares,
-                    token_budget,
-                });
+        for count in fewest..=devices.len().min(footprint.layers) {
+            shares = split(&footprint, &devices[..count], least);
+            if !shares.iter().all(fits) {
+                continue;
             }
+            footprint.device_embeddings = embeddings_fit(&footprint, &shares[0]);
+            let mut copies = copies(&footprint, &shares, devices, options.token_budget);
+            let smallest = || copies.iter().map(|shares| budget(&footprint, shares)).min();
+            let token_budget = options.token_budget.or_else(smallest).unwrap_or(least);
+            for share in copies.iter_mut().flatten() {
+                share.bytes = footprint.bytes(&share.layers, token_budget);
+            }
+            return Ok(Self {
+                footprint,
+                shares: copies.remove(0),
+                other_copies: copies,
+                token_budget,
+            });
         }
         Err(does_not_fit(&footprint, &shares))
+    }
+
+    /// This plan, and one more for each group of equal cards that it leaves free. Engines loaded
+    /// from them can run side by side, and give the same outcomes for the same requests. A list of
+    /// devices is one model, so it has no further copy.
+    pub fn copies(&self) -> Vec<Self> {
+        let copy = |shares: &Vec<Share>| Self {
+            footprint: self.footprint.clone(),
+            shares: shares.clone(),
+            other_copies: Vec::new(),
+            token_budget: self.token_budget,
+        };
+        let all = std::iter::once(&self.shares).chain(&self.other_copies);
+        all.map(copy).collect()
     }
 
     /// The devices in the order that a token passes through them.
@@ -125,26 +146,16 @@ impl Plan {
     pub fn token_budget(&self) -> usize {
         self.token_budget
     }
-
-    /// Measures the first device's best rate on one large matrix product, in FLOP/s. Takes about a
-    /// second.
-    pub fn matmul_rate(&self) -> Result<f64> {
-        backend::matmul_rate(self)
-    }
-
-    pub(crate) fn pass_rows(&self) -> usize {
-        self.footprint.pass_rows()
-    }
 }
 
-fn footprint(config: &Config, options: &Options, rooms: &[Room]) -> Result<Footprint> {
+fn footprint(config: &Config, options: &Options, devices: &[Available]) -> Result<Footprint> {
     let refuse = |problem: String| Err(Error::Setting(problem));
-    let Some(&(kind, _)) = rooms.first() else {
+    let Some(kind) = devices.first().map(|first| first.device) else {
         return refuse("the list of devices is empty; name at least one".into());
     };
-    if rooms
+    if devices
         .iter()
-        .any(|(device, _)| discriminant(device) != discriminant(&kind))
+        .any(|one| discriminant(&one.device) != discriminant(&kind))
     {
         return refuse(format!(
             "{} mixes kinds of device; list one kind",
@@ -158,21 +169,27 @@ fn footprint(config: &Config, options: &Options, rooms: &[Room]) -> Result<Footp
             config.layers
         ));
     }
-    if matches!(options.devices, Devices::List(_)) && rooms.len() > layers {
+    if matches!(options.devices, Devices::List(_)) && devices.len() > layers {
         return refuse(format!(
             "{} devices are more than the {layers} layers; list fewer",
-            rooms.len()
+            devices.len()
         ));
     }
     if options.token_budget == Some(0) {
         return refuse("the token budget is 0; leave it unset or raise it".into());
     }
+    let without_bf16 = devices.iter().find(|one| !one.has_bf16);
     let precision = match (kind, options.precision) {
         (Device::Wgpu(_), Some(Precision::Bf16)) => {
             return refuse("wgpu has no bf16 arithmetic; use --dtype f32".into());
         }
+        (_, Some(Precision::Bf16)) if let Some(Available { device, name, .. }) = without_bf16 => {
+            return refuse(format!(
+                "{device} ({name}) has no bf16 arithmetic; use --dtype f32, or hide it with CUDA_VISIBLE_DEVICES"
+            ));
+        }
         (_, Some(precision)) => precision,
-        (Device::Cuda(_), None) => Precision::Bf16,
+        (Device::Cuda(_), None) if without_bf16.is_none() => Precision::Bf16,
         (_, None) => Precision::F32,
     };
     let sites = Site::ALL
@@ -187,11 +204,12 @@ fn footprint(config: &Config, options: &Options, rooms: &[Room]) -> Result<Footp
         precision,
         gradients: options.gradients,
         kind,
+        device_embeddings: false,
     })
 }
 
 /// What may be planned of a device's free memory.
-fn usable((device, free_bytes): Room) -> u64 {
+fn usable(device: Device, free_bytes: Option<u64>) -> u64 {
     // CubeCL takes memory in pages of 1/16, 1/64 and 1/256 of a card, and one of each may be idle.
     let reserve = if matches!(device, Device::Cuda(_)) {
         12
@@ -201,44 +219,84 @@ fn usable((device, free_bytes): Room) -> u64 {
     free_bytes.map_or(u64::MAX, |free| free - free / reserve)
 }
 
+fn fits(share: &Share) -> bool {
+    share.bytes <= usable(share.device, share.free_bytes)
+}
+
+/// Embeddings go to a GPU if they cost nothing there, or less than a quarter of what is left.
+fn embeddings_fit(footprint: &Footprint, first: &Share) -> bool {
+    let Config {
+        vocab_size, width, ..
+    } = footprint.config;
+    let bytes = (vocab_size * width) as u64 * footprint.precision.bytes();
+    let left = usable(first.device, first.free_bytes) - first.bytes;
+    let has_room = first.free_bytes.is_some() && bytes < left / 4;
+    footprint.uses_cube() && (has_room || footprint.head_embeds(&first.layers))
+}
+
+/// `first`, and the same split on each further group of the same cards. A group with too little
+/// free memory is passed over, since all copies must have one token budget.
+fn copies(
+    footprint: &Footprint,
+    first: &[Share],
+    devices: &[Available],
+    token_budget: Option<usize>,
+) -> Vec<Vec<Share>> {
+    let least = token_budget.unwrap_or_else(|| (budget(footprint, first) * 3 / 4).max(MIN_TOKENS));
+    let copy = |group: &[Available]| {
+        let share = |((share, own), model): ((&Share, &Available), &Available)| {
+            let share = Share {
+                device: own.device,
+                free_bytes: own.free_bytes,
+                bytes: footprint.bytes(&share.layers, least),
+                ..share.clone()
+            };
+            (own.name == model.name && fits(&share)).then_some(share)
+        };
+        first.iter().zip(group).zip(devices).map(share).collect()
+    };
+    let others = devices.chunks_exact(first.len()).skip(1).filter_map(copy);
+    std::iter::once(first.to_vec()).chain(others).collect()
+}
+
 /// Deals layers out one by one, each to the device that would then be the least full.
-fn split(footprint: &Footprint, rooms: &[Room], tokens: usize) -> Vec<Share> {
-    let mut counts = vec![1; rooms.len()];
-    for _ in rooms.len()..footprint.layers {
+fn split(footprint: &Footprint, devices: &[Available], tokens: usize) -> Vec<Share> {
+    let mut counts = vec![1; devices.len()];
+    for _ in devices.len()..footprint.layers {
         let fullness = |index: usize| {
-            let end = if index + 1 == rooms.len() {
+            let end = if index + 1 == devices.len() {
                 footprint.layers
             } else {
                 counts[index] + 1
             };
             footprint.bytes(&(end - counts[index] - 1..end), tokens) as f64
-                / usable(rooms[index]) as f64
+                / usable(devices[index].device, devices[index].free_bytes) as f64
         };
-        let emptiest = (0..rooms.len()).min_by(|&a, &b| fullness(a).total_cmp(&fullness(b)));
+        let emptiest = (0..devices.len()).min_by(|&a, &b| fullness(a).total_cmp(&fullness(b)));
         counts[emptiest.unwrap_or(0)] += 1;
     }
     let mut start = 0;
-    let share = |(&(device, free_bytes), count): (&Room, usize)| {
+    let share = |(one, count): (&Available, usize)| {
         let layers = start..start + count;
         start += count;
         Share {
-            device,
+            device: one.device,
             bytes: footprint.bytes(&layers, tokens),
             bytes_per_token: footprint.token_bytes(count),
             layers,
-            free_bytes,
+            free_bytes: one.free_bytes,
         }
     };
-    rooms.iter().zip(counts).map(share).collect()
+    devices.iter().zip(counts).map(share).collect()
 }
 
 /// The largest useful cache that every device has room for.
 fn budget(footprint: &Footprint, shares: &[Share]) -> usize {
     let fitting = |share: &Share| {
-        let spare = usable((share.device, share.free_bytes)) - footprint.bytes(&share.layers, 0);
+        let spare = usable(share.device, share.free_bytes) - footprint.bytes(&share.layers, 0);
         // A card is ours to fill. Host memory is not, and the CPU is busy with far fewer rows.
         let (allowance, most) = match share.device {
-            Device::Cuda(_) => (spare, 32_768),
+            Device::Cuda(_) => (spare, CARD_TOKENS),
             _ => (
                 (spare / 2).min(footprint.weight_bytes(&share.layers) / 8 + (400 << 20)),
                 4096,
@@ -272,82 +330,4 @@ fn does_not_fit(footprint: &Footprint, shares: &[Share]) -> Error {
         "the model does not fit: it needs {}; {remedy}",
         needs.join(" and ")
     ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const H100: u64 = 84_000_000_000;
-
-    fn on_cards(shape: &str, devices: &str, free: &[u64]) -> Result<Plan> {
-        let rooms: Vec<Room> = free
-            .iter()
-            .enumerate()
-            .map(|(i, &f)| (Device::Cuda(i), Some(f)))
-            .collect();
-        let options = Options {
-            devices: devices.parse().unwrap(),
-            ..Options::default()
-        };
-        Plan::place(&Config::shape(shape).unwrap(), &options, &rooms)
-    }
-
-    fn layers(plan: &Plan) -> Vec<(usize, usize)> {
-        plan.shares()
-            .iter()
-            .map(|share| (share.layers.start, share.layers.end))
-            .collect()
-    }
-
-    #[test]
-    fn a_model_that_fits_one_card_takes_one() {
-        let plan = on_cards("llama-3-8b", "cuda", &[H100; 4]).unwrap();
-        assert_eq!(layers(&plan), [(0, 32)]);
-        assert_eq!(plan.precision(), Precision::Bf16);
-        // 8.03 billion weights less 0.53 billion of embeddings, at two bytes each.
-        assert_eq!(plan.footprint.weight_bytes(&(0..32)) / 100_000_000, 150);
-    }
-
-    #[test]
-    fn seventy_billion_weights_take_two_cards_and_the_head_counts() {
-        let plan = on_cards("llama-3-70b", "auto", &[H100; 4]).unwrap();
-        assert_eq!(layers(&plan), [(0, 41), (41, 80)]);
-        assert!(plan.shares().iter().all(|share| share.bytes < H100));
-        assert!(plan.token_budget() >= 2048);
-    }
-
-    #[test]
-    fn listed_cards_are_all_used_in_proportion_to_their_memory() {
-        let plan = on_cards("llama-3-70b", "cuda:0,cuda:1", &[H100 / 2, 2 * H100]).unwrap();
-        assert!((12..=17).contains(&plan.shares()[0].layers.end), "{plan:?}");
-        assert_eq!(
-            on_cards("llama-3-8b", "cuda:0,cuda:1", &[H100; 2])
-                .unwrap()
-                .shares()
-                .len(),
-            2
-        );
-    }
-
-    #[test]
-    fn what_cannot_fit_is_refused_with_figures_and_a_remedy() {
-        let message = on_cards("llama-3-70b", "cuda", &[H100])
-            .unwrap_err()
-            .to_string();
-        assert!(
-            message.contains("on cuda:0 (84.0 GB free)") && message.contains("more cards"),
-            "{message}"
-        );
-    }
-
-    #[test]
-    fn less_free_memory_gives_a_smaller_budget() {
-        let budget = |free| {
-            on_cards("llama-3-8b", "cuda", &[free])
-                .unwrap()
-                .token_budget()
-        };
-        assert!(budget(24_000_000_000) < budget(H100));
-    }
 }

@@ -1,0 +1,135 @@
+//! The part of the decoder that lies on one device: consecutive layers and their cache.
+
+use std::ops::Range;
+
+use burn::tensor::TensorData;
+use burn::tensor::backend::Backend;
+use truthpath_model::{Config, Weights};
+
+use crate::error::guarded;
+use crate::footprint::Footprint;
+use crate::kernels::{Kernels, Rotation};
+use crate::layer::{Batch, Cache, Layer};
+use crate::pass::Pass;
+use crate::{Error, Result};
+
+pub(super) struct Stage<K: Kernels> {
+    pub kernels: K,
+    pub layers: Vec<Layer<K>>,
+    pub caches: Vec<Cache<K>>,
+    /// The row of the captured activations into which padding is written.
+    pub unused_slot: usize,
+    /// A row for each position met so far.
+    angles: Option<Rotation<K::Backend>>,
+}
+
+impl<K: Kernels> Stage<K> {
+    pub fn load(kernels: K, weights: &Weights, layers: Range<usize>) -> Result<Self> {
+        // Built first, so that a failure gives the device's memory back.
+        let mut stage = Self {
+            kernels,
+            layers: Vec::new(),
+            caches: Vec::new(),
+            unused_slot: 0,
+            angles: None,
+        };
+        for index in layers {
+            let layer = Layer::load(&stage.kernels, weights, index)?;
+            stage.layers.push(layer);
+        }
+        Ok(stage)
+    }
+
+    /// Each table gets one row more than is asked for, which takes what no one will read.
+    pub fn allocate_cache(
+        &mut self,
+        footprint: &Footprint,
+        slots: usize,
+        spare: usize,
+    ) -> Result<()> {
+        let Footprint { config, sites, .. } = footprint;
+        let (key_width, site_width) = (
+            config.kv_heads * config.head_dim,
+            sites.len() * config.width,
+        );
+        // The GPU kernels count a table's values in 32 bits.
+        let most = u32::MAX as usize / key_width.max(site_width);
+        if footprint.uses_cube() && slots + spare >= most {
+            return Err(Error::DoesNotFit(format!(
+                "a GPU's cache holds at most {} tokens of this model; lower the token budget",
+                most.saturating_sub(spare + 1)
+            )));
+        }
+        self.caches.clear();
+        self.release_memory()?;
+        self.unused_slot = slots + spare;
+        let cache = |_| Cache {
+            keys: self.kernels.table(slots + 1, key_width),
+            values: self.kernels.table(slots + 1, key_width),
+            captured: (site_width > 0).then(|| self.kernels.table(slots + spare + 1, site_width)),
+        };
+        self.caches = self.layers.iter().map(cache).collect();
+        Ok(())
+    }
+
+    pub fn batch<'a>(&mut self, pass: &'a Pass<'a>, config: &Config, depth: usize) -> Batch<'a, K> {
+        let kernels = &self.kernels;
+        let needed = pass.positions().max().unwrap_or(0) + 1;
+        self.angles.take_if(|angles| angles.cos.dims()[0] < needed);
+        let angles = (self.angles).get_or_insert_with(|| angles(kernels, config, needed));
+        let positions = kernels.index(pass.positions(), 0);
+
+        let unread = self.caches[0].keys.dims()[0] - 1;
+        let slot = |row| pass.slots.get(row).map_or(unread, |&slot| slot as usize);
+        Batch {
+            pass,
+            rotation: Rotation {
+                cos: kernels.select(angles.cos.clone(), &positions),
+                sin: kernels.select(angles.sin.clone(), &positions),
+            },
+            layout: kernels.layout(pass, config.heads / config.kv_heads, depth),
+            slots: kernels.index((0..pass.tokens.len()).map(slot), unread),
+            kept: kernels.index(pass.kept.iter().copied(), 0),
+        }
+    }
+
+    /// A GPU's pools keep what tensors free, and the next model is planned from the card's free memory.
+    fn release_memory(&self) -> Result<()> {
+        let device = self.kernels.device();
+        K::Backend::sync(device).map_err(Error::device)?;
+        K::Backend::memory_cleanup(device);
+        K::Backend::sync(device).map_err(Error::device)
+    }
+}
+
+/// The rotation of at least `positions` positions. Angles are f32 and made on the host: bf16 cannot
+/// even count past 256, and a GPU's sine is coarse for large angles.
+fn angles<K: Kernels>(kernels: &K, config: &Config, positions: usize) -> Rotation<K::Backend> {
+    let frequencies = config.rope_frequencies();
+    let shape = [positions.next_power_of_two().max(256), frequencies.len()];
+    let table = |function: fn(f32) -> f32| {
+        let row = |position| {
+            frequencies
+                .iter()
+                .map(move |f| function(position as f32 * f))
+        };
+        kernels.upload(TensorData::new(
+            (0..shape[0]).flat_map(row).collect(),
+            shape,
+        ))
+    };
+    Rotation {
+        cos: table(f32::cos),
+        sin: table(f32::sin),
+    }
+}
+
+impl<K: Kernels> Drop for Stage<K> {
+    fn drop(&mut self) {
+        self.layers.clear();
+        self.caches.clear();
+        self.angles = None;
+        let stage = &mut *self;
+        let _ = guarded(|| K::host(move || stage.release_memory()));
+    }
+}

@@ -1,0 +1,127 @@
+//! Buffers on one GPU, and how kernels are given them.
+//!
+//! burn may leave gaps between a matrix's rows. The buffers made here have none, so a kernel needs
+//! only their width, and a launch uploads no table of shapes and strides.
+
+use std::future::poll_fn;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll, Waker};
+
+use burn::tensor::{DType, Int, Shape, Tensor, TensorData, TensorPrimitive};
+use burn_cubecl::CubeRuntime;
+use burn_cubecl::tensor::CubeTensor;
+use cubecl::prelude::{ArrayArg, ComputeClient, CubeCount, CubeDim};
+
+use crate::Error;
+use crate::pass::Later;
+
+pub(crate) type CubeBackend<R> = burn_cubecl::CubeBackend<R, f32, i32, u32>;
+pub(super) type Matrix<R> = Tensor<CubeBackend<R>, 2>;
+pub(super) type Index<R> = Tensor<CubeBackend<R>, 1, Int>;
+pub(crate) type Buffer<R> = CubeTensor<R>;
+
+/// The units of a cube that works on one row.
+pub(super) const UNITS: usize = 128;
+
+pub(super) struct Gpu<R: CubeRuntime> {
+    pub device: R::Device,
+    client: ComputeClient<R>,
+    launches: AtomicU64,
+}
+
+impl<R: CubeRuntime> Gpu<R> {
+    pub fn new(device: R::Device) -> Self {
+        Self {
+            client: R::client(&device),
+            device,
+            launches: AtomicU64::new(0),
+        }
+    }
+
+    /// The client, for one launch.
+    pub fn count_launch(&self) -> &ComputeClient<R> {
+        self.launches.fetch_add(1, Ordering::Relaxed);
+        &self.client
+    }
+
+    pub fn launches(&self) -> u64 {
+        self.launches.load(Ordering::Relaxed)
+    }
+
+    pub fn empty(&self, rows: usize, width: usize, dtype: DType) -> Buffer<R> {
+        let handle = self.client.empty(rows * width * dtype.size());
+        self.wrap(handle, Shape::new([rows, width]), dtype)
+    }
+
+    pub fn upload(&self, data: TensorData) -> Buffer<R> {
+        self.wrap(self.client.create(data.bytes), data.shape, data.dtype)
+    }
+
+    fn wrap(&self, handle: cubecl::server::Handle, shape: Shape, dtype: DType) -> Buffer<R> {
+        Buffer::new_contiguous(
+            self.client.clone(),
+            self.device.clone(),
+            shape,
+            handle,
+            dtype,
+        )
+    }
+
+    /// The copy is queued now, behind the kernels that fill the buffer.
+    pub fn download(&self, buffer: Buffer<R>) -> Later<TensorData> {
+        let (shape, dtype) = (buffer.meta.shape().clone(), buffer.dtype);
+        let client = self.client.clone();
+        // CubeCL's future borrows its client, so both live in this one. Its first poll only queues.
+        let mut copy = Box::pin(async move {
+            let copy = client.read_async(vec![buffer.handle]);
+            let mut states = [Poll::Pending].into_iter();
+            poll_fn(|_| states.next().unwrap_or(Poll::Ready(()))).await;
+            copy.await
+        });
+        let _ = copy.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        Box::new(move || {
+            let mut copied = cubecl::future::block_on(copy).map_err(Error::device)?;
+            Ok(TensorData::from_bytes(copied.remove(0), shape, dtype))
+        })
+    }
+}
+
+pub(super) fn buffer<R: CubeRuntime, const D: usize>(
+    tensor: Tensor<CubeBackend<R>, D>,
+) -> Buffer<R> {
+    tensor.into_primitive().tensor()
+}
+
+pub(super) fn matrix<R: CubeRuntime>(buffer: Buffer<R>) -> Matrix<R> {
+    Tensor::from_primitive(TensorPrimitive::Float(buffer))
+}
+
+pub(super) fn rows<R: CubeRuntime>(matrix: &Buffer<R>) -> usize {
+    matrix.meta.shape()[0]
+}
+
+pub(super) fn width<R: CubeRuntime>(matrix: &Buffer<R>) -> usize {
+    matrix.meta.shape()[1]
+}
+
+pub(super) fn array<R: CubeRuntime>(buffer: &Buffer<R>) -> ArrayArg<R> {
+    assert!(buffer.is_contiguous(), "a kernel was given rows with gaps");
+    buffer.clone().into_array_arg()
+}
+
+pub(super) fn indices<R: CubeRuntime>(index: &Index<R>) -> ArrayArg<R> {
+    array(&index.clone().into_primitive())
+}
+
+/// How many values one load fetches from runs of this length.
+pub(super) fn lanes(length: usize) -> usize {
+    1 << length.trailing_zeros().min(2)
+}
+
+/// One cube of [`UNITS`] for each row.
+pub(super) fn by_row(rows: usize) -> (CubeCount, CubeDim) {
+    (
+        CubeCount::new_1d(rows as u32),
+        CubeDim::new_1d(UNITS as u32),
+    )
+}

@@ -1,0 +1,222 @@
+//! The kernels for GPUs, written in CubeCL on burn's buffers. Sizes are arguments, so no batch is
+//! padded and none compiles or tunes anything. Units share values only through shared memory, so
+//! no result depends on the size of a device's planes.
+
+mod attention;
+mod choice;
+#[cfg(feature = "cuda")]
+pub(crate) mod cublas;
+mod gpu;
+mod product;
+mod rotary;
+mod rowwise;
+#[cfg(all(test, feature = "wgpu"))]
+mod tests;
+
+use std::sync::Arc;
+
+use burn::tensor::backend::Backend;
+use burn::tensor::{DType, Device, TensorData};
+use burn_cubecl::CubeRuntime;
+use cubecl::stream_id::StreamId;
+
+use super::{Attention, Index, Kernels, Projection, Rotary, Vector, weights};
+use crate::pass::{Choice, Later, Pass};
+use crate::{Error, Precision, Result};
+pub(crate) use gpu::{Buffer, CubeBackend};
+use gpu::{Gpu, Matrix, buffer, matrix};
+pub(crate) use product::{Burn, Product};
+
+/// The text of every kernel. CubeCL finds a compiled kernel by its name alone, so what it has cached
+/// is good only for this text.
+#[cfg(feature = "cuda")]
+pub(crate) const SOURCES: [&str; 4] = [
+    include_str!("attention.rs"),
+    include_str!("choice.rs"),
+    include_str!("rotary.rs"),
+    include_str!("rowwise.rs"),
+];
+
+pub(crate) struct Cube<R: CubeRuntime> {
+    gpu: Gpu<R>,
+    /// The format of weights, tables and the inputs of products.
+    dtype: DType,
+    product: Arc<dyn Product<R>>,
+}
+
+pub(crate) struct Linear<R: CubeRuntime> {
+    /// `[outputs, inputs]`, as stored: tensor cores want both operands contiguous along the inputs.
+    weight: Buffer<R>,
+    /// `[1, outputs]`.
+    bias: Option<Buffer<R>>,
+}
+
+impl<R: CubeRuntime> Cube<R> {
+    pub fn new(device: R::Device, precision: Precision, product: Arc<dyn Product<R>>) -> Self {
+        Self {
+            gpu: Gpu::new(device),
+            dtype: weights::dtype(precision),
+            product,
+        }
+    }
+
+    /// Weights and tables are allocated at their exact size, outside the pools' large pages.
+    fn persistent(&self, allocate: impl Fn() -> Buffer<R> + Send) -> Buffer<R> {
+        let device = &self.gpu.device;
+        CubeBackend::<R>::memory_persistent_allocations(device, (), move |()| allocate())
+    }
+
+    fn multiply(&self, input: Matrix<R>, weights: &Linear<R>, dtype: DType) -> Result<Buffer<R>> {
+        let input = buffer(input);
+        let output = self
+            .gpu
+            .empty(gpu::rows(&input), gpu::rows(&weights.weight), dtype);
+        self.gpu.count_launch();
+        self.product.multiply(&input, &weights.weight, &output)?;
+        Ok(output)
+    }
+}
+
+impl<R: CubeRuntime> Kernels for Cube<R> {
+    type Backend = CubeBackend<R>;
+    type Linear = Linear<R>;
+    type Layout = attention::Layout<R>;
+
+    fn device(&self) -> &Device<Self::Backend> {
+        &self.gpu.device
+    }
+
+    /// CubeCL gives each thread a stream and pools of its own. An engine may move between threads,
+    /// and its passes must stay in order.
+    fn host<T: Send>(pass: impl FnOnce() -> T + Send) -> T {
+        StreamId { value: 0 }.executes(pass)
+    }
+
+    fn padded(&self, rows: usize) -> usize {
+        rows
+    }
+
+    fn load_linear(&self, parts: &[Projection]) -> Result<Linear<R>> {
+        let weight = self.persistent(|| self.gpu.upload(weights::stack(parts, self.dtype)));
+        let bias = weights::bias(parts).map(|bias| self.gpu.upload(bias));
+        // Waiting here keeps at most one matrix in host memory.
+        Self::Backend::sync(self.device()).map_err(Error::device)?;
+        parts.iter().for_each(|part| part.weight.release());
+        Ok(Linear { weight, bias })
+    }
+
+    fn load_gated(&self, gate: Projection, up: Projection) -> Result<Linear<R>> {
+        self.load_linear(&[gate, up])
+    }
+
+    fn linear(&self, input: Matrix<R>, weights: &Linear<R>) -> Result<Matrix<R>> {
+        let product = self.multiply(input, weights, DType::F32)?;
+        Ok(matrix(match &weights.bias {
+            Some(bias) => rowwise::add(&self.gpu, &product, bias),
+            None => product,
+        }))
+    }
+
+    fn swiglu(&self, input: Matrix<R>, weights: &Linear<R>) -> Result<Matrix<R>> {
+        // The widest matrix of a layer stays narrow, unless a bias has to be added to it.
+        let both = match weights.bias {
+            Some(_) => buffer(self.linear(input, weights)?),
+            None => self.multiply(input, weights, self.dtype)?,
+        };
+        Ok(matrix(rowwise::swiglu(&self.gpu, &both, self.dtype)))
+    }
+
+    fn rms_norm(&self, input: Matrix<R>, gain: &Vector<Self>, eps: f32) -> Matrix<R> {
+        let (input, gain) = (buffer(input), buffer(gain.clone()));
+        matrix(rowwise::norm(&self.gpu, &input, &gain, eps, self.dtype))
+    }
+
+    fn add(&self, hidden: Matrix<R>, update: Matrix<R>) -> Matrix<R> {
+        matrix(rowwise::add(&self.gpu, &buffer(hidden), &buffer(update)))
+    }
+
+    fn add_and_norm(
+        &self,
+        hidden: Matrix<R>,
+        update: Matrix<R>,
+        gain: &Vector<Self>,
+        eps: f32,
+    ) -> [Matrix<R>; 2] {
+        let (terms, gain) = ([hidden, update].map(buffer), buffer(gain.clone()));
+        rowwise::add_and_norm(&self.gpu, &terms, &gain, eps, self.dtype).map(matrix)
+    }
+
+    fn rotate_and_store(
+        &self,
+        fused: Matrix<R>,
+        rotary: Rotary<'_, Self::Backend>,
+        slots: &Index<Self>,
+        tables: [&mut Matrix<R>; 2],
+    ) -> [Matrix<R>; 3] {
+        let tables = tables.map(|table| buffer(table.clone()));
+        rotary::rotate_and_store(&self.gpu, &buffer(fused), rotary, slots, &tables).map(matrix)
+    }
+
+    fn table(&self, rows: usize, width: usize) -> Matrix<R> {
+        matrix(self.persistent(|| self.gpu.empty(rows, width, self.dtype)))
+    }
+
+    fn capture(
+        &self,
+        sites: Vec<Matrix<R>>,
+        rows: &Index<Self>,
+        slots: &Index<Self>,
+        table: &mut Matrix<R>,
+    ) {
+        let sites: Vec<_> = sites.into_iter().map(buffer).collect();
+        rowwise::capture(&self.gpu, &sites, rows, slots, &buffer(table.clone()));
+    }
+
+    fn read(&self, tables: &[&Matrix<R>], slots: &Index<Self>) -> Result<Later<TensorData>> {
+        let tables: Vec<_> = tables.iter().map(|&table| buffer(table.clone())).collect();
+        let rows = rowwise::gather(&self.gpu, &tables, slots, self.dtype);
+        Ok(self.gpu.download(rows))
+    }
+
+    fn select(&self, source: Matrix<R>, rows: &Index<Self>) -> Matrix<R> {
+        let dtype = source.dtype();
+        matrix(rowwise::gather(&self.gpu, &[buffer(source)], rows, dtype))
+    }
+
+    fn embed(&self, table: &Linear<R>, tokens: &[u32]) -> Option<Matrix<R>> {
+        let rows = self.index(tokens.iter().map(|&token| token as usize), 0);
+        let table = std::slice::from_ref(&table.weight);
+        Some(matrix(rowwise::gather(&self.gpu, table, &rows, DType::F32)))
+    }
+
+    fn layout(&self, pass: &Pass<'_>, group: usize, layers: usize) -> Self::Layout {
+        attention::Layout::new(&self.gpu, pass, group, layers)
+    }
+
+    fn attend(
+        &self,
+        attention: Attention<Self::Backend>,
+        _: &Pass<'_>,
+        layout: &Self::Layout,
+    ) -> Matrix<R> {
+        matrix(attention::attend(&self.gpu, attention, layout))
+    }
+
+    fn choose(&self, logits: Matrix<R>, targets: &[Option<u32>]) -> Result<Later<Vec<Choice>>> {
+        let given = self.index(targets.iter().map(|target| target.unwrap_or(0) as usize), 0);
+        let columns = choice::choose(&self.gpu, &buffer(logits), &given);
+        let (columns, targets) = (self.gpu.download(columns), targets.to_vec());
+        Ok(Box::new(move || {
+            let columns: Vec<f32> = columns()?.iter().collect();
+            Ok(super::choices(&targets, &columns))
+        }))
+    }
+
+    fn launches(&self) -> u64 {
+        self.gpu.launches()
+    }
+
+    fn upload(&self, values: TensorData) -> Matrix<R> {
+        matrix(self.gpu.upload(values))
+    }
+}

@@ -1,0 +1,190 @@
+//! Each GPU kernel against its portable twin on the host, at odd shapes. These need a Vulkan driver;
+//! `cargo xtask vulkan` runs them.
+
+use burn::tensor::Tensor;
+use burn_flex::{Flex, FlexDevice};
+use cubecl::wgpu::{WgpuDevice, WgpuRuntime};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::kernels::Rotation;
+use crate::kernels::tests::{
+    assert_same, layer_weights, portable, products, values, with_attention,
+};
+
+type Host = Tensor<Flex, 2>;
+
+fn cube() -> Cube<WgpuRuntime> {
+    Cube::new(
+        WgpuDevice::DefaultDevice,
+        Precision::F32,
+        Arc::new(Burn { pass_rows: 384 }),
+    )
+}
+
+fn on<K: Kernels>(kernels: &K, matrix: &Host) -> crate::kernels::Matrix<K> {
+    kernels.upload(matrix.to_data())
+}
+
+fn gain<K: Kernels>(kernels: &K, width: usize, seed: usize) -> Vector<K> {
+    Tensor::from_data(
+        values(1, width, seed).flatten::<1>(0, 1).to_data(),
+        kernels.device(),
+    )
+}
+
+fn host<B: Backend>(matrix: Tensor<B, 2>) -> Host {
+    Tensor::from_data(matrix.into_data(), &FlexDevice)
+}
+
+/// The portable kernels pad an index to 16 rows, so their matrices get as many.
+fn sample<K: Kernels>(
+    kernels: &K,
+    rows: usize,
+    width: usize,
+    seed: usize,
+) -> crate::kernels::Matrix<K> {
+    on(kernels, &values(kernels.padded(rows), width, seed))
+}
+
+#[track_caller]
+fn assert_all_same(found: Vec<Host>, expected: Vec<Host>) {
+    assert_eq!(found.len(), expected.len());
+    for (found, expected) in found.into_iter().zip(&expected) {
+        assert_same(found, expected);
+    }
+}
+
+fn sums_and_norms<K: Kernels>(kernels: &K, rows: usize, width: usize) -> Vec<Host> {
+    let ([a, b], gain) = (
+        [0, 1].map(|seed| sample(kernels, rows, width, seed)),
+        gain(kernels, width, 2),
+    );
+    let [sum, normed] = kernels.add_and_norm(a.clone(), b.clone(), &gain, 0.1);
+    [
+        sum,
+        normed,
+        kernels.rms_norm(a.clone(), &gain, 0.1),
+        kernels.add(a, b),
+    ]
+    .map(host)
+    .into()
+}
+
+/// The three results, and then the two whole tables without their last row, which takes padding.
+fn rotated<K: Kernels>(
+    kernels: &K,
+    rows: usize,
+    [group, kv_heads, half]: [usize; 3],
+    normed: bool,
+) -> Vec<Host> {
+    let key_width = kv_heads * 2 * half;
+    let rotation = Rotation {
+        cos: sample(kernels, rows, half, 1),
+        sin: sample(kernels, rows, half, 2),
+    };
+    let gains = [3, 4].map(|seed| gain(kernels, 2 * half, seed));
+    let rotary = Rotary {
+        norms: normed.then_some(&gains),
+        eps: 0.1,
+        rotation: &rotation,
+    };
+    let [mut keys, mut cached] = [5, 6].map(|seed| on(kernels, &values(42, key_width, seed)));
+    let slots = kernels.index((0..rows).map(|row| row * 7 % 41), 41);
+    let fused = sample(kernels, rows, (group + 2) * key_width, 0);
+    let heads = kernels.rotate_and_store(fused, rotary, &slots, [&mut keys, &mut cached]);
+    let tables = [keys, cached].map(|table| host(table).narrow(0, 0, 41));
+    heads.map(host).into_iter().chain(tables).collect()
+}
+
+fn captured<K: Kernels>(kernels: &K, rows: usize, width: usize, sites: usize) -> Vec<Host> {
+    let mut table = on(kernels, &values(42, sites * width, 9));
+    let found = (0..sites)
+        .map(|seed| on(kernels, &values(50, width, seed)))
+        .collect();
+    let kept = kernels.index((0..rows).map(|row| row * 3 % 50), 0);
+    kernels.capture(
+        found,
+        &kept,
+        &kernels.index((0..rows).map(|row| row * 7 % 41), 41),
+        &mut table,
+    );
+    let other = on(kernels, &values(42, sites * width, 8));
+    let read = kernels.read(
+        &[&table, &other],
+        &kernels.index((0..16).map(|row| row * 5 % 41), 0),
+    );
+    vec![
+        Tensor::from_data(read.unwrap()().unwrap(), &FlexDevice),
+        host(table).narrow(0, 0, 41),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 10,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn products_and_gates_agree(rows in 1..70usize, width in 1..70usize, ffn_width in 1..300usize) {
+        let (weights, input) = (layer_weights(width, ffn_width, "bfloat16"), values(rows, width, 0));
+        let found = products(&cube(), &weights, &on(&cube(), &input));
+        assert_all_same(found.map(host).into(), products(&portable(), &weights, &input).into());
+    }
+
+    #[test]
+    fn sums_and_norms_agree(rows in 1..20usize, width in 1..700usize) {
+        assert_all_same(sums_and_norms(&cube(), rows, width), sums_and_norms(&portable(), rows, width));
+    }
+
+    #[test]
+    fn rotations_and_stores_agree(rows in 1..40usize, heads in [1..6usize, 1..4usize, 1..41usize], normed: bool) {
+        assert_all_same(rotated(&cube(), rows, heads, normed), rotated(&portable(), rows, heads, normed));
+    }
+
+    #[test]
+    fn captures_and_reads_agree(rows in 1..40usize, width in 1..600usize, sites in 1..4usize) {
+        assert_all_same(captured(&cube(), rows, width, sites), captured(&portable(), rows, width, sites));
+    }
+
+    #[test]
+    fn choices_agree(vocabulary in 1..900u32, targets in prop::collection::vec(any::<Option<u32>>(), 1..16)) {
+        let targets: Vec<_> = targets.iter().map(|target| target.map(|token| token % vocabulary)).collect();
+        // Rounding makes ties, which the lowest token must win.
+        let logits = (values(16, vocabulary as usize, 0) * 20.0).round();
+        let expected = portable().choose(logits.clone(), &targets).unwrap()().unwrap();
+        let found = cube().choose(on(&cube(), &logits), &targets).unwrap()().unwrap();
+        prop_assert_eq!(found.len(), expected.len());
+        for (found, expected) in found.iter().zip(&expected) {
+            prop_assert_eq!((found.token, found.score.logit), (expected.token, expected.score.logit));
+            prop_assert!((found.score.log_prob - expected.score.log_prob).abs() < 1e-4);
+        }
+    }
+
+    #[test]
+    fn attention_agrees(
+        heads in [1..3usize, 1..20usize, 1..70usize],
+        segments in prop::collection::vec((0..70usize, 1..36usize, 0..4usize), 1..4),
+        window in prop::option::of(1..50usize),
+    ) {
+        with_attention(heads, &segments, window, |attention, pass, expected| {
+            let cube = cube();
+            let attention = Attention {
+                layer: attention.layer,
+                window,
+                head_dim: attention.head_dim,
+                queries: on(&cube, &attention.queries),
+                keys: on(&cube, &attention.keys),
+                values: on(&cube, &attention.values),
+                cached_keys: on(&cube, &attention.cached_keys),
+                cached_values: on(&cube, &attention.cached_values),
+            };
+            assert_same(host(cube.attend(attention, pass, &cube.layout(pass, heads[1], 1))), expected);
+        });
+    }
+}

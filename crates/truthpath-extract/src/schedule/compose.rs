@@ -1,0 +1,193 @@
+//! Chooses the work of the next pass.
+
+use super::sequence::{Job, Sequence};
+use super::{Scheduler, draft};
+use crate::Result;
+use crate::pass::{Pass, Slot};
+
+/// The work of one pass, in the order of its rows.
+#[derive(Default)]
+pub(super) struct Tasks {
+    pub advances: Vec<Advance>,
+    pub jobs: Vec<Job>,
+    /// The sequences whose clean activations are copied out.
+    pub reads: Vec<usize>,
+    rows: usize,
+}
+
+/// Computes the tokens of one sequence that have not been computed.
+pub(super) struct Advance {
+    pub sequence: usize,
+    pub is_prefill: bool,
+    /// A guess at the reply's next tokens, computed along.
+    pub draft: Vec<u32>,
+}
+
+impl Scheduler<'_> {
+    pub(super) fn compose(&mut self) -> Result<Tasks> {
+        let mut tasks = Tasks::default();
+        // A backward pass would pay for every other row, so there interventions run by themselves.
+        let jobs_alone = self.footprint.gradients;
+        if !jobs_alone || self.jobs.is_empty() {
+            self.add_replies(&mut tasks);
+            self.add_prompts(&mut tasks)?;
+        }
+        // Jobs free their slots for prompts that wait. When none waits, jobs are saved up to fill
+        // the passes of the last replies, which would leave the device idle.
+        let is_tail = self.waiting.is_empty() && !tasks.advances.is_empty();
+        self.add_jobs(&mut tasks, is_tail);
+        if !self.footprint.gradients {
+            self.add_drafts(&mut tasks);
+        }
+        self.add_reads(&mut tasks);
+
+        for advance in &tasks.advances {
+            let Sequence { tokens, slots, .. } = &mut self.sequences[advance.sequence];
+            let missing = (tokens.len() + advance.draft.len()).saturating_sub(slots.len());
+            slots.extend((0..missing).map(|_| self.slots.take()));
+        }
+        Ok(tasks)
+    }
+
+    fn add_replies(&mut self, tasks: &mut Tasks) {
+        tasks.rows = self.decoding.len().min(self.footprint.pass_rows());
+        let advance = |sequence| Advance {
+            sequence,
+            is_prefill: false,
+            draft: Vec::new(),
+        };
+        tasks.advances = self.decoding.drain(..tasks.rows).map(advance).collect();
+    }
+
+    /// Starts requests while the pass has rows for them, and the cache all that they may need.
+    fn add_prompts(&mut self, tasks: &mut Tasks) -> Result<()> {
+        let (replies, limit) = (tasks.rows, self.footprint.pass_rows());
+        while let Some(&index) = self.waiting.last() {
+            let (request, previous) = (&self.requests[index], &mut self.previous);
+            // The prompt's last token is never shared: its logits and activations are its own.
+            let shareable = request.tokens[..request.prompt_len - 1]
+                .iter()
+                .zip(previous.0);
+            let shared = shareable.take_while(|(own, theirs)| own == theirs).count();
+            self.slots.release(&previous.1.split_off(shared));
+            previous.0 = &previous.0[..shared];
+
+            // The first prompt may be too long for any pass, and must not wait for ever.
+            let rows = request.tokens.len() - shared;
+            let fits = tasks.rows + rows <= limit || (tasks.rows == replies && replies < limit);
+            if !fits || !self.slots.promise(request.longest() - shared) {
+                break;
+            }
+            let mut slots = std::mem::take(&mut previous.1);
+            slots.resize_with(request.tokens.len(), || self.slots.take());
+            *previous = (&request.tokens, self.slots.share(&slots));
+            let sequence = &mut self.sequences[index];
+            (sequence.slots, sequence.computed) = (slots, shared);
+            if request.max_new_tokens == 0 {
+                self.complete(index)?;
+            }
+            self.waiting.pop();
+            tasks.rows += rows;
+            tasks.advances.push(Advance {
+                sequence: index,
+                is_prefill: true,
+                draft: Vec::new(),
+            });
+        }
+        Ok(())
+    }
+
+    fn add_jobs(&mut self, tasks: &mut Tasks, is_tail: bool) {
+        let mut positions = 0;
+        while let Some(job) = self.jobs.front() {
+            positions += self.sequences[job.sequence].changed_by(job).len();
+            let fits = tasks.rows + job.span.len() <= self.footprint.pass_rows();
+            let is_readable = positions <= self.footprint.read_rows() || tasks.jobs.is_empty();
+            let is_busy = tasks.rows >= self.footprint.busy_rows();
+            if tasks.rows > 0 && (!fits || !is_readable || (is_tail && is_busy)) {
+                break;
+            }
+            tasks.rows += job.span.len();
+            tasks.jobs.extend(self.jobs.pop_front());
+        }
+    }
+
+    /// Rows that would be idle guess at the replies, which can end them in fewer passes.
+    fn add_drafts(&mut self, tasks: &mut Tasks) {
+        let replies = tasks.advances.iter_mut().filter(|one| !one.is_prefill);
+        for advance in replies {
+            let idle = self.footprint.busy_rows().saturating_sub(tasks.rows);
+            let sequence = &self.sequences[advance.sequence];
+            if idle > 0 && sequence.reading.is_none() {
+                let room = sequence.longest - sequence.tokens.len() - 1;
+                advance.draft = draft::guess(&sequence.tokens, idle.min(room));
+                tasks.rows += advance.draft.len();
+            }
+        }
+    }
+
+    fn add_reads(&mut self, tasks: &mut Tasks) {
+        let mut positions = 0;
+        while let Some(&index) = self.unread.front() {
+            positions += self.sequences[index].positions.len();
+            if positions > self.footprint.read_rows() && !tasks.reads.is_empty() {
+                break;
+            }
+            tasks.reads.extend(self.unread.pop_front());
+        }
+    }
+}
+
+impl Tasks {
+    pub fn is_empty(&self) -> bool {
+        self.rows == 0 && self.reads.is_empty()
+    }
+
+    /// The jobs' activations go to the spare slots from `first_spare` on.
+    pub fn pass<'a>(&self, sequences: &'a [Sequence], first_spare: Slot) -> Pass<'a> {
+        let mut pass = Pass::default();
+        for advance in &self.advances {
+            let sequence = &sequences[advance.sequence];
+            let (start, slots) = (sequence.computed, &sequence.slots);
+            let tokens = [&sequence.tokens[start..], &advance.draft].concat();
+            let first_row = pass.push(&tokens, start, slots, None);
+            pass.slots.extend(&slots[start..][..tokens.len()]);
+            for position in sequence.readable(advance.draft.len()) {
+                let scored = sequence
+                    .target(position)
+                    .map(|token| (pass.kept.len(), token));
+                pass.scored.extend(scored);
+                pass.kept.push(first_row + position - start);
+                pass.captures.push(slots[position]);
+            }
+        }
+        for job in &self.jobs {
+            let (sequence, start) = (&sequences[job.sequence], job.span.start);
+            let reading = sequence
+                .reading
+                .as_ref()
+                .expect("a job comes from a reading");
+            let intervention = &reading.interventions[job.intervention];
+            let (tokens, cached) = (&sequence.tokens[job.span.clone()], &sequence.slots[..start]);
+            let first_row = pass.push(tokens, start, cached, Some(intervention));
+            for &position in sequence.changed_by(job) {
+                let readout = intervention.readout.as_ref();
+                let readout = readout.filter(|one| reading.positions[one.reading] == position);
+                pass.readouts
+                    .extend(readout.map(|one| (pass.kept.len(), one)));
+                pass.kept.push(first_row + position - start);
+                let spare = first_spare + pass.reads.len() as Slot;
+                pass.captures.push(spare);
+                pass.reads.push(spare);
+            }
+        }
+        for &index in &self.reads {
+            let Sequence {
+                positions, slots, ..
+            } = &sequences[index];
+            pass.reads
+                .extend(positions.iter().map(|&position| slots[position]));
+        }
+        pass
+    }
+}

@@ -1,0 +1,139 @@
+//! A request under way, and what has been read of it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::pass::Slot;
+use crate::{Activations, EdgeGradients, Outcome, Reading, Request, Site, TokenScore};
+
+pub(super) struct Sequence {
+    /// The prompt and the reply so far.
+    pub tokens: Vec<u32>,
+    pub prompt_len: usize,
+    /// The most tokens it may come to hold.
+    pub longest: usize,
+    pub scores_given: bool,
+    /// A slot for each position. A rejected draft leaves some beyond the tokens.
+    pub slots: Vec<Slot>,
+    /// How many leading tokens have been computed, by this sequence or by one that it shares with.
+    pub computed: usize,
+    pub scores: Vec<TokenScore>,
+    pub truncated: bool,
+    /// Set when the reply is complete.
+    pub reading: Option<Reading>,
+    /// The reading's positions, in order and each once.
+    pub positions: Vec<usize>,
+    /// The activations at `positions`.
+    pub clean: Vec<Arc<Vec<f32>>>,
+    /// For each intervention, the activations at those last `positions` that it can change.
+    pub intervened: Vec<(Vec<Arc<Vec<f32>>>, Option<EdgeGradients>)>,
+    /// The reads and jobs that are queued or in flight. They need the slots.
+    pub unfinished: usize,
+}
+
+/// The part of one sequence that one intervention recomputes.
+pub(super) struct Job {
+    pub sequence: usize,
+    /// Which of the reading's interventions.
+    pub intervention: usize,
+    /// From the first token that can change to the last that is read.
+    pub span: Range<usize>,
+}
+
+impl Sequence {
+    pub fn new(request: &Request) -> Self {
+        Self {
+            tokens: request.tokens.clone(),
+            prompt_len: request.prompt_len,
+            longest: request.longest(),
+            scores_given: request.scored,
+            slots: Vec::new(),
+            computed: 0,
+            scores: Vec::new(),
+            truncated: false,
+            reading: None,
+            positions: Vec::new(),
+            clean: Vec::new(),
+            intervened: Vec::new(),
+            unfinished: 0,
+        }
+    }
+
+    pub fn reply(&self) -> &[u32] {
+        &self.tokens[self.prompt_len..]
+    }
+
+    pub fn set_reading(&mut self, reading: Reading) {
+        self.positions = reading.positions.clone();
+        self.positions.sort_unstable();
+        self.positions.dedup();
+        let interventions = reading.interventions.iter();
+        let blank = interventions.map(|one| one.readout.as_ref().map(|_| EdgeGradients::default()));
+        self.intervened = blank.map(|gradients| (Vec::new(), gradients)).collect();
+        self.reading = Some(reading);
+    }
+
+    /// A reply's last token is computed only if it is read.
+    pub fn is_done(&self) -> bool {
+        self.reading.is_some() && self.positions.iter().all(|&at| at < self.computed)
+    }
+
+    /// The positions of the tokens not yet computed whose activations can be read.
+    pub fn readable(&self, drafted: usize) -> Range<usize> {
+        (self.prompt_len - 1).max(self.computed)..self.tokens.len() + drafted
+    }
+
+    /// What to make of a position's logits, if anything: score a given token, or choose (`None`).
+    pub fn target(&self, position: usize) -> Option<Option<u32>> {
+        let next = self.tokens.get(position + 1).copied();
+        let is_wanted = next.map_or(self.reading.is_none(), |_| self.scores_given);
+        is_wanted.then_some(next)
+    }
+
+    /// The interventions that can change something that is read. `index` is this sequence's.
+    pub fn jobs(&self, index: usize) -> Vec<Job> {
+        let end = self.positions.last().map_or(0, |last| last + 1);
+        let interventions = self
+            .reading
+            .iter()
+            .flat_map(|reading| &reading.interventions);
+        let starts = interventions.map(|one| one.first_affected().filter(|&start| start < end));
+        let job = |(intervention, start): (usize, Option<usize>)| {
+            Some(Job {
+                sequence: index,
+                intervention,
+                span: start?..end,
+            })
+        };
+        starts.enumerate().filter_map(job).collect()
+    }
+
+    /// The read positions that a job can change.
+    pub fn changed_by(&self, job: &Job) -> &[usize] {
+        &self.positions[self.positions.partition_point(|&at| at < job.span.start)..]
+    }
+
+    pub fn outcome(self, sites: &[Site]) -> Outcome {
+        let asked = self.reading.unwrap_or_default().positions;
+        let activations = |(changed, gradients): (Vec<Arc<Vec<f32>>>, _)| {
+            let unchanged = self.clean.len() - changed.len();
+            let at = |position: &usize| {
+                let index = self.positions.partition_point(|at| at < position);
+                let changed = index.checked_sub(unchanged).map(|index| &changed[index]);
+                Arc::clone(changed.unwrap_or(&self.clean[index]))
+            };
+            Activations {
+                sites: sites.to_vec(),
+                positions: asked.iter().map(at).collect(),
+                gradients,
+            }
+        };
+        Outcome {
+            reply: self.tokens[self.prompt_len..].to_vec(),
+            truncated: self.truncated,
+            scores: self.scores,
+            clean: activations((Vec::new(), None)),
+            intervened: self.intervened.into_iter().map(activations).collect(),
+        }
+    }
+}
