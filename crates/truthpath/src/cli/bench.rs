@@ -8,7 +8,7 @@ use crate::terminal;
 
 /// Measure how fast a model answers, captures and knocks out
 ///
-/// Without --limit it times 1,024 questions on CUDA and 64 elsewhere.
+/// Without --limit it times 4,096 questions on CUDA and 64 elsewhere.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

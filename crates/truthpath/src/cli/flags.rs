@@ -78,7 +78,7 @@ pub struct DataFlags {
     /// The field that holds the gold answers, as a dotted path
     #[arg(long, value_name = "FIELD")]
     answer_field: Option<String>,
-    /// What parts several answers in one cell
+    /// The text that separates several answers in one cell
     #[arg(long, value_name = "TEXT")]
     answer_separator: Option<String>,
     /// Count unreadable rows and go on
@@ -106,10 +106,10 @@ pub struct ReadingFlags {
     /// The most tokens in a reply [default: 16 with the short prompt, else 48]
     #[arg(long, value_name = "N")]
     max_new_tokens: Option<usize>,
-    /// Any of attn_out, mlp_out, resid_post; the first gives the pathways [default: mlp_out]
+    /// Any of attn_out, mlp_out, resid_post. The pathways are found at the first [default: mlp_out]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     sites: Vec<Site>,
-    /// Any of answer_last, before_answer, reply_last; the first gives the pathways [default: answer_last]
+    /// Any of answer_last, before_answer, reply_last. The pathways are found at the first [default: answer_last]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     positions: Vec<Position>,
     /// Block attention after the softmax (zero) or before it (mask) [default: zero]
@@ -180,7 +180,8 @@ pub struct MachineFlags {
     /// The most tokens in a batch [default: from free memory]
     #[arg(long, value_name = "N")]
     token_budget: Option<usize>,
-    /// Questions that go through the model together; the unit of resuming and sharding [default: 256]
+    /// Questions that go through the model together; the unit of resuming and sharding [default: 256,
+    /// or on CUDA up to 2048, from free memory]
     #[arg(long, value_name = "N")]
     chunk_size: Option<usize>,
 }
@@ -190,7 +191,9 @@ impl MachineFlags {
         set(&mut study.device, self.device.device);
         set(&mut study.dtype, self.device.dtype.map(Some));
         set(&mut study.token_budget, self.token_budget.map(Some));
-        set(&mut study.chunk_size, self.chunk_size);
+        if let Some(size) = self.chunk_size {
+            truthpath::command::give_chunk_size(study, size);
+        }
     }
 }
 

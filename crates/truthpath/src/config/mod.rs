@@ -9,6 +9,8 @@ mod study_file;
 pub use choices::{Position, Shard};
 pub use experiment::Experiment;
 pub use method::Method;
-pub use study::{Extraction, MOST_SEEDS, Reporting, Settings, Study};
+pub use study::{
+    DEFAULT_CHUNK_SIZE, Extraction, MOST_SEEDS, Reporting, Settings, Study, give_chunk_size,
+};
 pub use truthpath_data::Grading;
 pub use truthpath_extract::{Devices, Knockout, Precision, Site};

@@ -13,6 +13,7 @@ use super::{Experiment, Position};
 use crate::base::{Error, Result, list};
 
 pub const MOST_SEEDS: usize = 100;
+pub const DEFAULT_CHUNK_SIZE: usize = 256;
 
 /// Everything that a run is told. The fields are the keys of a study file.
 ///
@@ -60,7 +61,8 @@ pub struct Study {
     pub balanced: bool,
     /// Folds of cross-fitting.
     pub folds: usize,
-    /// Questions in a chunk: the unit of writing, resuming and sharding.
+    /// Questions in a chunk: the unit of writing, resuming and sharding. Left at its default of 256,
+    /// it gives way to a stored run's own size, and on a CUDA card to one chosen from free memory.
     pub chunk_size: usize,
     /// Where models run.
     #[serde(with = "super::study_file::as_text")]
@@ -73,13 +75,16 @@ pub struct Study {
     pub question_field: Option<String>,
     /// The field that holds the gold answers, as a dotted path.
     pub answer_field: Option<String>,
-    /// What parts several answers in one cell.
+    /// The text that separates several answers in one cell.
     pub answer_separator: Option<String>,
     /// Whether to count unreadable rows and go on, instead of stopping at the first.
     pub skip_bad_rows: bool,
     /// Set by training, for a detector that needs no knockout.
     #[serde(skip)]
     pub(crate) clean_only: bool,
+    /// Set where a flag or a study file gives the default `chunk_size`, which then holds.
+    #[serde(skip)]
+    pub(crate) chunk_size_is_given: bool,
 }
 
 impl Default for Study {
@@ -104,7 +109,7 @@ impl Default for Study {
             grading: Grading::default(),
             balanced: false,
             folds: 5,
-            chunk_size: 256,
+            chunk_size: DEFAULT_CHUNK_SIZE,
             device: Devices::default(),
             dtype: None,
             token_budget: None,
@@ -113,11 +118,21 @@ impl Default for Study {
             answer_separator: None,
             skip_bad_rows: false,
             clean_only: false,
+            chunk_size_is_given: false,
         }
     }
 }
 
+/// Sets the chunk size as a flag does: it is used as it is, on any device.
+pub fn give_chunk_size(study: &mut Study, size: usize) {
+    (study.chunk_size, study.chunk_size_is_given) = (size, size == DEFAULT_CHUNK_SIZE);
+}
+
 impl Study {
+    pub(crate) fn chunk_size_is_open(&self) -> bool {
+        self.chunk_size == DEFAULT_CHUNK_SIZE && !self.chunk_size_is_given
+    }
+
     /// Refuses a study that cannot run, and returns its folder.
     pub(crate) fn check(&self) -> Result<&Path> {
         let missing = match &self.out {

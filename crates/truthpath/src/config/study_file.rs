@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::Study;
+use super::{Study, give_chunk_size};
 use crate::base::{At, Error, Result, list};
 
 const PRESETS: [(&str, &str); 4] = [
@@ -42,12 +42,17 @@ impl Study {
 
     /// This study as a study file.
     pub fn to_toml(&self) -> Result<String> {
-        toml::to_string(self)
-            .map_err(|error| Error::Setting(format!("cannot write the study as TOML: {error}")))
+        let failed = |error| Error::Setting(format!("cannot write the study as TOML: {error}"));
+        let text = toml::to_string(self).map_err(failed)?;
+        let is_open = |line: &str| self.chunk_size_is_open() && line.starts_with("chunk_size = ");
+        Ok(text
+            .split_inclusive('\n')
+            .filter(|line| !is_open(line))
+            .collect())
     }
 
     fn parse(text: &str, origin: &str) -> Result<Self> {
-        toml::from_str(text).map_err(|error| {
+        let mut study: Self = toml::from_str(text).map_err(|error| {
             let start = error.span().map_or(0, |span| span.start);
             let line = 1 + text
                 .bytes()
@@ -55,7 +60,12 @@ impl Study {
                 .filter(|&byte| byte == b'\n')
                 .count();
             Error::Setting(format!("{origin}, line {line}: {}", error.message()))
-        })
+        })?;
+        if toml::from_str::<toml::Table>(text).is_ok_and(|keys| keys.contains_key("chunk_size")) {
+            let size = study.chunk_size;
+            give_chunk_size(&mut study, size);
+        }
+        Ok(study)
     }
 }
 
@@ -86,6 +96,22 @@ mod tests {
             assert_eq!(study.check().unwrap(), Path::new("runs").join(name));
             let again = Study::parse(&study.to_toml().unwrap(), name).unwrap();
             assert_eq!(again, study);
+        }
+    }
+
+    #[test]
+    fn a_written_chunk_size_holds_even_at_its_default() {
+        for (text, is_open) in [
+            ("seed = 1", true),
+            ("chunk_size = 256", false),
+            ("chunk_size = 8", false),
+        ] {
+            let study = Study::parse(text, "s.toml").unwrap();
+            assert_eq!(study.chunk_size_is_open(), is_open);
+            assert_eq!(
+                Study::parse(&study.to_toml().unwrap(), "s.toml").unwrap(),
+                study
+            );
         }
     }
 

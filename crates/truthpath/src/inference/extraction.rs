@@ -2,19 +2,19 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::thread::{self, ScopedJoinHandle};
-use std::time::Instant;
+use std::sync::Mutex;
 
-use truthpath_extract::Engine;
 use truthpath_model::PromptStyle;
 
-use super::passes::{PassContext, Prompters};
-use super::{Generation, Generator, Job, load_engine, passes};
+use super::passes::{Pass, PassContext, Prompters};
+use super::workers::{SharedEngine, deal, in_parallel, lock};
+use super::{Chunk, Generation, Generator, Job, load_engine, passes};
 use crate::base::{At, Events, Result, Unit};
 use crate::store::rows::{ACTIVATIONS, ANSWERS, Answer};
 use crate::store::{Folder, Manifest, Pair, State, atomic, table, tensors};
 
-/// Makes a model's missing chunks and passes. The model is gone from memory when this returns.
+/// Makes a model's missing chunks and passes, with a copy of the model on each group of free cards.
+/// The model is gone from memory when this returns.
 pub fn extract(
     job: Job,
     manifest: &Manifest,
@@ -23,9 +23,14 @@ pub fn extract(
     events: &Events,
 ) -> Result<()> {
     let name = &manifest.models[job.model].name;
-    let mut engine = load_engine(name, &job.checkpoint.weights()?, &job.plan, events)?;
+    let (weights, mut plans) = (job.checkpoint.weights()?, job.plan.copies());
+    plans.truncate(job.chunks.len().max(job.pending_passes.len()));
+    let engines = in_parallel(plans, |plan| {
+        load_engine(name, &weights, &plan, events).map(Mutex::new)
+    });
+    let engines = engines.into_iter().collect::<Result<Vec<_>>>()?;
     let runner = JobRunner {
-        job: &job,
+        model: job.model,
         generator: Generator {
             checkpoint: job.checkpoint,
             prompter: &job.prompter,
@@ -34,118 +39,106 @@ pub fn extract(
         },
         manifest,
         folder,
-        events,
+    };
+    let progress = |task: String, total: usize| {
+        events.progress(&task, Unit::Questions, 0, total);
+        let done = Mutex::new(0);
+        move |questions: usize| {
+            let mut done = lock(&done);
+            *done += questions;
+            events.progress(&task, Unit::Questions, *done, total);
+        }
     };
     if !job.chunks.is_empty() {
-        runner.answer(&mut engine, &format!("Answering with {name}"))?;
+        let advance = progress(format!("Answering with {name}"), job.questions());
+        deal(&engines, &job.chunks, |chunk, engine, (): &()| {
+            runner.answer(chunk, engine, &advance)
+        })?;
     }
     if !job.pending_passes.is_empty() {
-        runner.run_passes(&mut engine, &format!("Further passes with {name}"))?;
+        let advance = progress(format!("Further passes with {name}"), job.pass_questions());
+        deal(
+            &engines,
+            &job.pending_passes,
+            |(chunk, passes), engine, prompters| {
+                runner.run_passes(chunk, passes, engine, prompters, &advance)
+            },
+        )?;
     }
     Ok(())
 }
 
-/// One chunk is written while the next is computed, so at most two are in memory.
+/// Computes and writes one chunk at a time. Its methods call `advance` with the questions done.
 struct JobRunner<'a> {
-    job: &'a Job<'a>,
+    model: usize,
     generator: Generator<'a>,
     manifest: &'a Manifest,
     folder: &'a Folder,
-    events: &'a Events,
 }
 
 impl JobRunner<'_> {
-    fn answer(&self, engine: &mut Engine, task: &str) -> Result<()> {
-        let (total, mut done) = (self.job.questions(), 0);
-        let mut advance = |questions| {
-            done += questions;
-            self.events.progress(task, Unit::Questions, done, total);
+    fn answer(
+        &self,
+        chunk: &Chunk,
+        engine: &mut SharedEngine,
+        advance: &dyn Fn(usize),
+    ) -> Result<()> {
+        let pair = self.manifest.pair(self.model, chunk.dataset);
+        let sealed = self.folder.chunk(pair, chunk.index);
+        let _claim = sealed.claim()?;
+        if sealed.state() == State::Sound {
+            // Another shard wrote this chunk while we waited for its lock.
+            advance(chunk.rows.len());
+            return Ok(());
+        }
+        let rows = self
+            .generator
+            .generate(engine, chunk.records(), &mut || advance(1))?;
+        sealed.write(engine.seconds, |folder| write_chunk(folder, &rows, pair))
+    }
+
+    fn run_passes(
+        &self,
+        chunk: &Chunk,
+        passes: &[Pass],
+        engine: &mut SharedEngine,
+        prompters: &Prompters,
+        advance: &dyn Fn(usize),
+    ) -> Result<()> {
+        let pair = self.manifest.pair(self.model, chunk.dataset);
+        let mut missing = Vec::new();
+        for pass in passes {
+            let sealed = pass.chunk(self.folder, pair, chunk.index);
+            let claim = sealed.claim()?;
+            if sealed.state() != State::Sound {
+                missing.push((pass, (sealed, claim)));
+            }
+        }
+        let (passes, claimed): (Vec<_>, Vec<_>) = missing.into_iter().unzip();
+
+        let answers = self.folder.chunk(pair, chunk.index).path().join(ANSWERS);
+        let answers = (chunk.rows.clone()).zip(table::read_parquet::<Answer>(&answers)?);
+        let context = PassContext {
+            pair,
+            generator: &self.generator,
+            records: chunk.all,
+            answers: answers.filter(|(_, one)| one.left_out.is_none()).collect(),
+            prompters,
         };
-        advance(0);
-        thread::scope(|scope| {
-            let mut writing = None;
-            for chunk in &self.job.chunks {
-                let pair = self.manifest.pair(self.job.model, chunk.dataset);
-                let sealed = self.folder.chunk(pair, chunk.index);
-                let claim = sealed.claim()?;
-                if sealed.state() == State::Sound {
-                    // Another shard wrote this chunk while we waited for its lock.
-                    advance(chunk.rows.len());
-                    continue;
-                }
-                let start = Instant::now();
-                let rows = self
-                    .generator
-                    .generate(engine, chunk.records(), &mut || advance(1))?;
-                let seconds = start.elapsed().as_secs_f64();
-                join_writer(writing.take())?;
-                writing = Some(scope.spawn(move || {
-                    let _claim = claim;
-                    sealed.write(seconds, |folder| write_chunk(folder, &rows, pair))
-                }));
-            }
-            join_writer(writing)
-        })
+        let mut reported = 0;
+        let mut on_progress = |share: f64| {
+            let done = (share * chunk.rows.len() as f64) as usize;
+            advance(done - std::mem::replace(&mut reported, done));
+        };
+        let outputs = passes::run(engine, &context, &passes, &mut on_progress)?;
+        on_progress(1.0);
+
+        let seconds = engine.seconds / outputs.len().max(1) as f64;
+        for (output, (sealed, _claim)) in outputs.into_iter().zip(claimed) {
+            sealed.write(seconds, |folder| output.write(folder, pair))?;
+        }
+        Ok(())
     }
-
-    fn run_passes(&self, engine: &mut Engine, task: &str) -> Result<()> {
-        let (total, mut done) = (self.job.pass_questions(), 0);
-        let progress = |done| self.events.progress(task, Unit::Questions, done, total);
-        let prompters = Prompters::default();
-        progress(0);
-        thread::scope(|scope| {
-            let mut writing = None;
-            for (chunk, passes) in &self.job.pending_passes {
-                let pair = self.manifest.pair(self.job.model, chunk.dataset);
-                let mut missing = Vec::new();
-                for pass in passes {
-                    let sealed = pass.chunk(self.folder, pair, chunk.index);
-                    let claim = sealed.claim()?;
-                    if sealed.state() != State::Sound {
-                        missing.push((pass, (sealed, claim)));
-                    }
-                }
-                let (passes, claimed): (Vec<_>, Vec<_>) = missing.into_iter().unzip();
-
-                let start = Instant::now();
-                let answers = self.folder.chunk(pair, chunk.index).path().join(ANSWERS);
-                let answers = chunk
-                    .rows
-                    .clone()
-                    .zip(table::read_parquet::<Answer>(&answers)?);
-                let context = PassContext {
-                    pair,
-                    generator: &self.generator,
-                    records: chunk.all,
-                    answers: answers.filter(|(_, one)| one.left_out.is_none()).collect(),
-                    prompters: &prompters,
-                };
-                let size = chunk.rows.len();
-                let mut on_progress = |share| progress(done + (share * size as f64) as usize);
-                let outputs = passes::run(engine, &context, &passes, &mut on_progress)?;
-                let seconds = start.elapsed().as_secs_f64() / outputs.len().max(1) as f64;
-                done += size;
-                progress(done);
-
-                join_writer(writing.take())?;
-                writing = Some(scope.spawn(move || {
-                    for (output, (sealed, _claim)) in outputs.into_iter().zip(claimed) {
-                        sealed.write(seconds, |folder| output.write(folder, pair))?;
-                    }
-                    Ok(())
-                }));
-            }
-            join_writer(writing)
-        })
-    }
-}
-
-fn join_writer(writing: Option<ScopedJoinHandle<'_, Result<()>>>) -> Result<()> {
-    writing.map_or(Ok(()), |thread| {
-        thread
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
 }
 
 fn write_chunk(folder: &Path, rows: &[Generation], pair: Pair) -> Result<()> {

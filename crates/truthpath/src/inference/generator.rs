@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use truthpath_data::{Record, SpanSource, answer_span, question_spans};
-use truthpath_extract::{Engine, Intervention, Outcome, Reader, Reading, Request, Step};
+use truthpath_extract::{Intervention, Outcome, Reader, Reading, Request, Step};
 use truthpath_model::{Checkpoint, PromptStyle, Prompter, Text};
 
 use super::stop;
+use super::workers::RunRequests;
 use crate::base::{Error, Result};
 use crate::config::{Extraction, Position, Site};
 use crate::store::rows::{Answer, Capture, LeftOut};
@@ -119,7 +120,7 @@ impl Generator<'_> {
     /// Answers the records in one call of the engine. `on_answer` is called once for each.
     pub fn generate(
         &self,
-        engine: &mut Engine,
+        engine: &mut dyn RunRequests,
         records: &[Record],
         on_answer: &mut dyn FnMut(),
     ) -> Result<Vec<Generation>> {
@@ -129,7 +130,7 @@ impl Generator<'_> {
     pub fn generate_for(
         &self,
         purpose: Purpose,
-        engine: &mut Engine,
+        engine: &mut dyn RunRequests,
         records: &[Record],
         on_answer: &mut dyn FnMut(),
     ) -> Result<Vec<Generation>> {

@@ -6,6 +6,7 @@ mod job;
 mod model_loader;
 pub mod passes;
 mod stop;
+pub mod workers;
 
 pub use extraction::extract;
 pub use generator::{Generation, Generator, Purpose, exact_answer};

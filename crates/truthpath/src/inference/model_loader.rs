@@ -1,6 +1,6 @@
 //! Loading a model: whole, or only as deep as a pass needs it.
 
-use truthpath_extract::{Engine, Options, Plan};
+use truthpath_extract::{Device, Engine, Options, Plan, Precision};
 use truthpath_model::{Checkpoint, Weights};
 
 use crate::base::{Error, Events, Result, list};
@@ -9,11 +9,19 @@ use crate::config::Devices;
 /// Announces the loading, with `what` as the name of the model, and loads it.
 pub fn load_engine(what: &str, weights: &Weights, plan: &Plan, events: &Events) -> Result<Engine> {
     let devices = list(plan.shares().iter().map(|share| &share.device));
-    events.notice(format!(
-        "Loading {what} on {devices} in {}",
-        plan.precision()
-    ));
-    Ok(Engine::load(weights, plan)?)
+    let precision = plan.precision();
+    let why = match (plan.shares()[0].device, precision) {
+        (Device::Cuda(_), Precision::F32) => " (bf16 is faster, and needs compute capability 8.0)",
+        _ => "",
+    };
+    events.notice(format!("Loading {what} on {devices} in {precision}{why}"));
+    let engine = Engine::load(weights, plan)?;
+    for check in engine.checks() {
+        if let Some(remedy) = &check.remedy {
+            events.notice(format!("{}; {remedy}", check.found));
+        }
+    }
+    Ok(engine)
 }
 
 /// A checkpoint with the options to load it with.

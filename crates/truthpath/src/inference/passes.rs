@@ -8,9 +8,10 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 use truthpath_data::Record;
-use truthpath_extract::{Engine, Intervention, Outcome, Reader, Reading, Request, Step};
+use truthpath_extract::{Intervention, Outcome, Reader, Reading, Request, Step};
 use truthpath_model::{PromptStyle, Prompter};
 
+use super::workers::RunRequests;
 use super::{Generator, stop};
 use crate::base::{At, Result};
 use crate::config::Position;
@@ -180,7 +181,7 @@ impl PassOutput {
 
 /// Runs the passes in one call of the engine. `on_progress` gets the fraction that is done.
 pub fn run(
-    engine: &mut Engine,
+    engine: &mut dyn RunRequests,
     context: &PassContext,
     passes: &[&Pass],
     on_progress: &mut dyn FnMut(f64),

@@ -2,6 +2,7 @@
 //! the order in which it is computed.
 
 mod analysis;
+pub mod chunk_size;
 mod compare;
 pub mod inputs;
 pub mod needs;

@@ -45,6 +45,10 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
         extract_seconds: 0.0,
     };
     if let Some(stored) = stored {
+        manifest.format_version = stored.format_version;
+        if study.chunk_size_is_open() {
+            manifest.settings.extraction.chunk_size = stored.settings.extraction.chunk_size;
+        }
         unchanged("seed", &stored.seed, &study.seed)?;
         fields_unchanged(&stored.settings.extraction, &manifest.settings.extraction)?;
         manifest

@@ -5,6 +5,7 @@ use truthpath_data::Record;
 use truthpath_extract::{Options, Plan};
 use truthpath_model::{Checkpoint, Prompter};
 
+use super::chunk_size;
 use super::inputs::Inputs;
 use super::resume::{Merged, merge};
 use crate::base::{Error, Events, Result};
@@ -59,6 +60,7 @@ impl<'a> Schedule<'a> {
         shard: Option<Shard>,
         events: &Events,
     ) -> Result<Self> {
+        let chooses_chunk_size = stored.is_none() && study.chunk_size_is_open();
         let Merged {
             mut manifest,
             models,
@@ -78,6 +80,20 @@ impl<'a> Schedule<'a> {
             chunks_counted: 0,
             steps_counted: 0,
         };
+        if chooses_chunk_size {
+            // A model that has no plan is refused below.
+            let size = |&(input, model): &(usize, usize)| {
+                let config = inputs.models[input].checkpoint.config();
+                let plan = Plan::new(config, &planner.options(&manifest, model)).ok()?;
+                Some(chunk_size::for_plan(
+                    &plan,
+                    config,
+                    &manifest.settings.extraction,
+                ))
+            };
+            let smallest = models.iter().filter_map(size).min();
+            manifest.settings.extraction.chunk_size = smallest.unwrap_or(study.chunk_size);
+        }
         let (mut jobs, mut gradients) = (Vec::new(), Vec::new());
         for (input, model) in models {
             let checkpoint = &inputs.models[input].checkpoint;

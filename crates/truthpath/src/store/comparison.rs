@@ -6,14 +6,14 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{
-    Access, FORMAT_VERSION, Folder, Lock, Occupancy, RUN_LOCK, atomic, folder_name, parse_versioned,
-};
+use super::{Access, Folder, Lock, Occupancy, RUN_LOCK, atomic, folder_name, parse_versioned};
 use crate::base::{At, Error, Events, Result};
 
 const CONTENTS: &str = "comparison.json";
 
 /// `comparison.json`. It also marks the folder as ours to rewrite.
+const FORMAT_VERSION: u64 = 1;
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Contents {
     format_version: u64,

@@ -13,7 +13,8 @@ use truthpath_extract::{Precision, Site};
 use crate::base::{Error, Result, hex};
 use crate::config::{Extraction, MOST_SEEDS, Position, Reporting, Settings};
 
-pub const FORMAT_VERSION: u64 = 1;
+/// The format of a new run folder. A stored folder keeps its own.
+pub const FORMAT_VERSION: u64 = 2;
 /// Part of the key of every stored `scores/`. Changing it takes a migration.
 const SCORES_VERSION: u64 = 2;
 
@@ -83,7 +84,7 @@ pub struct Selection {
     pub answer_separator: Option<String>,
 }
 
-/// Parses a file that has a `format_version`, and refuses any version but the `supported` one.
+/// Parses a file that has a `format_version`, and refuses any version after the `supported` one.
 pub fn parse_versioned<T: DeserializeOwned>(
     json: &[u8],
     supported: u64,
@@ -92,7 +93,7 @@ pub fn parse_versioned<T: DeserializeOwned>(
 ) -> Result<T> {
     let file: Value = serde_json::from_slice(json).map_err(|error| unreadable(&error))?;
     match file["format_version"].as_u64() {
-        Some(found) if found == supported => {
+        Some(found) if (1..=supported).contains(&found) => {
             serde_json::from_slice(json).map_err(|error| unreadable(&error))
         }
         Some(found) if found > supported => Err(Error::NewerFormat {

@@ -184,6 +184,7 @@ impl Folder {
         Sealed::new(
             self.of_pair("chunks", pair).join(format!("{index:05}")),
             pair.chunk_key(index),
+            pair.manifest.format_version,
         )
     }
 
@@ -199,6 +200,7 @@ impl Folder {
         Sealed::new(
             path.join(format!("{index:05}")),
             pair.key(json!([name, key, index])),
+            pair.manifest.format_version,
         )
     }
 
@@ -210,7 +212,7 @@ impl Folder {
                 .of_pair("results", pair)
                 .join(format!("scores-{repeat}")),
         };
-        Sealed::new(path, pair.scores_key(repeat))
+        Sealed::new(path, pair.scores_key(repeat), pair.manifest.format_version)
     }
 
     /// Whether the scores of every seed are sound.
@@ -222,7 +224,11 @@ impl Folder {
     /// The per-question results of one step of an experiment.
     pub fn step(&self, pair: Pair, name: &str, key: Value) -> Sealed {
         let path = self.of_pair("results", pair).join(name);
-        Sealed::new(path, pair.key(json!([name, key])))
+        Sealed::new(
+            path,
+            pair.key(json!([name, key])),
+            pair.manifest.format_version,
+        )
     }
 
     /// Whether anything was ever finished for this pair.

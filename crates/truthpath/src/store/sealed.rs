@@ -19,7 +19,7 @@ const SEAL: &str = "seal.json";
 struct Seal {
     key: String,
     seconds: f64,
-    /// The SHA-256 of each file.
+    /// The checksum of each file.
     files: BTreeMap<String, String>,
 }
 
@@ -45,11 +45,17 @@ pub fn versioned(key: &Value, version: u32) -> Value {
 pub struct Sealed {
     path: PathBuf,
     key: String,
+    /// The run folder's, which decides the kind of checksum.
+    format_version: u64,
 }
 
 impl Sealed {
-    pub fn new(path: PathBuf, key: String) -> Self {
-        Self { path, key }
+    pub fn new(path: PathBuf, key: String, format_version: u64) -> Self {
+        Self {
+            path,
+            key,
+            format_version,
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -71,7 +77,7 @@ impl Sealed {
             Ok(seal) => seal,
             Err(error) => return unreadable(error),
         };
-        let found = match checksums(&self.path) {
+        let found = match checksums(&self.path, self.format_version) {
             Ok(found) => found,
             Err(error) => return unreadable(error),
         };
@@ -123,7 +129,7 @@ impl Sealed {
         let partial = atomic::sibling(&self.path, atomic::PARTIAL);
         remove(&partial)?;
         let result = fill(&partial).and_then(|seconds| {
-            let files = checksums(&partial).at(&partial)?;
+            let files = checksums(&partial, self.format_version).at(&partial)?;
             atomic::write_json(
                 &partial.join(SEAL),
                 &Seal {
@@ -147,29 +153,33 @@ impl Sealed {
     }
 }
 
-fn checksums(folder: &Path) -> io::Result<BTreeMap<String, String>> {
+fn checksums(folder: &Path, format_version: u64) -> io::Result<BTreeMap<String, String>> {
     let mut sums = BTreeMap::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         if entry.path().is_file() {
             sums.insert(
                 entry.file_name().to_string_lossy().into_owned(),
-                checksum(&entry.path())?,
+                checksum(&entry.path(), format_version)?,
             );
         }
     }
     Ok(sums)
 }
 
-fn checksum(path: &Path) -> io::Result<String> {
+/// A checksum finds damage, not forgery. Format 1 has SHA-256, which one core cannot compute as fast as
+/// a card makes activations; later formats have CRC-32.
+fn checksum(path: &Path, format_version: u64) -> io::Result<String> {
     let mut reader = BufReader::with_capacity(1 << 18, File::open(path)?);
-    let mut hash = Sha256::new();
+    let (mut sha256, mut crc32) = (Sha256::new(), crc32fast::Hasher::new());
     loop {
         let block = reader.fill_buf()?;
-        if block.is_empty() {
-            return Ok(hex(&hash.finalize()));
+        match (format_version, block) {
+            (1, []) => return Ok(hex(&sha256.finalize())),
+            (_, []) => return Ok(hex(&crc32.finalize().to_be_bytes())),
+            (1, _) => sha256.update(block),
+            _ => crc32.update(block),
         }
-        hash.update(block);
         let length = block.len();
         reader.consume(length);
     }
@@ -190,7 +200,7 @@ mod tests {
     #[test]
     fn a_failed_write_leaves_the_old_folder_and_nothing_else() {
         let root = tempfile::tempdir().unwrap();
-        let sealed = Sealed::new(root.path().join("0"), "key".into());
+        let sealed = Sealed::new(root.path().join("0"), "key".into(), 2);
         assert_eq!(sealed.state(), State::Missing);
         sealed
             .write(1.0, |folder| atomic::write(&folder.join("a"), "old"))
@@ -205,15 +215,29 @@ mod tests {
         assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
     }
 
+    /// The check values that the two standards publish.
+    #[test]
+    fn each_format_has_its_own_checksum() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "123456789").unwrap();
+        assert_eq!(checksum(file.path(), 2).unwrap(), "cbf43926");
+        fs::write(&file, "abc").unwrap();
+        assert!(
+            checksum(file.path(), 1)
+                .unwrap()
+                .starts_with("ba7816bf8f01cfea")
+        );
+    }
+
     #[test]
     fn other_inputs_and_lost_files_are_noticed() {
         let root = tempfile::tempdir().unwrap();
-        let sealed = Sealed::new(root.path().join("0"), "key".into());
+        let sealed = Sealed::new(root.path().join("0"), "key".into(), 2);
         sealed
             .write(1.0, |folder| atomic::write(&folder.join("a"), "text"))
             .unwrap();
         assert_eq!(
-            Sealed::new(sealed.path().into(), "other".into()).state(),
+            Sealed::new(sealed.path().into(), "other".into(), 2).state(),
             State::Stale
         );
         fs::remove_file(sealed.path().join("a")).unwrap();

@@ -102,26 +102,29 @@ pub fn doctor(devices: &Devices, dtype: Option<Precision>) -> Diagnosis {
         fatal: false,
     });
     if usable {
-        findings.push(
-            compare_with_cpu(devices, dtype).unwrap_or_else(|error| Finding {
-                name: "results",
-                found: error.to_string(),
-                remedy: Some("use --device cpu until this is mended".into()),
-                fatal: true,
-            }),
-        );
+        let compared = compare_with_cpu(devices, dtype, &mut findings);
+        findings.push(compared.unwrap_or_else(|error| Finding {
+            name: "results",
+            found: error.to_string(),
+            remedy: Some("use --device cpu until this is mended".into()),
+            fatal: true,
+        }));
     }
     Diagnosis { findings }
 }
 
 fn device_findings(devices: &Devices, wanted: bool) -> Vec<Finding> {
-    let finding = |check: truthpath_extract::Check| Finding {
+    let checks = devices.checks().into_iter();
+    checks.map(|check| finding(check, wanted)).collect()
+}
+
+fn finding(check: truthpath_extract::Check, is_needed: bool) -> Finding {
+    Finding {
         name: check.name,
         found: check.found,
-        fatal: wanted && check.remedy.is_some(),
+        fatal: is_needed && check.remedy.is_some(),
         remedy: check.remedy,
-    };
-    devices.checks().into_iter().map(finding).collect()
+    }
 }
 
 fn free_space(
@@ -142,7 +145,12 @@ fn free_space(
     }
 }
 
-fn compare_with_cpu(devices: &Devices, dtype: Option<Precision>) -> Result<Finding> {
+/// What the check at loading found is added to `findings`.
+fn compare_with_cpu(
+    devices: &Devices,
+    dtype: Option<Precision>,
+    findings: &mut Vec<Finding>,
+) -> Result<Finding> {
     let listed = if let Devices::List(list) = devices {
         list.len()
     } else {
@@ -175,7 +183,14 @@ fn compare_with_cpu(devices: &Devices, dtype: Option<Precision>) -> Result<Findi
     };
     let mut readings: Vec<_> = prompts.iter().map(readings).collect();
     let requests = prompts.clone().map(|prompt| Request::generate(prompt, 4));
-    let found = Engine::load(&weights, &plan)?.run(&requests, &mut readings)?;
+    let mut engine = Engine::load(&weights, &plan)?;
+    findings.extend(
+        engine
+            .checks()
+            .iter()
+            .map(|check| finding(check.clone(), false)),
+    );
+    let found = engine.run(&requests, &mut readings)?;
 
     options.devices = Devices::List(vec![Device::Cpu]);
     options.precision = Some(Precision::F32);
@@ -190,11 +205,10 @@ fn compare_with_cpu(devices: &Devices, dtype: Option<Precision>) -> Result<Findi
     let expected = reference.run(&requests, &mut readings)?;
 
     let error = relative_error(&values(&found), &values(&expected));
-    let bound = match (precision, device) {
-        (Precision::Bf16, _) => 5e-2,
-        // Tensor cores round f32 operands to TF32.
-        (_, Device::Cuda(_)) => 1e-2,
-        _ => 1e-4,
+    let bound = if precision == Precision::Bf16 {
+        5e-2
+    } else {
+        1e-4
     };
     // An error that is not a number fails too.
     let agrees = error < bound;

@@ -130,11 +130,11 @@ fn a_start_that_finished_nothing_binds_nothing() {
 #[test]
 fn a_newer_format_is_refused() {
     let desk = Desk::new();
-    desk.write("run/manifest.json", r#"{"format_version": 2}"#);
+    desk.write("run/manifest.json", r#"{"format_version": 3}"#);
     for line in [&format!("{STUDY} --out run"), "report run"] {
         assert_has(
             &desk.fails(1, line),
-            "has format version 2, and this truthpath reads up to version 1",
+            "has format version 3, and this truthpath reads up to version 2",
         );
     }
 }

@@ -260,7 +260,7 @@ impl Desk {
             .collect();
         bytes[8 + header..][start..end].copy_from_slice(&values);
         self.edit_json(&format!("{folder}/seal.json"), |seal| {
-            seal["files"][file] = sha256(&bytes).into()
+            seal["files"][file] = format!("{:08x}", crc32fast::hash(&bytes)).into()
         });
         self.write(path, bytes);
     }

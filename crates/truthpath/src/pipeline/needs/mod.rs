@@ -118,7 +118,8 @@ impl Needs {
             // A question and its reply go through the layers twice: clean, and knocked out.
             let flops = job.questions() as f64 * (2.0 * cost.sequence + cost.logits)
                 + further::sequences(job) * cost.sequence;
-            model.seconds = Some(flops / (job.plan.matmul_rate()? * ASSUMED_EFFICIENCY));
+            let rate = job.plan.matmul_rate()? * job.plan.copies().len() as f64;
+            model.seconds = Some(flops / (rate * ASSUMED_EFFICIENCY));
         }
         for (needs, job) in self.gradients.iter_mut().zip(&schedule.gradients) {
             needs.add_time(job, &schedule.manifest, style)?;
@@ -199,11 +200,12 @@ impl ModelNeeds {
             .filter(|share| share.device == Device::Cpu)
             .map(|share| share.bytes - idle * share.bytes_per_token)
             .sum();
-        // Two chunks are in memory at once, each with both passes at every position that is read.
-        let held = job
-            .questions()
-            .max(job.pass_questions())
-            .min(settings.chunk_size.saturating_mul(2));
+        // Each copy of the model has two chunks in memory, with both passes at every position read.
+        let held = job.questions().max(job.pass_questions()).min(
+            settings
+                .chunk_size
+                .saturating_mul(2 * job.plan.copies().len()),
+        );
         let readings = (2 * (settings.positions.len() + 1)).max(further::held(job));
         let vectors = readings * settings.sites.len() * config.layers;
         Ok(Self {
@@ -213,7 +215,7 @@ impl ModelNeeds {
             download: job.checkpoint.pending_download()?,
             main_memory: on_cpu + (held * vectors * config.width * VALUE_BYTES) as u64,
             seconds: None,
-            placement: placement(&job.plan),
+            placement: job.plan.copies().iter().flat_map(placement).collect(),
         })
     }
 }

@@ -4,6 +4,7 @@ mod synthetic;
 mod throughput;
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use truthpath_data::Record;
@@ -11,8 +12,10 @@ use truthpath_extract::{Device, Engine, Options, Plan, Request};
 use truthpath_model::{Checkpoint, Config, PromptStyle, Prompter, Weights};
 
 use crate::base::{Error, Event, Events, Result, Unit, list};
-use crate::config::{Settings, Study};
+use crate::config::{Extraction, Settings, Study};
+use crate::inference::workers::{SharedEngine, deal, lock};
 use crate::inference::{Generator, load_engine};
+use crate::pipeline::chunk_size;
 use crate::pipeline::inputs::{prompt_style, read_datasets};
 use crate::store::rows::Answer;
 use crate::store::table;
@@ -42,7 +45,7 @@ enum Workload {
 }
 
 /// Times the study's first model on `limit` of its questions, or random weights on made-up tokens.
-/// Without a limit it takes 1,024 questions on CUDA and 64 elsewhere. No run folder is written.
+/// Without a limit it takes 4,096 questions on CUDA and 64 elsewhere. No run folder is written.
 pub fn bench(
     study: &Study,
     options: &BenchOptions,
@@ -61,7 +64,7 @@ pub fn bench(
     let plan = Plan::new(&config, &wanted)?;
     let device = plan.shares()[0].device;
     let on_cuda = matches!(device, Device::Cuda(_));
-    let limit = study.limit.unwrap_or(if on_cuda { 1024 } else { 64 });
+    let limit = study.limit.unwrap_or(if on_cuda { 4096 } else { 64 });
 
     let (weights, workload) = match checkpoint {
         Some(checkpoint) => (
@@ -82,21 +85,23 @@ pub fn bench(
         Workload::Questions { records, .. } => records.len(),
         Workload::Synthetic => limit,
     };
-    let extract = |engine: &mut Engine, task: &str| {
-        let mut done = 0;
-        let mut on_answer = || {
-            done += 1;
-            events.progress(task, Unit::Questions, done, total);
-        };
-        events.progress(task, Unit::Questions, 0, total);
-        workload.extract(engine, study, &style, total, &config, &mut on_answer)
-    };
-    if device != Device::Cpu {
-        extract(&mut engine, "Compiling and tuning kernels")?;
+    let mut settings = Settings::new(study, &style).extraction;
+    if study.chunk_size_is_open() {
+        settings.chunk_size = chunk_size::for_plan(&plan, &config, &settings);
     }
-    let (before, timer) = (engine.work(), Instant::now());
-    let answers = extract(&mut engine, "Measuring")?;
-    let (seconds, after) = (timer.elapsed().as_secs_f64(), engine.work());
+    let engine = [Mutex::new(engine)];
+    let extract = |task: &str, total: usize| {
+        let on_answer = events.counting(task.into(), Unit::Questions, total);
+        workload.extract(&engine, &settings, &style, total, &config, &on_answer)
+    };
+    if on_cuda {
+        // The first chunk makes the card's pools grow.
+        extract("Warming up", total.min(settings.chunk_size))?;
+    }
+    let warm_seconds = started.elapsed().as_secs_f64();
+    let (before, timer) = (lock(&engine[0]).work(), Instant::now());
+    let answers = extract("Measuring", total)?;
+    let (seconds, after) = (timer.elapsed().as_secs_f64(), lock(&engine[0]).work());
     if let Some(path) = &options.answers {
         table::write_parquet(path, &answers)?;
     }
@@ -106,7 +111,15 @@ pub fn bench(
         Rate::between(before.decode, after.decode),
         Rate::between(before.intervention, after.intervention),
     ];
-    let (peak_memory, card_memory) = (peak_memory(), engine.card_memory());
+    let (peak_memory, card_memory) = (peak_memory(), lock(&engine[0]).card_memory());
+    let products = lock(&engine[0])
+        .checks()
+        .first()
+        .map(|check| check.found.clone());
+    let (passes, launches) = (
+        after.passes - before.passes,
+        after.launches - before.launches,
+    );
     // Frees the device's memory for the matrix product that is timed next.
     drop(engine);
     let matmul_flops_per_second = plan.matmul_rate()?;
@@ -129,6 +142,12 @@ pub fn bench(
         matmul_flops_per_second,
         share_of_matmul: flops_per_second / matmul_flops_per_second,
         first_token_seconds,
+        warm_seconds,
+        chunk_size: settings.chunk_size,
+        passes,
+        launches_per_layer: (launches > 0)
+            .then(|| launches as f64 / passes as f64 / config.layers as f64),
+        products,
         peak_memory,
         card_memory,
     })
@@ -180,38 +199,48 @@ fn questions(study: &Study, limit: usize, events: &Events) -> Result<Vec<Record>
 impl Workload {
     fn extract(
         &self,
-        engine: &mut Engine,
-        study: &Study,
+        engines: &[Mutex<Engine>],
+        settings: &Extraction,
         style: &PromptStyle,
         total: usize,
         config: &Config,
-        on_answer: &mut dyn FnMut(),
+        on_answer: &(dyn Fn() + Sync),
     ) -> Result<Vec<Answer>> {
-        let settings = &Settings::new(study, style).extraction;
-        let mut answers = Vec::new();
-        for start in (0..total).step_by(study.chunk_size) {
-            let chunk = start..total.min(start.saturating_add(study.chunk_size));
-            match self {
-                Self::Synthetic => {
-                    synthetic::extract(engine, chunk, style, study.knockout, config, on_answer)?;
-                }
-                Self::Questions {
+        let starts: Vec<_> = (0..total).step_by(settings.chunk_size).collect();
+        let answers = Mutex::new(std::collections::BTreeMap::new());
+        deal(
+            engines,
+            &starts,
+            |&start, engine: &mut SharedEngine, (): &()| {
+                let chunk = start..total.min(start.saturating_add(settings.chunk_size));
+                let Self::Questions {
                     checkpoint,
                     prompter,
                     records,
-                } => {
-                    let generator = Generator {
-                        checkpoint,
-                        prompter,
+                } = self
+                else {
+                    return synthetic::extract(
+                        engine,
+                        chunk,
                         style,
-                        settings,
-                    };
-                    let rows = generator.generate(engine, &records[chunk], on_answer)?;
-                    answers.extend(rows.into_iter().map(|row| row.answer));
-                }
-            }
-        }
-        Ok(answers)
+                        settings.knockout,
+                        config,
+                        on_answer,
+                    );
+                };
+                let generator = Generator {
+                    checkpoint,
+                    prompter,
+                    style,
+                    settings,
+                };
+                let rows = generator.generate(engine, &records[chunk], &mut || on_answer())?;
+                let rows = rows.into_iter().map(|row| row.answer);
+                lock(&answers).extend((start..).zip(rows));
+                Ok(())
+            },
+        )?;
+        Ok(std::mem::take(&mut *lock(&answers)).into_values().collect())
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use truthpath_extract::{Engine, Intervention, Knockout, Reader, Reading, Request, Step};
+use truthpath_extract::{Intervention, Knockout, Reader, Reading, Request, Step};
 use truthpath_model::{Config, PromptStyle};
 
 use crate::base::Result;
+use crate::inference::workers::RunRequests;
 
 /// The token counts of one made-up sequence's parts, in order.
 struct Lengths {
@@ -32,17 +33,17 @@ impl Lengths {
 struct FixedLengthReader<'a> {
     rows: Vec<Lengths>,
     knockout: Knockout,
-    on_answer: &'a mut dyn FnMut(),
+    on_answer: &'a dyn Fn(),
 }
 
 /// Answers the questions numbered `rows`, and knocks out every other token of each.
 pub fn extract(
-    engine: &mut Engine,
+    engine: &mut dyn RunRequests,
     rows: Range<usize>,
     style: &PromptStyle,
     knockout: Knockout,
     config: &Config,
-    on_answer: &mut dyn FnMut(),
+    on_answer: &dyn Fn(),
 ) -> Result<()> {
     let mut reader = FixedLengthReader {
         rows: rows.clone().map(|row| Lengths::of(row, style)).collect(),

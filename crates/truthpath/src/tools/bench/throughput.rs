@@ -46,6 +46,16 @@ pub struct Throughput {
     pub share_of_matmul: f64,
     /// From the call to the first generated token, with any download.
     pub first_token_seconds: f64,
+    /// From the call to the start of the timing. On CUDA that includes a first chunk.
+    pub warm_seconds: f64,
+    /// The questions that went through the engine together.
+    pub chunk_size: usize,
+    /// Trips through the decoder.
+    pub passes: u64,
+    /// On a GPU, the kernels and products launched for each layer of a pass, as counted.
+    pub launches_per_layer: Option<f64>,
+    /// On a GPU, what multiplies, and what the check at loading found.
+    pub products: Option<String>,
     /// The process's peak of main memory in bytes, on Linux.
     pub peak_memory: Option<u64>,
     /// The bytes taken from CUDA cards.
@@ -60,7 +70,7 @@ pub struct Rate {
     pub tokens: u64,
     /// Their FLOPs.
     pub flops: f64,
-    /// The time in the decoder.
+    /// The time in the decoder. Phases that share a pass share its time by their FLOPs.
     pub seconds: f64,
     /// `tokens` over `seconds`; 0 for a phase that did not run.
     pub tokens_per_second: f64,
@@ -128,6 +138,9 @@ impl fmt::Display for Throughput {
         )?;
         let product = self.matmul_flops_per_second / 1e9;
         writeln!(f, "One large matrix product: {product:.1} GFLOP/s")?;
+        if let (Some(launches), Some(products)) = (self.launches_per_layer, &self.products) {
+            writeln!(f, "{products}\nLaunches a layer: {launches:.1}")?;
+        }
         write!(f, "First token after {:.2} s", self.first_token_seconds)?;
         let peaks = [("main", self.peak_memory), ("card", self.card_memory)];
         for (kind, peak) in peaks {

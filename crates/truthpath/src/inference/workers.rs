@@ -1,0 +1,149 @@
+//! Deals work out to the copies of a model, and keeps each copy busy.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Instant;
+
+use truthpath_extract::{Engine, Outcome, Reader, Request};
+
+use crate::base::Result;
+
+/// While one worker's batch is in the engine, the other writes its last batch and tokenises its next.
+const WORKERS_AN_ENGINE: usize = 2;
+
+/// What runs requests: an engine, or a turn at one.
+pub trait RunRequests {
+    fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>>;
+}
+
+impl RunRequests for Engine {
+    fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>> {
+        Ok(Engine::run(self, requests, reader)?)
+    }
+}
+
+/// An engine that is held only while it runs.
+pub struct SharedEngine<'a> {
+    engine: &'a Mutex<Engine>,
+    /// How long it has run for this item, without the waiting.
+    pub seconds: f64,
+}
+
+impl RunRequests for SharedEngine<'_> {
+    fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>> {
+        let mut engine = lock(self.engine);
+        let start = Instant::now();
+        let outcomes = engine.run(requests, reader)?;
+        self.seconds += start.elapsed().as_secs_f64();
+        Ok(outcomes)
+    }
+}
+
+/// A worker's panic reaches the caller when the workers are joined, so the others may go on till then.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Does `work` on every item, with whichever engine is free. Each worker has a state `S` of its own.
+/// After an error no further item is started, but those under way are finished.
+pub fn deal<T: Sync, S: Default>(
+    engines: &[Mutex<Engine>],
+    items: &[T],
+    work: impl Fn(&T, &mut SharedEngine<'_>, &S) -> Result<()> + Sync,
+) -> Result<()> {
+    // Each engine gets an item before any gets two.
+    let workers = engines
+        .iter()
+        .cycle()
+        .take(engines.len() * WORKERS_AN_ENGINE);
+    let mut rest = items.iter();
+    let workers: Vec<_> = workers.zip(&mut rest).collect();
+    let rest = Mutex::new(rest);
+    let results = in_parallel(workers, |(engine, first)| {
+        let state = S::default();
+        let own = std::iter::once(first).chain(std::iter::from_fn(|| lock(&rest).next()));
+        let result = own.into_iter().try_for_each(|item| {
+            work(
+                item,
+                &mut SharedEngine {
+                    engine,
+                    seconds: 0.0,
+                },
+                &state,
+            )
+        });
+        result.inspect_err(|_| *lock(&rest) = [].iter())
+    });
+    results.into_iter().collect()
+}
+
+/// A thread for each item. These threads wait for devices and disks, so they are not rayon's.
+pub fn in_parallel<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items
+            .into_iter()
+            .map(|item| scope.spawn(|| work(item)))
+            .collect();
+        let joined = threads.into_iter().map(thread::ScopedJoinHandle::join);
+        joined
+            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use truthpath_extract::{Options, Plan};
+    use truthpath_model::{Config, Weights};
+
+    use super::*;
+    use crate::base::Error;
+
+    fn engines(count: usize) -> Vec<Mutex<Engine>> {
+        let config = Config::from_json(
+            r#"{"model_type": "llama", "architectures": ["LlamaForCausalLM"], "hidden_size": 8,
+            "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 50,
+            "max_position_embeddings": 8, "rms_norm_eps": 1e-5, "rope_theta": 1e4}"#,
+        );
+        let (config, mut options) = (config.unwrap(), Options::default());
+        options.devices = "cpu".parse().unwrap();
+        let plan = Plan::new(&config, &options).unwrap();
+        let load = |_| Mutex::new(Engine::load(&Weights::random(&config, 0), &plan).unwrap());
+        (0..count).map(load).collect()
+    }
+
+    #[test]
+    fn every_item_is_done_once_and_two_workers_share_each_engine() {
+        let (engines, items) = (engines(3), Vec::from_iter(0..20));
+        let (done, together) = (Mutex::new(Vec::new()), Barrier::new(6));
+        let work = |&item: &u32, engine: &mut SharedEngine, (): &()| {
+            if item < 6 {
+                together.wait();
+            }
+            engine.run(&[Request::given(vec![item], vec![])], &mut Vec::new())?;
+            lock(&done).push(item);
+            Ok(())
+        };
+        deal(&engines, &items, work).unwrap();
+        lock(&done).sort_unstable();
+        assert_eq!(*lock(&done), items);
+        assert!(
+            engines
+                .iter()
+                .all(|engine| lock(engine).work().prefill.tokens >= 2)
+        );
+    }
+
+    #[test]
+    fn an_error_starts_no_further_item() {
+        let started = Mutex::new(0);
+        let work = |_: &u32, _: &mut SharedEngine, (): &()| {
+            *lock(&started) += 1;
+            Err(Error::Setting("stop".into()))
+        };
+        assert!(deal(&engines(1), &[0; 9], work).is_err());
+        assert_eq!(*lock(&started), 2);
+    }
+}
