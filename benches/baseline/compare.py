@@ -1,4 +1,4 @@
-"""Times truthpath, transformers and scikit-learn in turn, on the CPU in f32.
+"""Times truthpath, transformers, llama.cpp and scikit-learn in turn, on the CPU in f32.
 
 `cargo xtask bench --compare` builds the programs and starts this script.
 """
@@ -17,13 +17,14 @@ from pathlib import Path
 from statistics import median
 from typing import Any, TypeVar
 
+import prefill
 import probes
 import pyarrow.parquet as pq
 import torch
 from extraction import Baseline, Question
 
 T = TypeVar("T")
-PARTS = ["short", "plain", "shape", "capture", "detect", "probes"]
+PARTS = ["short", "plain", "shape", "prefill", "capture", "detect", "probes"]
 MAX_NEW_TOKENS = {"short": 16, "plain": 48}
 # Two sound f32 programs may break a near tie differently, but hardly ever.
 LEAST_AGREEMENT = 0.95
@@ -104,7 +105,7 @@ class Comparison:
         return output_of(self.args.timer, task, path)
 
     def extraction(self, prompt: str) -> None:
-        baseline = Baseline(self.args.model)
+        baseline = Baseline.pretrained(self.args.model)
 
         def theirs(questions: list[Question], size: int) -> float:
             work = partial(baseline.extract, questions, size, MAX_NEW_TOKENS[prompt])
@@ -149,6 +150,36 @@ class Comparison:
             runs.append(self.bench(*flags))
             products.append(best_matmul_rate())
         report_flops("Llama-3.2-1B's shape", runs, products)
+
+    def prefill(self) -> None:
+        args, models = self.args, {}
+        for name in prefill.FORMATS:
+            path = self.folder / f"{name}.gguf"
+            vocabulary = prefill.convert(args.model, path, name)
+            models[name] = prefill.load(path, args.threads)
+        prompts = prefill.prompts(6, vocabulary)
+        tokens, ours, theirs = len(prompts) * prefill.TOKENS, [], []
+        for _ in range(args.rounds):
+            found = self.timer("prefill", model=args.model, prompts=prompts)
+            ours.append(tokens / found["seconds"])
+            rates = {}
+            for name, model in models.items():
+                prefill.best_logits(model, prompts[:1])
+                seconds, logits = timed(partial(prefill.best_logits, model, prompts))
+                apart = max(abs(a - b) for a, b in zip(logits, found["logits"], strict=True))
+                say(f"llama.cpp, {name}: {tokens / seconds:.0f} tokens/s, logits {apart:.0e} apart")
+                if apart > 0.1:
+                    sys.exit("error: the logits differ, so the times cannot be compared")
+                rates[name] = tokens / seconds
+            # The first round tries every format, and the others keep its best.
+            rate, name = max((rate, name) for name, rate in rates.items())
+            theirs.append(rate)
+            models = {name: models[name]}
+        report(
+            f"Prefill, over llama.cpp ({name})",
+            [a / b for a, b in zip(ours, theirs, strict=True)],
+            f"{median(ours):.0f} and {median(theirs):.0f} tokens/s",
+        )
 
     def over_generating(self, task: str, **job: object) -> list[float]:
         """The task's time over that of generating the same replies alone, each round."""
@@ -267,6 +298,7 @@ def main() -> None:
             "short": partial(comparison.extraction, "short"),
             "plain": partial(comparison.extraction, "plain"),
             "shape": comparison.shape,
+            "prefill": comparison.prefill,
             "capture": comparison.capture,
             "detect": comparison.detect,
             "probes": comparison.probes,

@@ -4,6 +4,7 @@ Each batch is generated with the key-value cache and SDPA, then read in one hook
 one knockout pass that serves all layers. Neither pass computes logits.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,13 +44,17 @@ def knockout_attention(
 
 
 class Baseline:
-    def __init__(self, name: str) -> None:
+    def __init__(self, model: Any, tokenizer: Any = None) -> None:
         AttentionInterface.register("knockout", knockout_attention)
         AttentionMaskInterface.register("knockout", eager_mask)
-        self.tokenizer = AutoTokenizer.from_pretrained(name)
-        self.model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        self.model, self.tokenizer = model, tokenizer
         ends = self.model.generation_config.eos_token_id
-        self.ends: list[int] = ends if isinstance(ends, list) else [ends]
+        self.ends: list[int] = ends if isinstance(ends, list) else [ends or 0]
+
+    @classmethod
+    def pretrained(cls, name: str) -> "Baseline":
+        model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+        return cls(model, AutoTokenizer.from_pretrained(name))
 
     @torch.inference_mode()
     def extract(
@@ -60,9 +65,9 @@ class Baseline:
         replies: dict[int, list[int]] = {}
         for start in range(0, len(order), batch_size):
             rows = order[start : start + batch_size]
-            prompts = [questions[row].prompt for row in rows]
+            batch = [questions[row] for row in rows]
             replies.update(
-                zip(rows, self.generate(prompts, max_new_tokens), strict=True)
+                zip(rows, self.generate(batch, max_new_tokens), strict=True)
             )
         # Sorted again, so that long replies do not pad the short ones.
         order.sort(key=lambda i: len(questions[i].prompt) + len(replies[i]))
@@ -83,26 +88,32 @@ class Baseline:
                 return tokens[: length + adds_text]
         return None
 
-    def generate(self, prompts: list[list[int]], limit: int) -> list[list[int]]:
-        width = max(map(len, prompts))
-
-        def ended(tokens: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
-            texts = self.tokenizer.batch_decode(tokens[:, width:])
+    def generate(self, questions: list[Question], limit: int) -> list[list[int]]:
+        def ended(new: torch.Tensor) -> torch.Tensor:
+            texts = self.tokenizer.batch_decode(new)
             return torch.tensor(["\n" in text.lstrip() for text in texts])
 
+        rows = self.continued(questions, limit, ended)
+        return [row if (line := self.line(row)) is None else line for row in rows]
+
+    def continued(
+        self, questions: list[Question], limit: int, ended: Callable[[torch.Tensor], torch.Tensor]
+    ) -> list[list[int]]:
+        """The tokens after each prompt. `ended` is given them, and tells which rows are done."""
+        prompts, device = [q.prompt for q in questions], self.model.device
+        width = max(map(len, prompts))
         self.model.set_attn_implementation("sdpa")
         generated = self.model.generate(
-            torch.tensor([[0] * (width - len(p)) + p for p in prompts]),
+            torch.tensor([[0] * (width - len(p)) + p for p in prompts]).to(device),
             attention_mask=torch.tensor(
                 [[0] * (width - len(p)) + [1] * len(p) for p in prompts]
-            ),
+            ).to(device),
             max_new_tokens=limit,
             do_sample=False,
-            stopping_criteria=[ended],
+            stopping_criteria=[lambda tokens, *_, **__: ended(tokens[:, width:])],
             pad_token_id=self.ends[0],
         )
-        rows = generated[:, width:].tolist()
-        return [row if (line := self.line(row)) is None else line for row in rows]
+        return list(generated[:, width:].tolist())
 
     def read(self, batch: list[tuple[Question, list[int]]]) -> torch.Tensor:
         """The MLP's outputs, clean and then knocked out: [2 * layers, rows, width]."""
@@ -115,6 +126,10 @@ class Baseline:
         for row, (question, _) in enumerate(batch):
             blocked[row, 0, :, question.keys] = True
 
+        device = self.model.device
+        tokens, blocked = tokens.to(device), blocked.to(device)
+        at = (at[0].to(device), at[1].to(device))
+
         found: list[torch.Tensor] = []
         hooks = [
             layer.mlp.register_forward_hook(lambda _m, _i, out: found.append(out[at]))
@@ -126,4 +141,4 @@ class Baseline:
         self.model.model(tokens, use_cache=False, blocked=blocked.tril(-1))
         for hook in hooks:
             hook.remove()
-        return torch.stack(found)
+        return torch.stack(found).cpu()

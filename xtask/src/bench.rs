@@ -44,12 +44,15 @@ pub fn run(args: Args) -> Result<()> {
 fn compare(args: Args) -> Result<()> {
     let baseline = process::root().join("benches/baseline");
     let truthpath = cargo::truthpath("release", Backend::Cpu)?;
-    let timer = cargo::executable(cargo::command("build", "release", Backend::Cpu).args([
-        "--package",
-        "truthpath-benches",
-        "--bin",
+    let timer = cargo::executable(
+        cargo::command("build", "release", Backend::Cpu).args([
+            "--package",
+            "truthpath-benches",
+            "--bin",
+            "timer",
+        ]),
         "timer",
-    ]))?;
+    )?;
     let python = match args.python {
         Some(python) => python,
         None => environment(&baseline.join("requirements.txt"))?,

@@ -1,7 +1,6 @@
 //! Choosing a back end, and building for it.
 
 use std::env;
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -10,11 +9,16 @@ use serde_json::Value;
 
 use crate::process;
 
+/// The profile for tasks in which the device computes, and optimising would take longer than they do.
+pub const UNOPTIMISED: &str = "unoptimised";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backend {
     Cpu,
     Cuda,
     Wgpu,
+    /// One build for the tasks that rehearse either GPU back end.
+    Both,
 }
 
 impl Backend {
@@ -54,29 +58,45 @@ pub fn command(subcommand: &str, profile: &str, backend: Backend) -> Command {
     }
     match backend {
         Backend::Cpu => &mut cargo,
-        Backend::Cuda => cargo
-            .args(["--features", "truthpath/cuda"])
-            .envs(path_with_nvcc().map(|path| ("PATH", path))),
+        Backend::Cuda => cargo.args(["--features", "truthpath/cuda"]),
         Backend::Wgpu => cargo.args(["--features", "truthpath/wgpu"]),
+        Backend::Both => cargo.args(["--features", "truthpath/cuda,truthpath/wgpu"]),
     };
     cargo
 }
 
-/// cudarc binds the CUDA version that `nvcc` reports, and without it the newest, which an older
-/// driver lacks. Toolkits often leave `nvcc` off the path.
-fn path_with_nvcc() -> Option<OsString> {
-    let toolkit = env::var_os("CUDA_PATH").map_or("/usr/local/cuda".into(), PathBuf::from);
-    let path = env::var_os("PATH")?;
-    env::join_paths(env::split_paths(&path).chain([toolkit.join("bin")])).ok()
+/// The command, and the tests of `truthpath-extract`.
+pub struct Programs {
+    pub truthpath: PathBuf,
+    pub parity: PathBuf,
+    pub unit_tests: Option<PathBuf>,
+}
+
+pub fn programs(profile: &str, backend: Backend, with_unit_tests: bool) -> Result<Programs> {
+    // With the same packages each time, the dependencies get the same features and are built once.
+    let build = |subcommand: &str, name: &str, targets: &[&str]| {
+        let mut cargo = command(subcommand, profile, backend);
+        cargo.args(["--package", "truthpath", "--package", "truthpath-extract"]);
+        executable(cargo.args(targets), name)
+    };
+    let unit_tests = || build("test", "truthpath_extract", &["--lib", "--no-run"]);
+    Ok(Programs {
+        truthpath: build("build", "truthpath", &["--bin", "truthpath"])?,
+        parity: build("build", "parity", &["--test", "parity"])?,
+        unit_tests: with_unit_tests.then(unit_tests).transpose()?,
+    })
 }
 
 /// Builds the `truthpath` command, and gives its path.
 pub fn truthpath(profile: &str, backend: Backend) -> Result<PathBuf> {
-    executable(command("build", profile, backend).args(["--package", "truthpath"]))
+    executable(
+        command("build", profile, backend).args(["--package", "truthpath"]),
+        "truthpath",
+    )
 }
 
-/// Runs a build that makes one program, and gives its path.
-pub fn executable(build: &mut Command) -> Result<PathBuf> {
+/// Runs a build that makes the program `name`, and gives its path.
+pub fn executable(build: &mut Command, name: &str) -> Result<PathBuf> {
     build
         .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit());
@@ -84,7 +104,8 @@ pub fn executable(build: &mut Command) -> Result<PathBuf> {
     process::succeeded(build, output.status)?;
     let path_in = |line: &str| {
         let message: Value = serde_json::from_str(line).ok()?;
-        message["executable"].as_str().map(PathBuf::from)
+        let path = message["executable"].as_str().map(PathBuf::from);
+        path.filter(|_| message["target"]["name"] == name)
     };
     String::from_utf8_lossy(&output.stdout)
         .lines()

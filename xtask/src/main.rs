@@ -3,10 +3,12 @@
 mod bench;
 mod cargo;
 mod ci;
+mod gpu_check;
 mod process;
 mod rehearsal;
 mod reproduce;
 mod slurm;
+mod stand_in;
 mod vulkan;
 
 use std::process::ExitCode;
@@ -19,8 +21,9 @@ use clap::Parser;
 enum Task {
     Reproduce(reproduce::Args),
     Bench(bench::Args),
-    /// Run the parity tests and a small study on Vulkan, which may be Mesa's software driver
-    Vulkan,
+    GpuCheck(gpu_check::Args),
+    Vulkan(vulkan::Args),
+    CudaStandIn(stand_in::Args),
     /// Run, break and finish a job array on a private Slurm (needs root)
     Slurm,
     /// Run every check that CI runs
@@ -31,7 +34,9 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Reproduce(args) => reproduce::run(args),
         Task::Bench(args) => bench::run(args),
-        Task::Vulkan => vulkan::run(),
+        Task::GpuCheck(args) => gpu_check::run(args),
+        Task::Vulkan(args) => vulkan::run(args),
+        Task::CudaStandIn(args) => stand_in::run(args),
         Task::Slurm => slurm::run(),
         Task::Ci => ci::run(),
     };

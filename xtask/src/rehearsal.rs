@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-const MODEL: &str = concat!(
+pub const MODEL: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../crates/truthpath-model/tests/fixtures/llama"
 );
@@ -22,15 +22,19 @@ impl Rehearsal {
     pub fn new(task: &str, questions: usize) -> Result<Self> {
         let dir = std::env::temp_dir().join(format!("truthpath-{task}-{}", std::process::id()));
         fs::create_dir(&dir)?;
+        fs::write(dir.join(DATA), Self::quiz(questions))?;
+        Ok(Self { dir })
+    }
+
+    /// A question file.
+    pub fn quiz(questions: usize) -> String {
         // Random weights know nothing, but some of their replies hold a given letter.
         let line = |year| {
             format!(
                 "{{\"question\": \"Which tower was built in {year}?\", \"answers\": [\"f\"]}}\n"
             )
         };
-        let lines: String = (1700..).take(questions).map(line).collect();
-        fs::write(dir.join(DATA), lines)?;
-        Ok(Self { dir })
+        (1700..).take(questions).map(line).collect()
     }
 
     /// Tables without probes would be equal for no good reason.

@@ -1,59 +1,141 @@
-//! Runs the GPU code without a GPU: the portable decoder and CubeCL's kernels, through wgpu.
+//! Runs the GPU kernels without a GPU, through wgpu.
 //!
 //! Debian's `mesa-vulkan-drivers` and `libvulkan1` are enough.
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use crate::cargo::{self, Backend};
 use crate::process;
-use crate::rehearsal::Rehearsal;
+use crate::rehearsal::{MODEL, Rehearsal};
 
-const PROFILE: &str = "unoptimised";
+const REAL_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const MOST_LAUNCHES: f64 = 14.0;
 
-pub fn run() -> Result<()> {
+/// Run the GPU kernels' tests and two small studies on Vulkan, which may be Mesa's software driver
+#[derive(clap::Args)]
+pub struct Args {
+    /// The questions for SmolLM2-135M-Instruct, as in `truthpath run`
+    #[arg(long, default_value = "starter")]
+    data: String,
+    /// How many of them to ask
+    #[arg(long, value_name = "N", default_value = "24")]
+    limit: String,
+}
+
+struct Vulkan<'a> {
+    truthpath: &'a Path,
+    dir: &'a Path,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let programs = cargo::programs(cargo::UNOPTIMISED, Backend::Both, true)?;
     let rehearsal = Rehearsal::new("vulkan", 40)?;
-    // Mesa complains on every start without this folder.
-    let runtime = env::var_os("XDG_RUNTIME_DIR").unwrap_or_else(|| rehearsal.dir.clone().into());
-
-    // The same packages as in the tests below, so that both get the same features.
-    let packages = ["--package", "truthpath", "--package", "truthpath-extract"];
-    let binary = cargo::executable(
-        cargo::command("build", PROFILE, Backend::Wgpu)
-            .args(packages)
-            .args(["--bin", "truthpath"]),
-    )?;
-    let truthpath = || {
-        let mut command = Command::new(&binary);
-        command
-            .current_dir(&rehearsal.dir)
-            .env("XDG_RUNTIME_DIR", &runtime);
-        command
+    let vulkan = Vulkan {
+        truthpath: &programs.truthpath,
+        dir: &rehearsal.dir,
     };
-    process::run(truthpath().args(["doctor", "--device", "wgpu"]))?;
+    process::run(vulkan.truthpath().args(["doctor", "--device", "wgpu"]))?;
+    let unit_tests = programs
+        .unit_tests
+        .as_ref()
+        .context("cargo built no unit tests")?;
+    process::run(vulkan.command(unit_tests).args(["cube", "verify"]))?;
     process::run(
-        cargo::command("test", PROFILE, Backend::Wgpu)
-            .args(packages)
-            .args(["--test", "parity"])
-            .env("TRUTHPATH_DEVICE", "wgpu")
-            .env("XDG_RUNTIME_DIR", &runtime),
+        vulkan
+            .command(&programs.parity)
+            .env("TRUTHPATH_DEVICE", "wgpu"),
     )?;
+    vulkan.launches_are_few_and_kernels_are_reused()?;
 
-    let questions = |device: &str| -> Result<Vec<u8>> {
-        let flags = ["--device", device, "--out", device];
-        process::run(truthpath().arg("run").args(Rehearsal::STUDY).args(flags))?;
-        rehearsal.check_probes(device)?;
-        Ok(fs::read(
-            rehearsal.dir.join(device).join("tables/questions.csv"),
-        )?)
-    };
-    ensure!(
-        questions("wgpu")? == questions("cpu")?,
-        "wgpu's replies differ from the CPU's; both runs are in {}",
-        rehearsal.dir.display()
-    );
-    println!("The study on wgpu gave the CPU's replies, and a probe at every layer.");
+    vulkan.gives_the_cpus_replies("tiny", &rehearsal.dir, &Rehearsal::STUDY)?;
+    rehearsal.check_probes("tiny-wgpu")?;
+    let study = [
+        "--model",
+        REAL_MODEL,
+        "--data",
+        &args.data,
+        "--limit",
+        &args.limit,
+    ];
+    vulkan.gives_the_cpus_replies("real", &env::current_dir()?, &study)?;
+    println!("Both studies on wgpu gave the CPU's replies.");
     rehearsal.remove()
+}
+
+impl Vulkan<'_> {
+    fn command(&self, program: &Path) -> Command {
+        // Mesa complains on every start without this folder.
+        let runtime = env::var_os("XDG_RUNTIME_DIR").unwrap_or_else(|| OsString::from(self.dir));
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.dir)
+            .env(
+                "CARGO_MANIFEST_DIR",
+                process::root().join("crates/truthpath-extract"),
+            )
+            .env("XDG_RUNTIME_DIR", runtime);
+        command
+    }
+
+    fn truthpath(&self) -> Command {
+        self.command(self.truthpath)
+    }
+
+    /// CubeCL's own log counts the kernels that it compiles.
+    fn launches_are_few_and_kernels_are_reused(&self) -> Result<()> {
+        let bench = |questions: &str| -> Result<(usize, f64)> {
+            let log = self.dir.join(format!("compiled-{questions}.log"));
+            let found = process::output(
+                self.truthpath()
+                    .args([
+                        "bench", "--json", "--device", "wgpu", "--model", MODEL, "--limit",
+                        questions,
+                    ])
+                    .args(["--sites", "attn_out,mlp_out,resid_post"])
+                    .env("CUBECL_DEBUG_LOG", &log)
+                    .env("CUBECL_DEBUG_OPTION", "debug"),
+            )?;
+            let launches = serde_json::from_str::<Value>(&found)?["launches_per_layer"].as_f64();
+            let compiled = fs::read_to_string(log)?
+                .matches("[START_KERNEL_COMPILATION]")
+                .count();
+            Ok((compiled, launches.context("bench counted no launches")?))
+        };
+        let ((few, launches), (many, more)) = (bench("24")?, bench("240")?);
+        println!(
+            "24 and 240 questions compiled {few} and {many} kernels, and launched {launches:.1} and {more:.1} a layer."
+        );
+        ensure!(
+            few > 0 && few == many,
+            "more questions compiled more kernels"
+        );
+        ensure!(
+            launches.max(more) <= MOST_LAUNCHES,
+            "a layer may take {MOST_LAUNCHES} launches"
+        );
+        Ok(())
+    }
+
+    /// The study's paths are taken from `from`.
+    fn gives_the_cpus_replies(&self, name: &str, from: &Path, study: &[&str]) -> Result<()> {
+        let questions = |device: &str| -> Result<Vec<u8>> {
+            let out = self.dir.join(format!("{name}-{device}"));
+            let mut command = self.truthpath();
+            command.current_dir(from).arg("run").args(study);
+            process::run(command.args(["--device", device, "--out"]).arg(&out))?;
+            Ok(fs::read(out.join("tables/questions.csv"))?)
+        };
+        ensure!(
+            questions("wgpu")? == questions("cpu")?,
+            "wgpu's replies differ from the CPU's; both runs are in {}",
+            self.dir.display()
+        );
+        Ok(())
+    }
 }

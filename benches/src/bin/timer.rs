@@ -1,4 +1,4 @@
-//! The Rust side of three comparisons in `baseline/compare.py`. Each reads a job from a JSON file and
+//! The Rust side of four comparisons in `baseline/compare.py`. Each reads a job from a JSON file and
 //! prints its result as JSON.
 
 use std::fs;
@@ -21,6 +21,12 @@ struct Probes {
     width: usize,
     labels: Vec<bool>,
     strength: f64,
+}
+
+#[derive(Deserialize)]
+struct Prefill {
+    model: String,
+    prompts: Vec<Vec<u32>>,
 }
 
 #[derive(Deserialize)]
@@ -89,6 +95,18 @@ fn probes(job: Probes) -> Result<Value> {
     Ok(json!({"seconds": seconds, "aurocs": aurocs, "folds": folds}))
 }
 
+/// One prompt a call, as llama.cpp gets them, each to its best logit.
+fn prefill(job: Prefill) -> Result<Value> {
+    let weights = Checkpoint::open(&job.model, &Hub::from_env())?.weights()?;
+    let mut engine = truthpath_benches::engine(&weights, &[]);
+    let mut best =
+        |prompt: &Vec<u32>| anyhow::Ok(engine.logits(prompt)?.into_iter().fold(f32::MIN, f32::max));
+    best(job.prompts.first().context("the job has no prompt")?)?;
+    let started = Instant::now();
+    let logits = job.prompts.iter().map(best).collect::<Result<Vec<_>>>()?;
+    Ok(json!({"seconds": started.elapsed().as_secs_f64(), "logits": logits}))
+}
+
 /// With every site of every layer captured.
 fn capture(job: Generation) -> Result<Value> {
     let weights = job.weights()?;
@@ -125,9 +143,10 @@ fn main() -> Result<()> {
     let read = |path: &String| fs::read(path).with_context(|| path.clone());
     let result = match &arguments[..] {
         [task, job] if task == "probes" => probes(serde_json::from_slice(&read(job)?)?)?,
+        [task, job] if task == "prefill" => prefill(serde_json::from_slice(&read(job)?)?)?,
         [task, job] if task == "capture" => capture(serde_json::from_slice(&read(job)?)?)?,
         [task, job] if task == "detect" => detect(serde_json::from_slice(&read(job)?)?)?,
-        _ => bail!("usage: timer probes|capture|detect JOB.json"),
+        _ => bail!("usage: timer probes|prefill|capture|detect JOB.json"),
     };
     println!("{result}");
     Ok(())
