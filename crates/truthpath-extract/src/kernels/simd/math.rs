@@ -50,18 +50,23 @@ pub(super) fn silu<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     )
 }
 
-/// Asks for the cache line of `value` ahead of its use.
+/// Asks for the cache line at `address` ahead of its use: for the first-level cache if it is needed
+/// `SOON`, and otherwise for the second.
 #[inline(always)]
 #[allow(unsafe_code)]
-pub(super) fn prefetch<T>(value: &T) {
+pub(super) fn prefetch<const SOON: bool, T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: this SIMD instruction is part of every x86-64 processor, and reads no memory.
+    // SAFETY: this SIMD instruction is part of every x86-64 processor. It reads no memory, so any
+    // address will do.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        match SOON {
+            true => _mm_prefetch::<_MM_HINT_T0>(address.cast()),
+            false => _mm_prefetch::<_MM_HINT_T1>(address.cast()),
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
+    let _ = address;
 }
 
 #[cfg(test)]

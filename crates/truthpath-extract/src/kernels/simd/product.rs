@@ -186,10 +186,24 @@ impl<const ROWS: usize, const BF16: bool> WithSimd for Sized<'_, '_, ROWS, BF16>
         let lines_a_block = ahead.len().div_ceil(weights.blocks);
         for (inputs, block) in strip.as_chunks::<ROWS>().0.iter().zip(panel) {
             for line in ahead.by_ref().take(lines_a_block) {
-                prefetch(line);
+                prefetch::<false, _>(line);
             }
             // Four steps a turn: with fewer, counting them holds the sums up.
             for k in (0..BLOCK / 4).map(|turn| 4 * turn) {
+                // With vectors of a whole line, the second-level cache cannot keep up unless it is
+                // asked for the next block now.
+                if S::F32_LANES == LINE_WORDS {
+                    let weights = block.as_ptr().wrapping_add(step * (BLOCK + k));
+                    let rows = inputs
+                        .as_ptr()
+                        .wrapping_add(ROWS + k / 4 * ROWS.div_ceil(4));
+                    for line in 0..4 * step {
+                        prefetch::<true, _>(weights.wrapping_add(line));
+                    }
+                    for line in 0..ROWS.div_ceil(4) {
+                        prefetch::<true, _>(rows.wrapping_add(line));
+                    }
+                }
                 sums = add_step::<S, ROWS, BF16>(simd, sums, inputs, block, k);
                 sums = add_step::<S, ROWS, BF16>(simd, sums, inputs, block, k + 1);
                 sums = add_step::<S, ROWS, BF16>(simd, sums, inputs, block, k + 2);
