@@ -128,6 +128,22 @@ fn a_start_that_finished_nothing_binds_nothing() {
 }
 
 #[test]
+fn a_stored_chunk_size_is_kept_unless_another_is_asked_for() {
+    let desk = Desk::new();
+    desk.ok(&format!("{STUDY} --out run"));
+    let (seals, open) = (
+        desk.seals("run"),
+        "run --model llama --data quiz.jsonl --out run",
+    );
+    desk.ok(open);
+    assert!(seals == desk.seals("run"), "something was computed");
+    assert_has(
+        &desk.fails(1, &format!("{open} --chunk-size 256")),
+        "`chunk_size` has changed",
+    );
+}
+
+#[test]
 fn a_newer_format_is_refused() {
     let desk = Desk::new();
     desk.write("run/manifest.json", r#"{"format_version": 3}"#);

@@ -1,15 +1,25 @@
-//! What format 1 stored must open whole in every later version. Never rewrite those fixtures.
+//! What each format stored must open whole in every later version. Never rewrite those fixtures.
 
 use std::path::Path;
 
 use crate::labelled::{assert_near, lines, numbers};
 use crate::support::{Desk, assert_has, assert_kept};
 
-const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+fn stored(format: u64) -> String {
+    format!(
+        "{}/tests/fixtures/format-{format}",
+        env!("CARGO_MANIFEST_DIR")
+    )
+}
 
-fn desk() -> Desk {
+/// Format 1's model, questions and detectors, with this format's run.
+fn desk(format: u64) -> Desk {
     let desk = Desk::empty();
-    for (path, bytes) in desk.files(STORED) {
+    let shared = desk
+        .files(stored(1))
+        .into_iter()
+        .filter(|(path, _)| !path.starts_with("run"));
+    for (path, bytes) in shared.chain(desk.files(stored(format))) {
         desk.write(path, bytes);
     }
     desk
@@ -29,12 +39,13 @@ fn rows(path: &Path) -> Vec<Vec<(String, String)>> {
 }
 
 /// A table may gain columns, and its reasons may be worded anew.
-fn assert_same_tables(desk: &Desk) {
-    let names = desk.files(format!("{STORED}/run/tables")).into_keys();
+fn assert_same_tables(desk: &Desk, format: u64) {
+    let stored = stored(format);
+    let names = desk.files(format!("{stored}/run/tables")).into_keys();
     let names: Vec<_> = names.collect();
     assert!(names.len() > 10);
     for name in names {
-        let [old, new] = [Path::new(STORED), &desk.path("")]
+        let [old, new] = [Path::new(&stored), &desk.path("")]
             .map(|root| rows(&root.join("run/tables").join(&name)));
         assert_eq!(old.len(), new.len(), "{}", name.display());
         for (old, new) in old.iter().zip(&new) {
@@ -55,7 +66,11 @@ fn assert_same_tables(desk: &Desk) {
 
 #[test]
 fn a_stored_run_gives_its_tables_without_its_model_or_questions() {
-    let desk = desk();
+    [1, 2].into_iter().for_each(gives_its_tables);
+}
+
+fn gives_its_tables(format: u64) {
+    let desk = desk(format);
     for folder in ["llama", "run/tables", "run/chunks", "run/passes"] {
         std::fs::remove_dir_all(desk.path(folder)).unwrap();
     }
@@ -63,19 +78,23 @@ fn a_stored_run_gives_its_tables_without_its_model_or_questions() {
     let seals = desk.seals("run");
     desk.ok("report run");
     assert_kept(&seals, &desk.seals("run"));
-    assert_same_tables(&desk);
+    assert_same_tables(&desk, format);
     assert_has(&desk.read("run/figures/answer_accuracy.svg"), "Q-Anchored");
     assert_has(&desk.read("run/report.html"), "quiz");
 }
 
 #[test]
 fn a_stored_run_resumes_grows_and_trains_without_redoing_anything() {
-    let desk = desk();
+    [1, 2].into_iter().for_each(resumes_grows_and_trains);
+}
+
+fn resumes_grows_and_trains(format: u64) {
+    let desk = desk(format);
     let seals = desk.seals("run");
     std::fs::remove_dir_all(desk.path("run/tables")).unwrap();
     desk.ok("run study.toml");
     assert!(seals == desk.seals("run"), "something was computed");
-    assert_same_tables(&desk);
+    assert_same_tables(&desk, format);
 
     let question = &lines(&desk.read("quiz.jsonl"))[3]["question"];
     assert_has(&desk.ok("inspect run q3").out, question.as_str().unwrap());
@@ -83,6 +102,11 @@ fn a_stored_run_resumes_grows_and_trains_without_redoing_anything() {
     desk.ok("run study.toml --seeds 2");
     assert_kept(&seals, &desk.seals("run"));
     assert!(desk.path("run/passes/llama/quiz/patching-1").is_dir());
+    // So the release that wrote the folder can still open it.
+    assert_has(
+        &desk.read("run/manifest.json"),
+        &format!("\"format_version\": {format},"),
+    );
 
     desk.ok("train --run run --method probe --out again");
     let [was, now] =
@@ -96,7 +120,7 @@ fn a_stored_run_resumes_grows_and_trains_without_redoing_anything() {
 
 #[test]
 fn stored_detectors_give_the_scores_that_their_training_reported() {
-    let desk = desk();
+    let desk = desk(1);
     for name in ["probe", "ensemble", "ensemble_knockout", "mop", "pr"] {
         let reported = lines(&desk.read(&format!("{name}/held_out.jsonl")));
         let questions = reported
