@@ -166,10 +166,16 @@ class Comparison:
             for name, model in models.items():
                 prefill.best_logits(model, prompts[:1])
                 seconds, logits = timed(partial(prefill.best_logits, model, prompts))
-                apart = max(abs(a - b) for a, b in zip(logits, found["logits"], strict=True))
-                say(f"llama.cpp, {name}: {tokens / seconds:.0f} tokens/s, logits {apart:.0e} apart")
+                apart = max(
+                    abs(a - b) for a, b in zip(logits, found["logits"], strict=True)
+                )
+                say(
+                    f"llama.cpp, {name}: {tokens / seconds:.0f} tokens/s, logits {apart:.0e} apart"
+                )
                 if apart > 0.1:
-                    sys.exit("error: the logits differ, so the times cannot be compared")
+                    sys.exit(
+                        "error: the logits differ, so the times cannot be compared"
+                    )
                 rates[name] = tokens / seconds
             # The first round tries every format, and the others keep its best.
             rate, name = max((rate, name) for name, rate in rates.items())

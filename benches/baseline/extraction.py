@@ -66,9 +66,7 @@ class Baseline:
         for start in range(0, len(order), batch_size):
             rows = order[start : start + batch_size]
             batch = [questions[row] for row in rows]
-            replies.update(
-                zip(rows, self.generate(batch, max_new_tokens), strict=True)
-            )
+            replies.update(zip(rows, self.generate(batch, max_new_tokens), strict=True))
         # Sorted again, so that long replies do not pad the short ones.
         order.sort(key=lambda i: len(questions[i].prompt) + len(replies[i]))
         for start in range(0, len(order), batch_size):
@@ -97,7 +95,10 @@ class Baseline:
         return [row if (line := self.line(row)) is None else line for row in rows]
 
     def continued(
-        self, questions: list[Question], limit: int, ended: Callable[[torch.Tensor], torch.Tensor]
+        self,
+        questions: list[Question],
+        limit: int,
+        ended: Callable[[torch.Tensor], torch.Tensor],
     ) -> list[list[int]]:
         """The tokens after each prompt. `ended` is given them, and tells which rows are done."""
         prompts, device = [q.prompt for q in questions], self.model.device

@@ -55,7 +55,9 @@ def main() -> None:
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--layers", type=int)
     parser.add_argument("--questions", type=int, default=2048)
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[128, 256, 512, 1024])
+    parser.add_argument(
+        "--batch-sizes", type=int, nargs="+", default=[128, 256, 512, 1024]
+    )
     args = parser.parse_args()
     layers, width, ffn, tied = SHAPES[args.shape]
     config = LlamaConfig(
@@ -69,7 +71,9 @@ def main() -> None:
         eos_token_id=None,
     )
     with torch.device(args.device):
-        baseline = Scripted(AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval())
+        baseline = Scripted(
+            AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+        )
 
     questions = [question(row) for row in range(args.questions)]
     rates = {}
@@ -84,7 +88,9 @@ def main() -> None:
 
     side = 256 if args.device == "cpu" else 8192
     x = torch.randn(side, side, device=args.device, dtype=torch.bfloat16)
-    product = min(seconds(lambda: [x @ x.T for _ in range(8)], args.device) for _ in range(10))
+    product = min(
+        seconds(lambda: [x @ x.T for _ in range(8)], args.device) for _ in range(10)
+    )
     found = {
         "questions_per_second": rates[best],
         "batch_size": best,

@@ -20,6 +20,8 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
+# A command that hangs must leave time for the steps after it.
+LONGEST_SECONDS = 200
 LARGE, SMALL = "llama-3-8b", "llama-3.2-1b"
 
 
@@ -59,24 +61,42 @@ class Check:
                     text=True,
                     cwd=self.scratch,
                     env={**os.environ, "HF_HUB_OFFLINE": "1", **variables},
-                    timeout=left,
+                    timeout=min(left, LONGEST_SECONDS),
                     check=False,
                 )
             except subprocess.TimeoutExpired:
+                if left > LONGEST_SECONDS:
+                    raise Failed(f"it took over {LONGEST_SECONDS} s") from None
                 raise Skipped("the time ran out") from None
             log.write(done.stdout)
         if done.returncode:
-            faults = re.findall(r"^FAIL +(.*)|^test (.*) \.\.\. FAILED", done.stdout, re.MULTILINE)
-            raise Failed("; ".join(map("".join, faults)) or f"exit code {done.returncode}")
+            faults = re.findall(
+                r"^FAIL +(.*)|^test (.*) \.\.\. FAILED", done.stdout, re.MULTILINE
+            )
+            raise Failed(
+                "; ".join(map("".join, faults)) or f"exit code {done.returncode}"
+            )
         return done.stdout
 
     def truthpath(self, *flags: object, cache: str = "cache") -> str:
-        return self.run(self.scratch / "truthpath", *flags, "--device", self.args.device, cache=cache)
+        return self.run(
+            self.scratch / "truthpath",
+            *flags,
+            "--device",
+            self.args.device,
+            cache=cache,
+        )
 
     def doctor(self, dtype: str) -> str:
         found = self.truthpath("doctor", "--dtype", dtype)
-        wanted = "card|driver|NVRTC|products|results" if dtype == "bf16" else "products|results"
-        lines = re.findall(rf"^\w+ +(?:{wanted}) +(.*(?:\n {{16}}.*)?)", found, re.MULTILINE)
+        wanted = (
+            "card|driver|NVRTC|products|results"
+            if dtype == "bf16"
+            else "products|results"
+        )
+        lines = re.findall(
+            rf"^\w+ +(?:{wanted}) +(.*(?:\n {{16}}.*)?)", found, re.MULTILINE
+        )
         return "; ".join(" ".join(line.split()) for line in lines)
 
     def parity(self, *filters: str) -> str:
@@ -131,7 +151,14 @@ class Check:
         model = HERE / "truthpath-model/tests/fixtures/llama"
         self.truthpath(
             *("run", "--model", model, "--data", HERE / "quiz.jsonl", "--out", "run"),
-            *("--grading", "substring", "--experiments", "all", "--gradient-sample", 32),
+            *(
+                "--grading",
+                "substring",
+                "--experiments",
+                "all",
+                "--gradient-sample",
+                32,
+            ),
         )
         tables = list((self.scratch / "run/tables").glob("*.csv"))
         return f"{len(tables)} tables"
@@ -144,7 +171,9 @@ class Check:
             "`doctor`, f32": partial(self.doctor, "f32"),
             "Llama-3-8B's shape, `plain`": partial(self.bench, LARGE, "cold"),
             "Its start from a cold cache": self.cold_start,
-            "Parity with transformers, f32": partial(self.parity, *skip, "--skip", "bf16"),
+            "Parity with transformers, f32": partial(
+                self.parity, *skip, "--skip", "bf16"
+            ),
             "Parity with transformers, bf16": partial(self.parity, *skip, "bf16"),
             "transformers in bf16, 8B": partial(self.transformers, LARGE),
             "Llama-3.2-1B's shape, `plain`": partial(self.bench, SMALL, "cache"),
@@ -157,19 +186,42 @@ class Check:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Checks and times an NVIDIA card.")
     parser.add_argument("--device", default="cuda:0")
-    parser.add_argument("--out", type=Path, default=Path(), help="the folder for gpu-check.md and its log")
-    parser.add_argument("--minutes", type=float, default=9.5, help="steps that would end later are skipped")
-    parser.add_argument("--questions", type=int, default=8192, help="how many `bench` times")
-    parser.add_argument("--only", default="", help="run only the steps whose names hold this text")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path(),
+        help="the folder for gpu-check.md and its log",
+    )
+    parser.add_argument(
+        "--minutes",
+        type=float,
+        default=9.5,
+        help="steps that would end later are skipped",
+    )
+    parser.add_argument(
+        "--questions", type=int, default=8192, help="how many `bench` times"
+    )
+    parser.add_argument(
+        "--only", default="", help="run only the steps whose names hold this text"
+    )
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
 
     failed = False
-    with tempfile.TemporaryDirectory() as scratch, open(args.out / "gpu-check.md", "w") as table:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        open(args.out / "gpu-check.md", "w") as table,
+    ):
 
         def row(*cells: str) -> None:
             for file in table, sys.stdout:
-                print("|", " | ".join(cell.replace("|", "\\|") for cell in cells), "|", file=file, flush=True)
+                print(
+                    "|",
+                    " | ".join(cell.replace("|", "\\|") for cell in cells),
+                    "|",
+                    file=file,
+                    flush=True,
+                )
 
         row("Step", "Result", "Seconds")
         row("---", "---", "---")
@@ -181,7 +233,7 @@ def main() -> None:
                 result = step()
             except Skipped as why:
                 result = f"Not run: {why}."
-            except Failed as why:
+            except (Failed, OSError, ValueError, LookupError, TypeError) as why:
                 result, failed = f"**Failed:** {why}. See gpu-check.log.", True
             row(name, result, f"{time.monotonic() - started:.0f}")
     sys.exit(failed)

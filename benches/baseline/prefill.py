@@ -54,7 +54,11 @@ def prompts(count: int, vocabulary: int) -> list[list[int]]:
 
 def load(path: Path, threads: int) -> Any:
     return llama_cpp.Llama(
-        str(path), n_ctx=TOKENS + 1, n_threads=threads, n_threads_batch=threads, verbose=False
+        str(path),
+        n_ctx=TOKENS + 1,
+        n_threads=threads,
+        n_threads_batch=threads,
+        verbose=False,
     )
 
 

@@ -3,7 +3,7 @@
 //! Debian's `mesa-vulkan-drivers` and `libvulkan1` are enough.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -24,19 +24,27 @@ pub struct Args {
     #[arg(long, default_value = "starter")]
     data: String,
     /// How many of them to ask
-    #[arg(long, value_name = "N", default_value = "24")]
+    #[arg(long, value_name = "N", default_value = "60")]
     limit: String,
 }
 
 struct Vulkan<'a> {
     truthpath: &'a Path,
+    /// A build whose CPU kernels are optimised.
+    on_cpu: PathBuf,
     dir: &'a Path,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let programs = cargo::programs(cargo::UNOPTIMISED, Backend::Both, true)?;
     let rehearsal = Rehearsal::new("vulkan", 40)?;
+    // With a test among the targets, this is the build that `cargo test --workspace` makes.
+    let targets = ["--workspace", "--bin", "truthpath", "--test", "layout"];
     let vulkan = Vulkan {
+        on_cpu: cargo::executable(
+            cargo::command("build", "dev", Backend::Cpu).args(targets),
+            "truthpath",
+        )?,
         truthpath: &programs.truthpath,
         dir: &rehearsal.dir,
     };
@@ -124,15 +132,15 @@ impl Vulkan<'_> {
 
     /// The study's paths are taken from `from`.
     fn gives_the_cpus_replies(&self, name: &str, from: &Path, study: &[&str]) -> Result<()> {
-        let questions = |device: &str| -> Result<Vec<u8>> {
+        let questions = |device: &str, program: &Path| -> Result<Vec<u8>> {
             let out = self.dir.join(format!("{name}-{device}"));
-            let mut command = self.truthpath();
+            let mut command = self.command(program);
             command.current_dir(from).arg("run").args(study);
             process::run(command.args(["--device", device, "--out"]).arg(&out))?;
             Ok(fs::read(out.join("tables/questions.csv"))?)
         };
         ensure!(
-            questions("wgpu")? == questions("cpu")?,
+            questions("wgpu", self.truthpath)? == questions("cpu", &self.on_cpu)?,
             "wgpu's replies differ from the CPU's; both runs are in {}",
             self.dir.display()
         );

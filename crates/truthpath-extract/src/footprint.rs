@@ -57,9 +57,10 @@ impl Footprint {
         self.pass_rows() / 8
     }
 
-    /// The most rows that have logits at one time.
+    /// The most rows that have logits at one time. With more, a small card would need one of CubeCL's
+    /// largest pages for them.
     pub fn logit_rows(&self) -> usize {
-        (self.pass_rows() / 4).max(256)
+        self.busy_rows().max(256)
     }
 
     /// Whether the output head on the same device can serve as the embeddings of `layers`.

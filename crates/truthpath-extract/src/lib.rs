@@ -15,6 +15,7 @@ mod pass;
 mod plan;
 mod request;
 mod schedule;
+mod values;
 mod work;
 
 pub use device::{Device, Devices, Precision};

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::error::parse_choice;
+use crate::values::Values;
 use crate::{Error, Result};
 
 /// A place in a layer where activations are read.
@@ -78,7 +79,7 @@ pub struct Activations {
     pub(crate) sites: Vec<Site>,
     /// For each position, `[sites, layers, width]`. Positions that an intervention leaves unchanged
     /// share the clean values.
-    pub(crate) positions: Vec<Arc<Vec<f32>>>,
+    pub(crate) positions: Vec<Arc<Values>>,
     pub(crate) gradients: Option<EdgeGradients>,
 }
 
@@ -87,7 +88,7 @@ impl Activations {
     /// that the engine does not capture, or a position that was not asked for.
     pub fn get(&self, site: Site, reading: usize) -> Option<&[f32]> {
         let index = self.sites.iter().position(|&captured| captured == site)?;
-        let values = self.positions.get(reading)?;
+        let values = &self.positions.get(reading)?.values;
         values
             .chunks_exact(values.len() / self.sites.len())
             .nth(index)
@@ -95,10 +96,7 @@ impl Activations {
 
     /// Whether no value is NaN or infinite.
     pub fn is_finite(&self) -> bool {
-        // A fold without early exit vectorises.
-        self.positions
-            .iter()
-            .all(|values| values.iter().fold(true, |all, v| all & v.is_finite()))
+        self.positions.iter().all(|values| values.is_finite)
     }
 
     /// The gradients, where the intervention asked for them.

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use crate::intervention::Effect;
+use crate::values::Values;
 use crate::{Intervention, Readout, Result, TokenScore};
 
 /// A row of the cache, which holds one token's keys, values and captured activations.
@@ -73,8 +74,8 @@ pub(crate) struct Output {
     /// One for each of `scored`.
     pub choices: Vec<Choice>,
     pub logits: Vec<f32>,
-    /// `[sites, layers, width]` for each of `reads`.
-    pub activations: Vec<Vec<f32>>,
+    /// One for each of `reads`.
+    pub activations: Vec<Values>,
     /// With readouts, for each row and layer: the edge gradients' signed sum and saliency.
     pub gradients: Vec<Vec<[f32; 2]>>,
     /// As in [`Work::launches`](crate::Work::launches).

@@ -55,6 +55,7 @@ pub(super) fn run(stand_in: &StandIn) -> Result<()> {
         checks.every_kernel_compiles(capability)?;
     }
     checks.faults_are_caught()?;
+    checks.a_failed_allocation_is_an_error()?;
     checks.bad_set_ups_are_explained()?;
     checks.two_cards_give_the_tables_of_one()?;
     println!(
@@ -143,6 +144,27 @@ impl Checks<'_> {
             0,
             &["with burn's product", "waits on the host was off by"],
         )
+    }
+
+    /// This budget makes each table of keys 4.8 MB, and nothing else is of that size.
+    fn a_failed_allocation_is_an_error(&self) -> Result<()> {
+        let mut command = self
+            .stand_in
+            .command(&self.truthpath, &self.rehearsal.dir)?;
+        command
+            .env("STAND_IN_FAULT", "memory")
+            .arg("run")
+            .args(Rehearsal::STUDY);
+        let output = command
+            .args(["--token-budget", "100000", "--out", "full"])
+            .output()?;
+        let text = String::from_utf8(output.stderr)?;
+        ensure!(
+            output.status.code() == Some(1) && text.contains("ran out of memory"),
+            "a failed allocation went unnoticed:\n{text}"
+        );
+        println!("A failed allocation stopped the run.");
+        Ok(())
     }
 
     fn bad_set_ups_are_explained(&self) -> Result<()> {

@@ -8,7 +8,8 @@
 // STAND_IN_LOG        a file that gets a line for each compilation, each load, and the totals
 // STAND_IN_CARDS      compute capabilities, such as 90,90
 // STAND_IN_DRIVER     the driver's version, such as 12040; STAND_IN_TOOLKIT is what NVRTC then claims
-// STAND_IN_FAULT      `events`: waits for an event on the context do nothing; `cublas`: products are wrong
+// STAND_IN_FAULT      `events`: waits for an event on the context do nothing; `cublas`: products are wrong;
+//                     `memory`: an allocation of 4 to 5 MB fails
 // STAND_IN_INSTANT    once a model's weights arrive, compute nothing and make replies up
 #include <dlfcn.h>
 #include <setjmp.h>
@@ -39,7 +40,7 @@ using std::string;
 #define LOCK std::lock_guard<std::mutex> guard(mutex)
 
 namespace {
-const int INVALID_PTX = 218, UNSUPPORTED_PTX = 222;
+const int OUT_OF_MEMORY = 2, INVALID_PTX = 218, UNSUPPORTED_PTX = 222;
 const size_t CARD_BYTES = 85'000'000'000;
 std::mutex mutex;
 
@@ -313,10 +314,14 @@ API cuCtxWaitEvent(Card* context, Event* event) {
 // Pages take memory only when they are touched. They are never unmapped.
 API cuMemAllocHost_v2(void** pointer, size_t bytes) {
   *pointer = mmap(nullptr, bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  return *pointer == MAP_FAILED ? 2 : 0;
+  return *pointer == MAP_FAILED ? OUT_OF_MEMORY : 0;
 }
 API cuMemFreeHost(void*) { return 0; }
-API cuMemAllocAsync(void** pointer, size_t bytes, Stream*) { return cuMemAllocHost_v2(pointer, bytes); }
+API cuMemAlloc_v2(void** pointer, size_t bytes) {
+  bool fails = setting("FAULT") == "memory" && bytes / 1'000'000 == 4;
+  return fails ? OUT_OF_MEMORY : cuMemAllocHost_v2(pointer, bytes);
+}
+API cuMemAllocAsync(void** pointer, size_t bytes, Stream*) { return cuMemAlloc_v2(pointer, bytes); }
 API cuMemFreeAsync(void*, Stream*) { return 0; }
 API cuMemcpyHtoDAsync_v2(void* to, const char* from, size_t bytes, Stream* stream) {
   LOCK;

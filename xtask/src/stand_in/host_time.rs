@@ -13,14 +13,13 @@ use crate::cargo::{self, Backend};
 use crate::process;
 use crate::rehearsal::{MODEL, Rehearsal};
 
-const QUESTIONS: &str = "4096";
 const LAYERS: usize = 32;
 const WIDTH: u64 = 4096;
 const KEY_WIDTH: u64 = 1024;
 const FFN_WIDTH: u64 = 14_336;
 const VOCABULARY: u64 = 128_256;
 
-pub(super) fn run(stand_in: &StandIn, data: &str, tokenizer: Option<&Path>) -> Result<()> {
+pub(super) fn run(stand_in: &StandIn, flags: &[String], tokenizer: Option<&Path>) -> Result<()> {
     let truthpath = cargo::truthpath("release", Backend::Cuda)?;
     let rehearsal = Rehearsal::new("host-time", 0)?;
     let (model, out) = (rehearsal.dir.join("llama-3-8b"), rehearsal.dir.join("run"));
@@ -29,6 +28,7 @@ pub(super) fn run(stand_in: &StandIn, data: &str, tokenizer: Option<&Path>) -> R
     let tiny = Path::new(MODEL).join("tokenizer.json");
     fs::copy(tokenizer.unwrap_or(&tiny), model.join("tokenizer.json"))?;
 
+    let starter = ["--data".to_owned(), "starter".to_owned()];
     process::run(
         stand_in
             .command(&truthpath, &rehearsal.dir)?
@@ -38,13 +38,13 @@ pub(super) fn run(stand_in: &StandIn, data: &str, tokenizer: Option<&Path>) -> R
             .args([
                 "run", "--device", "cuda", "--prompt", "plain", "--shard", "0/1",
             ])
-            .args(["--data", data, "--limit", QUESTIONS, "--model"])
+            .args(if flags.is_empty() { &starter } else { flags })
+            .arg("--model")
             .args([&model, Path::new("--out"), &out]),
     )?;
     let manifest: Value = serde_json::from_slice(&fs::read(out.join("manifest.json"))?)?;
-    let questions = manifest["datasets"][0]["questions"]
-        .as_f64()
-        .context("the run has no questions")?;
+    let datasets = manifest["datasets"].as_array().into_iter().flatten();
+    let questions: f64 = datasets.filter_map(|one| one["questions"].as_f64()).sum();
     let line = take_log(&rehearsal.dir, "seconds")?
         .pop()
         .context("the stand-in timed nothing")?;

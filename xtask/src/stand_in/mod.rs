@@ -25,18 +25,18 @@ pub struct Args {
     /// Instead of checking, time the host's work at Llama-3-8B's shape on a device that answers at once
     #[arg(long)]
     host_time: bool,
-    /// The questions to time, as in `truthpath run`
-    #[arg(long, default_value = "starter", requires = "host_time")]
-    data: String,
     /// A tokenizer.json to time [default: a tiny one, which makes longer prompts than Llama's]
     #[arg(long, value_name = "FILE", requires = "host_time")]
     tokenizer: Option<PathBuf>,
+    /// Flags of `truthpath run` for the questions to time [default: --data starter]
+    #[arg(last = true, requires = "host_time")]
+    flags: Vec<String>,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let stand_in = StandIn::build()?;
     if args.host_time {
-        host_time::run(&stand_in, &args.data, args.tokenizer.as_deref())
+        host_time::run(&stand_in, &args.flags, args.tokenizer.as_deref())
     } else {
         checks::run(&stand_in)
     }

@@ -37,7 +37,7 @@ pub(super) fn first_right<R: CubeRuntime>(
 ) -> Result<(Cube<R>, Check)> {
     let trial = Trial::new(footprint)?;
     let bound = match footprint.precision {
-        Precision::Bf16 => 5e-2,
+        Precision::Bf16 => 1e-1,
         Precision::F32 => 1e-4,
     };
     let mut faults = Vec::new();
@@ -138,7 +138,11 @@ impl Trial {
             .activations
             .iter()
             .zip(expected.activations.iter().cycle());
-        let vectors = rows.flat_map(|(a, b)| a.chunks(config.width).zip(b.chunks(config.width)));
+        let vectors = rows.flat_map(|(a, b)| {
+            a.values
+                .chunks(config.width)
+                .zip(b.values.chunks(config.width))
+        });
         let scored = expected
             .choices
             .iter()

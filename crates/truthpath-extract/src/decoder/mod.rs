@@ -13,6 +13,7 @@ use crate::error::guarded;
 use crate::footprint::Footprint;
 use crate::kernels::{Kernels, Matrix, Projection, Vector, download, required};
 use crate::pass::{Choice, Forward, Later, Output, Pass};
+use crate::values::Recycler;
 use crate::{Error, Precision, Result, Site};
 use stage::Stage;
 
@@ -28,6 +29,7 @@ pub(crate) struct Decoder<K: Kernels> {
     /// The slots and spare slots of the cache. They are 0 after a failure, which may have left the
     /// cache with parts missing.
     cache_size: (usize, usize),
+    recycler: Recycler,
 }
 
 enum DeviceEmbeddings<K: Kernels> {
@@ -82,6 +84,10 @@ impl<K: Kernels> Decoder<K> {
             head,
             stages,
             cache_size: (0, 0),
+            recycler: footprint
+                .uses_cube()
+                .then(Recycler::keeping)
+                .unwrap_or_default(),
         })
     }
 
@@ -93,7 +99,12 @@ impl<K: Kernels> Decoder<K> {
             choices = self.score(pass, &hidden, &mut output)?;
         }
         let before = self.launches();
-        let activations = transfer::read(&self.stages, &self.footprint, &pass.reads)?;
+        let activations = transfer::read(
+            &self.stages,
+            &self.footprint,
+            &pass.reads,
+            self.recycler.clone(),
+        )?;
         output.launches += self.launches() - before;
         Ok(Box::new(move || {
             guarded(|| {

@@ -63,12 +63,16 @@ impl<K: Kernels> Stage<K> {
         self.caches.clear();
         self.release_memory()?;
         self.unused_slot = slots + spare;
-        let cache = |_| Cache {
-            keys: self.kernels.table(slots + 1, key_width),
-            values: self.kernels.table(slots + 1, key_width),
-            captured: (site_width > 0).then(|| self.kernels.table(slots + spare + 1, site_width)),
+        let cache = |_| {
+            let captured =
+                (site_width > 0).then(|| self.kernels.table(slots + spare + 1, site_width));
+            Ok(Cache {
+                keys: self.kernels.table(slots + 1, key_width)?,
+                values: self.kernels.table(slots + 1, key_width)?,
+                captured: captured.transpose()?,
+            })
         };
-        self.caches = self.layers.iter().map(cache).collect();
+        self.caches = self.layers.iter().map(cache).collect::<Result<_>>()?;
         Ok(())
     }
 

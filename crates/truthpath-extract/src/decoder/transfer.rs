@@ -7,7 +7,11 @@ use super::stage::Stage;
 use crate::footprint::Footprint;
 use crate::kernels::{Kernels, Matrix};
 use crate::pass::{Later, Slot};
+use crate::values::{Recycler, Values};
 use crate::{Error, Result};
+
+/// CubeCL serves a much larger buffer from a page of a quarter of the card.
+const TRANSFER_BYTES: usize = 128 << 20;
 
 /// Moves the residual stream to the next device. Between CUDA cards burn needs NCCL, which the
 /// toolkit lacks, so it goes through the host unless a gradient has to follow it back.
@@ -27,13 +31,18 @@ pub(super) fn read<K: Kernels>(
     stages: &[Stage<K>],
     footprint: &Footprint,
     slots: &[Slot],
-) -> Result<Later<Vec<Vec<f32>>>> {
+    recycler: Recycler,
+) -> Result<Later<Vec<Values>>> {
     let (sites, width, count) = (footprint.sites.len(), footprint.config.width, slots.len());
     if sites == 0 {
-        return Ok(Box::new(move || Ok(vec![Vec::new(); count])));
+        return Ok(Box::new(move || {
+            Ok((0..count).map(|_| recycler.values(0, |_| {})).collect())
+        }));
     }
+    let length = footprint.layers * sites * width;
     let mut transfers = Vec::new();
-    for slots in slots.chunks(2 * footprint.read_rows()) {
+    let row_bytes = length * footprint.precision.bytes() as usize;
+    for slots in slots.chunks((TRANSFER_BYTES / row_bytes).clamp(1, 2 * footprint.read_rows())) {
         let mut by_stage = Vec::new();
         for stage in stages {
             let rows = slots.iter().map(|&slot| slot as usize);
@@ -51,17 +60,24 @@ pub(super) fn read<K: Kernels>(
                 .into_iter()
                 .map(|(layers, data)| Ok((layers, data()?)));
             let arrived = arrived.collect::<Result<Vec<_>>>()?;
-            let one = |row| rearrange(&arrived, row, sites, width);
+            let one = |row| {
+                recycler.values(length, |values| {
+                    rearrange(&arrived, row, [sites, width], values)
+                })
+            };
             all.par_extend((0..rows).into_par_iter().map(one));
         }
         Ok(all)
     }))
 }
 
-/// One row in f32, from each stage's number of layers and its `[layers × rows, sites × width]`.
-fn rearrange(stages: &[(usize, TensorData)], row: usize, sites: usize, width: usize) -> Vec<f32> {
-    let depth: usize = stages.iter().map(|(layers, _)| layers).sum();
-    let mut values = Vec::with_capacity(sites * depth * width);
+/// Appends one row in f32, from each stage's number of layers and its `[layers × rows, sites × width]`.
+fn rearrange(
+    stages: &[(usize, TensorData)],
+    row: usize,
+    [sites, width]: [usize; 2],
+    values: &mut Vec<f32>,
+) {
     for site in 0..sites {
         for (layers, data) in stages {
             let (size, bytes) = (width * data.dtype.size(), data.as_bytes());
@@ -77,5 +93,4 @@ fn rearrange(stages: &[(usize, TensorData)], row: usize, sites: usize, width: us
             }
         }
     }
-    values
 }

@@ -86,7 +86,7 @@ pub(crate) trait Kernels: Sized + Send + 'static {
     ) -> [Matrix<Self>; 3];
 
     /// A table of the cache. A row is read only after it has been written.
-    fn table(&self, rows: usize, width: usize) -> Matrix<Self>;
+    fn table(&self, rows: usize, width: usize) -> Result<Matrix<Self>>;
 
     /// Writes these `rows` of the sites, side by side, to the rows `slots` of the table.
     fn capture(

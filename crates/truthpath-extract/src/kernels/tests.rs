@@ -169,7 +169,7 @@ proptest! {
     fn stores_agree(width in 1..40usize, first in 0..9usize) {
         fn stored<K: Stepwise<Backend = Flex>>(kernels: &K, width: usize, first: usize) -> Matrix<K> {
             let slots = kernels.index((0..16).map(|row| (first + row * 7) % 25), 0);
-            let mut table = kernels.table(25, width);
+            let mut table = kernels.table(25, width).unwrap();
             kernels.store(&mut table, &slots, values(16, width, 0));
             table
         }

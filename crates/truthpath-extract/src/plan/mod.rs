@@ -294,9 +294,10 @@ fn split(footprint: &Footprint, devices: &[Available], tokens: usize) -> Vec<Sha
 fn budget(footprint: &Footprint, shares: &[Share]) -> usize {
     let fitting = |share: &Share| {
         let spare = usable(share.device, share.free_bytes) - footprint.bytes(&share.layers, 0);
-        // A card is ours to fill. Host memory is not, and the CPU is busy with far fewer rows.
+        // A card is ours to fill, but the run must still fit when it resumes with a little less free.
+        // Host memory is not, and the CPU is busy with far fewer rows.
         let (allowance, most) = match share.device {
-            Device::Cuda(_) => (spare, CARD_TOKENS),
+            Device::Cuda(_) => (spare - spare / 8, CARD_TOKENS),
             _ => (
                 (spare / 2).min(footprint.weight_bytes(&share.layers) / 8 + (400 << 20)),
                 4096,

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::pass::Slot;
+use crate::values::Values;
 use crate::{Activations, EdgeGradients, Outcome, Reading, Request, Site, TokenScore};
 
 pub(super) struct Sequence {
@@ -24,9 +25,9 @@ pub(super) struct Sequence {
     /// The reading's positions, in order and each once.
     pub positions: Vec<usize>,
     /// The activations at `positions`.
-    pub clean: Vec<Arc<Vec<f32>>>,
+    pub clean: Vec<Arc<Values>>,
     /// For each intervention, the activations at those last `positions` that it can change.
-    pub intervened: Vec<(Vec<Arc<Vec<f32>>>, Option<EdgeGradients>)>,
+    pub intervened: Vec<(Vec<Arc<Values>>, Option<EdgeGradients>)>,
     /// The reads and jobs that are queued or in flight. They need the slots.
     pub unfinished: usize,
 }
@@ -115,7 +116,7 @@ impl Sequence {
 
     pub fn outcome(self, sites: &[Site]) -> Outcome {
         let asked = self.reading.unwrap_or_default().positions;
-        let activations = |(changed, gradients): (Vec<Arc<Vec<f32>>>, _)| {
+        let activations = |(changed, gradients): (Vec<Arc<Values>>, _)| {
             let unchanged = self.clean.len() - changed.len();
             let at = |position: &usize| {
                 let index = self.positions.partition_point(|at| at < position);

@@ -10,6 +10,7 @@ use truthpath_model::Config;
 
 use super::*;
 use crate::pass::{Choice, Source};
+use crate::values::Recycler;
 use crate::{Device, Intervention, Knockout, Options, Reading, Site, Step, TokenScore};
 
 /// Stands for the activations after `tokens`, with attention to `keys` blocked.
@@ -78,7 +79,9 @@ impl Forward for Hashing {
             activations: pass
                 .reads
                 .iter()
-                .map(|slot| vec![self.captured[slot] as f32])
+                .map(|slot| {
+                    Recycler::default().values(1, |all| all.push(self.captured[slot] as f32))
+                })
                 .collect(),
             ..Output::default()
         };

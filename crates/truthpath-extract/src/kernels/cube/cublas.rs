@@ -47,7 +47,6 @@ impl Cublas {
         })
     }
 
-    /// Runs on CubeCL's thread for the card, where every earlier launch has reached the driver.
     #[allow(unsafe_code)]
     fn enqueue(
         &self,
@@ -131,9 +130,6 @@ impl Product<CudaRuntime> for Cublas {
         assert!(
             input.dtype == weight.dtype && width(input) == width(weight) && input.is_contiguous()
         );
-        let done = input
-            .client
-            .exclusive(|| self.enqueue(input, weight, output));
-        done.map_err(Error::device)?.map_err(Error::device)
+        self.enqueue(input, weight, output).map_err(Error::device)
     }
 }

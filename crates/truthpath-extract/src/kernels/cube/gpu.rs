@@ -5,15 +5,17 @@
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
 use burn::tensor::{DType, Int, Shape, Tensor, TensorData, TensorPrimitive};
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::{ArrayArg, ComputeClient, CubeCount, CubeDim};
+use cubecl::server::Handle;
 
-use crate::Error;
 use crate::pass::Later;
+use crate::{Error, Result};
 
 pub(crate) type CubeBackend<R> = burn_cubecl::CubeBackend<R, f32, i32, u32>;
 pub(super) type Matrix<R> = Tensor<CubeBackend<R>, 2>;
@@ -27,6 +29,8 @@ pub(super) struct Gpu<R: CubeRuntime> {
     pub device: R::Device,
     client: ComputeClient<R>,
     launches: AtomicU64,
+    /// The buffers asked for since the last [`confirm`](Self::confirm).
+    unconfirmed: Mutex<Vec<Handle>>,
 }
 
 impl<R: CubeRuntime> Gpu<R> {
@@ -35,6 +39,7 @@ impl<R: CubeRuntime> Gpu<R> {
             client: R::client(&device),
             device,
             launches: AtomicU64::new(0),
+            unconfirmed: Mutex::default(),
         }
     }
 
@@ -57,7 +62,8 @@ impl<R: CubeRuntime> Gpu<R> {
         self.wrap(self.client.create(data.bytes), data.shape, data.dtype)
     }
 
-    fn wrap(&self, handle: cubecl::server::Handle, shape: Shape, dtype: DType) -> Buffer<R> {
+    fn wrap(&self, handle: Handle, shape: Shape, dtype: DType) -> Buffer<R> {
+        self.unconfirmed().push(handle.clone());
         Buffer::new_contiguous(
             self.client.clone(),
             self.device.clone(),
@@ -67,8 +73,44 @@ impl<R: CubeRuntime> Gpu<R> {
         )
     }
 
+    fn unconfirmed(&self) -> MutexGuard<'_, Vec<Handle>> {
+        self.unconfirmed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Fails unless every buffer so far got its memory. Where one did not, CubeCL skips the kernels
+    /// that use it and reports nothing, so their outputs would be read with whatever they held.
+    ///
+    /// `then` runs on CubeCL's thread for the device, where every earlier launch has reached the driver.
+    pub fn confirm(&self, then: impl FnOnce() -> Result<()> + Send) -> Result<()> {
+        let handles = std::mem::take(&mut *self.unconfirmed());
+        // Asking for a buffer that is not there may also panic, which CubeCL's thread catches.
+        let mut all_exist = false;
+        let result = self.client.exclusive(|| {
+            let exists = |handle| self.client.get_resource(handle).is_ok();
+            all_exist = handles.into_iter().all(exists);
+            if all_exist { then() } else { Ok(()) }
+        });
+        if !all_exist {
+            let message =
+                "the GPU ran out of memory; stop what else uses it, or lower the token budget";
+            return Err(Error::DoesNotFit(message.into()));
+        }
+        result.map_err(Error::device)?
+    }
+
+    /// Waits for the uploads, and frees their copies on the host. CubeCL keeps those for two flushes.
+    pub fn finish_uploads(&self) -> Result<()> {
+        self.confirm(|| Ok(()))?;
+        self.client.flush().map_err(Error::device)?;
+        cubecl::future::block_on(self.client.sync()).map_err(Error::device)?;
+        self.client.flush().map_err(Error::device)
+    }
+
     /// The copy is queued now, behind the kernels that fill the buffer.
-    pub fn download(&self, buffer: Buffer<R>) -> Later<TensorData> {
+    pub fn download(&self, buffer: Buffer<R>) -> Result<Later<TensorData>> {
+        self.confirm(|| Ok(()))?;
         let (shape, dtype) = (buffer.meta.shape().clone(), buffer.dtype);
         let client = self.client.clone();
         // CubeCL's future borrows its client, so both live in this one. Its first poll only queues.
@@ -79,10 +121,10 @@ impl<R: CubeRuntime> Gpu<R> {
             copy.await
         });
         let _ = copy.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-        Box::new(move || {
+        Ok(Box::new(move || {
             let mut copied = cubecl::future::block_on(copy).map_err(Error::device)?;
             Ok(TensorData::from_bytes(copied.remove(0), shape, dtype))
-        })
+        }))
     }
 }
 

@@ -16,13 +16,13 @@ mod tests;
 use std::sync::Arc;
 
 use burn::tensor::backend::Backend;
-use burn::tensor::{DType, Device, TensorData};
+use burn::tensor::{DType, Device, Tensor, TensorData, TensorPrimitive};
 use burn_cubecl::CubeRuntime;
 use cubecl::stream_id::StreamId;
 
 use super::{Attention, Index, Kernels, Projection, Rotary, Vector, weights};
 use crate::pass::{Choice, Later, Pass};
-use crate::{Error, Precision, Result};
+use crate::{Precision, Result};
 pub(crate) use gpu::{Buffer, CubeBackend};
 use gpu::{Gpu, Matrix, buffer, matrix};
 pub(crate) use product::{Burn, Product};
@@ -72,7 +72,8 @@ impl<R: CubeRuntime> Cube<R> {
             .gpu
             .empty(gpu::rows(&input), gpu::rows(&weights.weight), dtype);
         self.gpu.count_launch();
-        self.product.multiply(&input, &weights.weight, &output)?;
+        self.gpu
+            .confirm(|| self.product.multiply(&input, &weights.weight, &output))?;
         Ok(output)
     }
 }
@@ -99,8 +100,7 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
     fn load_linear(&self, parts: &[Projection]) -> Result<Linear<R>> {
         let weight = self.persistent(|| self.gpu.upload(weights::stack(parts, self.dtype)));
         let bias = weights::bias(parts).map(|bias| self.gpu.upload(bias));
-        // Waiting here keeps at most one matrix in host memory.
-        Self::Backend::sync(self.device()).map_err(Error::device)?;
+        self.gpu.finish_uploads()?;
         parts.iter().for_each(|part| part.weight.release());
         Ok(Linear { weight, bias })
     }
@@ -157,8 +157,10 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
         rotary::rotate_and_store(&self.gpu, &buffer(fused), rotary, slots, &tables).map(matrix)
     }
 
-    fn table(&self, rows: usize, width: usize) -> Matrix<R> {
-        matrix(self.persistent(|| self.gpu.empty(rows, width, self.dtype)))
+    fn table(&self, rows: usize, width: usize) -> Result<Matrix<R>> {
+        let table = self.persistent(|| self.gpu.empty(rows, width, self.dtype));
+        self.gpu.confirm(|| Ok(()))?;
+        Ok(matrix(table))
     }
 
     fn capture(
@@ -175,7 +177,7 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
     fn read(&self, tables: &[&Matrix<R>], slots: &Index<Self>) -> Result<Later<TensorData>> {
         let tables: Vec<_> = tables.iter().map(|&table| buffer(table.clone())).collect();
         let rows = rowwise::gather(&self.gpu, &tables, slots, self.dtype);
-        Ok(self.gpu.download(rows))
+        self.gpu.download(rows)
     }
 
     fn select(&self, source: Matrix<R>, rows: &Index<Self>) -> Matrix<R> {
@@ -205,7 +207,7 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
     fn choose(&self, logits: Matrix<R>, targets: &[Option<u32>]) -> Result<Later<Vec<Choice>>> {
         let given = self.index(targets.iter().map(|target| target.unwrap_or(0) as usize), 0);
         let columns = choice::choose(&self.gpu, &buffer(logits), &given);
-        let (columns, targets) = (self.gpu.download(columns), targets.to_vec());
+        let (columns, targets) = (self.gpu.download(columns)?, targets.to_vec());
         Ok(Box::new(move || {
             let columns: Vec<f32> = columns()?.iter().collect();
             Ok(super::choices(&targets, &columns))
@@ -218,5 +220,16 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
 
     fn upload(&self, values: TensorData) -> Matrix<R> {
         matrix(self.gpu.upload(values))
+    }
+
+    fn vector(&self, weights: &truthpath_model::Tensor) -> Vector<Self> {
+        let values = TensorData::new(weights.to_f32(0..1), [weights.columns()]);
+        Tensor::from_primitive(TensorPrimitive::Float(self.gpu.upload(values)))
+    }
+
+    fn index(&self, rows: impl Iterator<Item = usize>, _: usize) -> Index<Self> {
+        let rows: Vec<i32> = rows.map(|row| row as i32).collect();
+        let shape = [rows.len()];
+        Tensor::from_primitive(self.gpu.upload(TensorData::new(rows, shape)))
     }
 }

@@ -63,7 +63,7 @@ fn norm_kernel<F: Float, N: Size>(
     output: &mut Array<Vector<F, N>>,
     width: usize,
     eps: f32,
-    #[define(F)] _output: StorageType,
+    #[define(F)] _output_format: StorageType,
 ) {
     norm_row::<F, N>(input, gain, output, width, eps);
 }
@@ -156,7 +156,7 @@ fn add_and_norm_kernel<F: Float, N: Size>(
     normed: &mut Array<Vector<F, N>>,
     width: usize,
     eps: f32,
-    #[define(F)] _normed: StorageType,
+    #[define(F)] _normed_format: StorageType,
 ) {
     add_row::<N>(input, update, sum, width, width);
     norm_row::<F, N>(sum, gain, normed, width, eps);
@@ -194,8 +194,8 @@ fn swiglu_kernel<I: Float, F: Float, N: Size>(
     both: &Array<Vector<I, N>>,
     output: &mut Array<Vector<F, N>>,
     width: usize,
-    #[define(I)] _both: StorageType,
-    #[define(F)] _output: StorageType,
+    #[define(I)] _both_format: StorageType,
+    #[define(F)] _output_format: StorageType,
 ) {
     let (start, one) = (CUBE_POS_X as usize * width, Vector::<f32, N>::new(1.0f32));
     for column in range_stepped(UNIT_POS as usize, width, UNITS) {
@@ -232,8 +232,8 @@ fn gather_kernel<I: Float, F: Float, N: Size>(
     output: &mut Array<Vector<F, N>>,
     width: usize,
     first_row: usize,
-    #[define(I)] _table: StorageType,
-    #[define(F)] _output: StorageType,
+    #[define(I)] _table_format: StorageType,
+    #[define(F)] _output_format: StorageType,
 ) {
     let row = CUBE_POS_X as usize;
     let (from, to) = (rows[row] as usize * width, (first_row + row) * width);
@@ -277,7 +277,7 @@ fn capture_kernel<F: Float, N: Size>(
     slots: &Array<i32>,
     table: &mut Array<Vector<F, N>>,
     width: usize,
-    #[define(F)] _table: StorageType,
+    #[define(F)] _table_format: StorageType,
 ) {
     let from = rows[CUBE_POS_X as usize] as usize * width;
     let to = slots[CUBE_POS_X as usize] as usize * sites.len() * width;

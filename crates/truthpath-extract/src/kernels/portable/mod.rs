@@ -85,7 +85,8 @@ impl<B: Backend> Kernels for Portable<B> {
             upload,
         );
         let bias = weights::bias(parts).map(|bias| Tensor::from_data(bias, &self.device));
-        // Waiting here keeps at most one matrix in host memory.
+        // On CUDA only a launch lets go of the host's copies of earlier uploads.
+        drop(Tensor::<B, 1>::ones([1], &self.device) + 1.0);
         B::sync(&self.device).map_err(Error::device)?;
         parts.iter().for_each(|part| part.weight.release());
         Ok(Linear { weight, bias })
@@ -136,8 +137,8 @@ impl<B: Backend> Kernels for Portable<B> {
         stepwise::capture(self, sites, rows, slots, table);
     }
 
-    fn table(&self, rows: usize, width: usize) -> Tensor<B, 2> {
-        Tensor::zeros([rows, width], (&self.device, self.dtype))
+    fn table(&self, rows: usize, width: usize) -> Result<Tensor<B, 2>> {
+        Ok(Tensor::zeros([rows, width], (&self.device, self.dtype)))
     }
 
     fn layout(&self, pass: &Pass<'_>, _: usize, layers: usize) -> Layout<B> {

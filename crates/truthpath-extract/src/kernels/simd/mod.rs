@@ -181,8 +181,8 @@ impl Kernels for Simd {
     }
 
     /// Zeroed by the allocator, so a row takes no memory until it is used.
-    fn table(&self, rows: usize, width: usize) -> Matrix {
-        matrix(vec![0.0; rows * width], width)
+    fn table(&self, rows: usize, width: usize) -> Result<Matrix> {
+        Ok(matrix(vec![0.0; rows * width], width))
     }
 
     fn layout(&self, _: &Pass<'_>, _: usize, _: usize) {}

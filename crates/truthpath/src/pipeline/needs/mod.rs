@@ -27,6 +27,8 @@ const TEXT_BYTES_PER_QUESTION: usize = 1000;
 const REPORT_BYTES: u64 = 1_400_000;
 /// `for_each_layer` keeps the layers in progress within this, or works on one at a time.
 const PROBING_BUDGET: usize = 2 << 30;
+/// CubeCL pins pages of main memory for transfers, of about this share of each card's memory in all.
+const PINNED_SHARE: u64 = 48;
 /// The share of a device's matrix-product rate that the time estimate assumes.
 const ASSUMED_EFFICIENCY: f64 = 0.5;
 
@@ -200,6 +202,15 @@ impl ModelNeeds {
             .filter(|share| share.device == Device::Cpu)
             .map(|share| share.bytes - idle * share.bytes_per_token)
             .sum();
+        let cards = job
+            .plan
+            .copies()
+            .into_iter()
+            .flat_map(|copy| copy.shares().to_vec());
+        let cards = cards.filter(|share| matches!(share.device, Device::Cuda(_)));
+        let pinned: u64 = cards
+            .filter_map(|share| Some(share.free_bytes? / PINNED_SHARE))
+            .sum();
         // Each copy of the model has two chunks in memory, with both passes at every position read.
         let held = job.questions().max(job.pass_questions()).min(
             settings
@@ -213,7 +224,7 @@ impl ModelNeeds {
             questions: job.questions(),
             revisited: job.pass_questions(),
             download: job.checkpoint.pending_download()?,
-            main_memory: on_cpu + (held * vectors * config.width * VALUE_BYTES) as u64,
+            main_memory: on_cpu + pinned + (held * vectors * config.width * VALUE_BYTES) as u64,
             seconds: None,
             placement: job.plan.copies().iter().flat_map(placement).collect(),
         })
