@@ -222,7 +222,7 @@ impl Checks<'_> {
                 .args(Rehearsal::STUDY);
             process::output(
                 command
-                    .args(["--experiments", "random_knockout", "--out", out])
+                    .args(["--experiments", "core,random_knockout", "--out", out])
                     .args(flags),
             )
         };
