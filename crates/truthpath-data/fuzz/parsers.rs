@@ -102,6 +102,14 @@ libfuzzer_sys::fuzz_target!(init: start(), |bytes: &[u8]| {
     read(&[&workbook(bytes)], &options);
     read(&[b"{\"data\": [{\"question\": \"?\"},", bytes], &options);
 
+    // As rows to score, as plain texts, and as a conversation, options and a passage.
+    std::fs::write(FILE.path(), bytes).unwrap();
+    let _ = truthpath_data::read_each(FILE.path(), &options, |_, _| Ok(()));
+    let _ = truthpath_data::Texts::read(FILE.path(), &Default::default());
+    let mut with_passage = options.clone();
+    with_passage.context_field = Some("context".into());
+    read(&[b"messages\tchoices\tanswer\tcontext\n", bytes], &with_passage);
+
     // As the rows of a TSV file, where quotes follow other rules, and as UTF-16 text.
     read(&[b"question\tanswer\n", bytes], &options);
     read(&[b"\xff\xfe", bytes], &options);

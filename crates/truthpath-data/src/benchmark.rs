@@ -144,6 +144,10 @@ impl Benchmark {
     pub fn read(self, path: impl AsRef<Path>, options: &ReadOptions) -> Result<Dataset> {
         let mut dataset = Dataset::read(path, options)?;
         dataset.name = self.name().into();
+        // Its questions stand without their passages, so equal ones are duplicates.
+        for record in &mut dataset.records {
+            record.unused_passage = 0;
+        }
         Ok(dataset)
     }
 }

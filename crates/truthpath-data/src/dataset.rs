@@ -25,19 +25,83 @@ pub struct ReadOptions {
     pub skip_bad_rows: bool,
     /// Accept rows without a gold answer. Rows with `reply` and `correct` never need one.
     pub answers_optional: bool,
+    /// The field of the passage. Without it no passage is read.
+    pub context_field: Option<String>,
+    /// The field of the supplied reply, or `none` to read no replies.
+    pub reply_field: Option<String>,
+    /// The field that says whether that reply is correct.
+    pub label_field: Option<String>,
+    /// Accept a file in which no row has a gold answer, with a note in [`Dataset::fields`].
+    pub accept_test_split: bool,
+    /// The rows will be scored and not graded. Gold answers and popularity are not read, a label
+    /// that is neither true nor false is passed over, and JSON Lines may hold bare questions.
+    pub for_scoring: bool,
+    /// Set for rows of plain text, to their further fields.
+    pub(crate) text_fields: Option<Vec<String>>,
+}
+
+impl ReadOptions {
+    /// What the rows hold, as flags and messages call it.
+    pub(crate) fn role(&self) -> &'static str {
+        match self.text_fields {
+            Some(_) => "text",
+            None => "question",
+        }
+    }
+
+    /// The fields that the user chose.
+    pub(crate) fn fields_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let fields = [
+            &mut self.question_field,
+            &mut self.answer_field,
+            &mut self.context_field,
+            &mut self.reply_field,
+            &mut self.label_field,
+        ];
+        fields.into_iter().flatten()
+    }
+}
+
+/// Reads what [`Dataset::read`] does, [for scoring](ReadOptions::for_scoring), and hands over each
+/// row, good or bad, with the fields that were used so far. Returns all that were used.
+///
+/// No row is kept. From a pipe, JSON Lines and bare questions are handed over as they arrive.
+/// Reading stops with [`Error::Io`](crate::Error::Io) when `take` fails.
+pub fn read_each(
+    path: impl AsRef<Path>,
+    options: &ReadOptions,
+    mut take: impl FnMut(Result<Record, BadRow>, &Fields) -> std::io::Result<()>,
+) -> Result<Fields> {
+    crate::read::each(path.as_ref(), options, &mut take)
 }
 
 /// Which fields of a file were used, and what the reader had to assume. Made to be displayed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fields {
     used: Vec<(&'static str, Vec<String>)>,
+    /// The rows' keys, used or not.
+    seen: Vec<String>,
     notes: Vec<String>,
 }
 
 impl Fields {
+    pub(crate) fn see(&mut self, key: &str) {
+        if !key.is_empty() && self.seen.len() < 64 && !self.seen.iter().any(|seen| seen == key) {
+            self.seen.push(key.into());
+        }
+    }
+
+    fn is_used(&self, key: &str) -> bool {
+        let mut used = self.used.iter().flat_map(|(_, fields)| fields);
+        used.any(|field| {
+            let inner = field.strip_prefix(key);
+            inner.is_some_and(|inner| inner.is_empty() || inner.starts_with('.'))
+        })
+    }
+
     pub(crate) fn add(&mut self, role: &'static str, field: String) {
         match self.used.iter_mut().find(|(used, _)| *used == role) {
-            Some((_, fields)) if fields.contains(&field) || fields.len() > 24 => {}
+            Some((_, fields)) if fields.contains(&field) || fields.len() > 256 => {}
             Some((_, fields)) => fields.push(field),
             None => self.used.push((role, vec![field])),
         }
@@ -56,7 +120,10 @@ impl fmt::Display for Fields {
             .used
             .iter()
             .map(|(role, fields)| format!("{role} from {}", listed(fields)));
-        let parts: Vec<_> = used.chain(self.notes.iter().cloned()).collect();
+        let unused: Vec<_> = self.seen.iter().filter(|key| !self.is_used(key)).collect();
+        let unused = (!unused.is_empty()).then(|| format!("unused: {}", listed(unused)));
+        let notes = self.notes.iter().cloned();
+        let parts: Vec<_> = used.chain(unused).chain(notes).collect();
         Escaped(&parts.join("; ")).fmt(f)
     }
 }
@@ -86,13 +153,21 @@ impl Dataset {
         }
     }
 
-    /// Reads a file, whose content decides its format, or a folder of parts.
+    /// Reads a file, whose content decides its format, or a folder of parts. The file may be a
+    /// pipe, and `-` is standard input.
     pub fn read(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         crate::read::dataset(path.as_ref(), options)
     }
 
+    /// How many records [`remove_duplicates`](Self::remove_duplicates) would remove.
+    pub fn duplicates(&self) -> usize {
+        let distinct: HashSet<_> = self.records.iter().map(|one| digest(one, 0)).collect();
+        self.records.len() - distinct.len()
+    }
+
     /// Keeps the first of equal questions, gives it the answers of them all, and returns how many
-    /// records went. Records with different supplied replies are not duplicates.
+    /// records went. Records are not duplicates if they differ in their conversations, passages,
+    /// options or supplied replies.
     ///
     /// Afterwards ids are unique: the second record with the id `7` gets `7-2`.
     pub fn remove_duplicates(&mut self) -> usize {
@@ -149,7 +224,7 @@ impl Dataset {
 
     /// Shuffles the records and keeps the first `limit`.
     ///
-    /// The order is that of a SHA-256 of the seed and the question. So it is the same on every
+    /// The order is that of a SHA-256 of the seed and what is asked. So it is the same on every
     /// platform and for every order of the file, and a larger limit only adds records at the end.
     pub fn sample(&mut self, limit: usize, seed: u64) {
         self.records
@@ -159,7 +234,7 @@ impl Dataset {
 }
 
 /// Stored runs depend on these exact bytes: changing them changes every sample.
-fn digest(record: &Record, seed: u64) -> [u8; 32] {
+fn digest(record: &Record, seed: u64) -> ([u8; 32], u64) {
     let mut hash = Sha256::new();
     hash.update(seed.to_le_bytes());
     hash.update(identity(&record.question));
@@ -167,7 +242,11 @@ fn digest(record: &Record, seed: u64) -> [u8; 32] {
         hash.update([0xff]);
         hash.update(reply);
     }
-    hash.finalize().into()
+    if let Some(setting) = record.setting() {
+        hash.update([0xfe]);
+        hash.update(setting);
+    }
+    (hash.finalize().into(), record.unused_passage)
 }
 
 pub(crate) fn drop_repeats(texts: &mut Vec<String>) {

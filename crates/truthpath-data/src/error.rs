@@ -68,6 +68,8 @@ pub enum Error {
     BadLine {
         /// The line, counted from 1.
         line: usize,
+        /// The row's own id, or else the line's number.
+        id: String,
         /// What is wrong with it.
         cause: String,
     },
@@ -120,6 +122,8 @@ pub struct BadRow {
     pub place: Place,
     /// Its index among all rows of the dataset, good and bad, counted from 0.
     pub index: usize,
+    /// Its own id where that could be read, or else the number that a good row would have got.
+    pub id: String,
     /// What is wrong with it.
     pub cause: String,
 }
@@ -171,6 +175,9 @@ impl fmt::Display for Escaped<'_> {
 }
 
 fn shown(path: &Path) -> String {
+    if path == Path::new(crate::read::STANDARD_INPUT) {
+        return "standard input".into();
+    }
     Escaped(&path.to_string_lossy()).to_string()
 }
 

@@ -107,6 +107,9 @@ impl Grading {
         {
             return verdict(correct, Reason::Labelled);
         }
+        if let Some(grade) = crate::choices::grade(self, record, reply) {
+            return grade;
+        }
         let reply = Reply::new(&record.question, reply);
         let mut reason = if record.answers.is_empty() {
             Reason::NoAnswers

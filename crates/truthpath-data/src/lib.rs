@@ -18,8 +18,10 @@
 //!
 //! [`Dataset::read`] takes CSV, TSV, JSON, JSON Lines, Parquet and xlsx, gzipped or not, or a
 //! folder of such parts. [`Benchmark`] names the study's public sets, and [`starter`] is built in.
+//! [`read_each`] and [`Texts::read`] take the same files, for rows to score and for plain texts.
 
 mod benchmark;
+mod choices;
 mod dataset;
 mod dates;
 mod error;
@@ -28,15 +30,17 @@ mod read;
 mod record;
 mod spans;
 mod starter;
+mod texts;
 mod words;
 
 pub use benchmark::Benchmark;
-pub use dataset::{Dataset, Fields, ReadOptions};
+pub use dataset::{Dataset, Fields, ReadOptions, read_each};
 pub use error::{BadRow, Error, Place, Result};
 pub use grading::{Grade, Grading, Reason};
-pub use record::{Record, fold_groups};
+pub use record::{Message, Record, fold_groups};
 pub use spans::{QuestionSpans, SpanSource, answer_span, question_spans};
 pub use starter::starter;
+pub use texts::{TextOptions, TextRow, Texts};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -7,14 +7,43 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ReadOptions, Result};
 
+/// One turn of a conversation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Message {
+    /// Who speaks: `system`, `user`, `assistant` or `tool`.
+    pub role: String,
+    /// What is said.
+    pub content: String,
+}
+
+impl Message {
+    /// A turn by this speaker.
+    pub fn new(role: impl Into<String>, content: impl Into<String>) -> Self {
+        Self {
+            role: role.into(),
+            content: content.into(),
+        }
+    }
+}
+
 /// One question with its gold answers and whatever else its file says about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Record {
     /// The file's own id, or else the row's number counted from 1.
     pub id: String,
-    /// The question.
+    /// The question. In a conversation it is the user's last message.
     pub question: String,
+    /// The conversation, if there is one, up to and including the question.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<Message>,
+    /// The passage that the model reads before the question. It may be empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    /// The options of a multiple-choice question, which are shown with the letters from A.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
     /// Every accepted spelling of the gold answer.
     #[serde(default)]
     pub answers: Vec<String>,
@@ -36,6 +65,10 @@ pub struct Record {
     /// The user's verdict on `reply`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub correct: Option<bool>,
+    /// A hash of a passage that the row has and the model is not shown, or else 0. It keeps equal
+    /// questions about different passages from being merged.
+    #[serde(skip)]
+    pub(crate) unused_passage: u64,
 }
 
 impl Record {
@@ -44,6 +77,9 @@ impl Record {
         Self {
             id: id.into(),
             question: question.into(),
+            messages: Vec::new(),
+            context: None,
+            choices: Vec::new(),
             answers,
             subject: None,
             property: None,
@@ -51,7 +87,30 @@ impl Record {
             reply: None,
             exact_answer: None,
             correct: None,
+            unused_passage: 0,
         }
+    }
+
+    /// The turns before the question.
+    pub fn history(&self) -> &[Message] {
+        match self.messages.split_last() {
+            Some((last, earlier)) if last.role == "user" => earlier,
+            _ => &self.messages,
+        }
+    }
+
+    /// The options as they follow the question, each on a new line: `(A) trout`.
+    pub fn listed_choices(&self) -> String {
+        let line = |(index, text)| format!("\n({}) {text}", crate::choices::letter(index));
+        self.choices.iter().enumerate().map(line).collect()
+    }
+
+    /// What the model is shown besides the question, as text to hash. `None` for a plain question.
+    /// Stored runs depend on these exact bytes.
+    pub fn setting(&self) -> Option<String> {
+        let shown = (self.history(), &self.context, &self.choices);
+        let is_plain = shown.0.is_empty() && shown.1.is_none() && shown.2.is_empty();
+        (!is_plain).then(|| serde_json::json!(shown).to_string())
     }
 
     /// Reads one line of a stream: a JSON object with the fields that a file may have, or a bare
@@ -79,7 +138,7 @@ pub(crate) fn identity(text: &str) -> String {
 }
 
 /// A group number for each record, such that equal questions and equal subjects share a group,
-/// transitively. Groups are numbered from 0 in order of first appearance.
+/// transitively. Questions are equal if their conversations, passages and options are too. Groups are numbered from 0 in order of first appearance.
 pub fn fold_groups(records: &[Record]) -> Vec<usize> {
     fn root(parents: &mut [usize], mut row: usize) -> usize {
         while parents[row] != row {
@@ -92,10 +151,12 @@ pub fn fold_groups(records: &[Record]) -> Vec<usize> {
     let mut parents: Vec<usize> = (0..records.len()).collect();
     let mut first_rows = [HashMap::new(), HashMap::new()];
     for (row, record) in records.iter().enumerate() {
-        let texts = [Some(&record.question), record.subject.as_ref()];
+        let question = (identity(&record.question), record.setting());
+        let subject = record.subject.as_ref().map(|text| (identity(text), None));
+        let texts = [Some(question), subject];
         for (first_row, text) in first_rows.iter_mut().zip(texts) {
             if let Some(text) = text {
-                let first = *first_row.entry(identity(text)).or_insert(row);
+                let first = *first_row.entry(text).or_insert(row);
                 let (a, b) = (root(&mut parents, first), root(&mut parents, row));
                 parents[a.max(b)] = a.min(b);
             }

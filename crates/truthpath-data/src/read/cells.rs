@@ -1,12 +1,17 @@
-//! What one field's value means as a question, as answers or as a label.
+//! What one field's value means as a question, as answers, as a reply or as a label.
+
+use std::borrow::Cow;
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+use super::layout::is_among;
 use super::value::Value;
-use super::{limits, literal};
+use super::{conversation, limits, literal};
 use crate::dataset::drop_repeats;
 use crate::error::{listed, quoted};
 
+/// The fields of a nested question that may hold its text.
+pub(super) const QUESTION_PARTS: [&str; 4] = ["text", "question", "content", "stem"];
 /// The fields of a nested answer that hold accepted answers, the main one first.
 const ANSWER_PARTS: [&str; 7] = [
     "value",
@@ -38,48 +43,25 @@ pub(super) fn text(value: &Value) -> Option<String> {
     Some(clean(value.scalar()?)).filter(|text| !text.is_empty())
 }
 
-/// The text of the last chat message by one of these speakers.
-fn last_message(messages: &[Value], speakers: [&str; 2]) -> Option<String> {
-    let message = messages.iter().rfind(|message| {
-        let speaker = message
-            .field("role")
-            .or(message.field("from"))
-            .and_then(Value::scalar);
-        speaker.is_some_and(|speaker| {
-            speakers
-                .iter()
-                .any(|name| name.eq_ignore_ascii_case(speaker))
-        })
-    })?;
-    match message.field("content").or(message.field("value"))? {
-        Value::List(parts) => {
-            let texts: Vec<_> = parts
-                .iter()
-                .filter_map(|part| text(part.field("text").unwrap_or(part)))
-                .collect();
-            Some(texts.join("\n")).filter(|text| !text.is_empty())
-        }
-        content => text(content),
+/// The value, or the list or object that it spells where it is a table's cell.
+pub(super) fn opened(value: &Value) -> Cow<'_, Value> {
+    let cell = value.scalar().map_or("", str::trim_start);
+    let printed = cell.starts_with(['[', '{']).then(|| literal::parse(cell));
+    match printed {
+        Some(Ok(inner)) => Cow::Owned(inner),
+        _ => Cow::Borrowed(value),
     }
 }
 
-/// `Ok(None)` where the question is blank.
+/// A question that is no conversation. `Ok(None)` where it is blank.
 pub(super) fn question(value: &Value) -> Result<Option<String>, String> {
     match value {
-        Value::Text(cell) if cell.starts_with("[{") => match literal::parse(cell) {
-            Ok(messages) => question(&messages),
-            Err(_) => Ok(text(value)),
-        },
-        Value::List(items) => match (last_message(items, ["user", "human"]), &items[..]) {
-            (Some(message), _) => Ok(Some(message)),
-            (None, []) => Ok(None),
-            (None, [Value::Text(_)]) => Ok(text(&items[0])),
+        Value::List(items) => match &items[..] {
+            [] => Ok(None),
+            [only @ Value::Text(_)] => Ok(text(only)),
             _ => Err("the question is a list, and no chat with a user's message".into()),
         },
-        Value::Map(_) => match ["text", "question", "content"]
-            .iter()
-            .find_map(|name| value.field(name))
-        {
+        Value::Map(_) => match QUESTION_PARTS.iter().find_map(|name| value.field(name)) {
             Some(inner) => question(inner),
             None => Err(format!(
                 "the question is an object with {}; give --question-field a dotted path",
@@ -87,6 +69,27 @@ pub(super) fn question(value: &Value) -> Result<Option<String>, String> {
             )),
         },
         _ => Ok(text(value)),
+    }
+}
+
+/// A reply is scored token by token, so not even its spacing is changed.
+pub(super) fn reply(value: &Value) -> Result<Option<String>, String> {
+    match value {
+        Value::Null => Ok(None),
+        Value::Text(text) | Value::Number(text) => Ok(Some(text.clone())),
+        Value::List(items) if conversation::is_chat(items) => conversation::last_reply(items),
+        Value::List(items) => match &items[..] {
+            [] => Ok(None),
+            [only] => reply(only),
+            _ => Err(format!(
+                "the reply is a list of {}; add the number of one to --reply-field, as in FIELD.0",
+                items.len()
+            )),
+        },
+        Value::Map(_) => conversation::content(value).map(Some).map_err(|_| {
+            let keys = listed(value.keys());
+            format!("the reply is an object with {keys}; give --reply-field a dotted path")
+        }),
     }
 }
 
@@ -157,12 +160,8 @@ pub(super) fn answers(value: &Value, separator: Option<&str>) -> Result<Vec<Stri
 fn gather(value: &Value, found: &mut Vec<String>) -> Result<(), String> {
     match value {
         _ if found.len() > limits::ANSWERS => {}
-        Value::List(items)
-            if items
-                .iter()
-                .any(|item| item.field("role").or(item.field("from")).is_some()) =>
-        {
-            found.extend(last_message(items, ["assistant", "gpt"]));
+        Value::List(items) if conversation::is_chat(items) => {
+            found.extend(conversation::last_reply(items)?.as_deref().map(clean));
         }
         Value::List(items) => items.iter().try_for_each(|item| gather(item, found))?,
         Value::Map(entries) => {
@@ -192,11 +191,35 @@ pub(super) fn is_missing(text: &str) -> bool {
             .any(|word| word.eq_ignore_ascii_case(text))
 }
 
-pub(super) fn label(text: &str) -> Result<Option<bool>, String> {
+/// A word for true or false.
+fn boolean(text: &str) -> Option<bool> {
     match &*text.to_lowercase() {
-        "true" | "1" | "1.0" | "yes" | "y" | "t" | "correct" => Ok(Some(true)),
-        "false" | "0" | "0.0" | "no" | "n" | "f" | "incorrect" | "wrong" => Ok(Some(false)),
-        _ if is_missing(text) => Ok(None),
-        _ => Err(format!("the label {} is not true or false", quoted(text))),
+        "true" | "1" | "1.0" | "+1" | "yes" | "y" | "t" => Some(true),
+        "false" | "0" | "0.0" | "-1" | "-1.0" | "no" | "n" | "f" => Some(false),
+        _ => None,
+    }
+}
+
+/// A word for true or false, or a verdict on a reply.
+pub(crate) fn truth(text: &str) -> Option<bool> {
+    const RIGHT: &str = "correct right good pass up thumbsup thumbup upvote like liked positive";
+    const WRONG: &str = "incorrect wrong bad fail down thumbsdown thumbdown downvote dislike disliked \
+        negative hallucinated hallucination";
+    let says = |words, signs: [char; 3]| text.starts_with(signs) || is_among(text, words);
+    let right = says(RIGHT, ['👍', '✅', '✓']).then_some(true);
+    let wrong = says(WRONG, ['👎', '❌', '✗']).then_some(false);
+    boolean(text).or(right).or(wrong)
+}
+
+/// Whether the reply is correct. Under a `negated` name such as `hallucinated`, true means wrong.
+pub(super) fn label(text: &str, negated: bool) -> Result<Option<bool>, String> {
+    match boolean(text)
+        .map(|is| is != negated)
+        .or_else(|| truth(text))
+    {
+        None if !is_missing(text) => {
+            Err(format!("the label {} is not true or false", quoted(text)))
+        }
+        label => Ok(label),
     }
 }

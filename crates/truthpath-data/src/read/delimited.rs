@@ -1,24 +1,34 @@
 //! Text that is not JSON: finds the separator of a table, or reads one question from each line.
 
 use super::csv::CsvReader;
-use super::layout;
+use super::layout::{self, Layout};
+use super::lines;
 use super::rows::Rows;
 use super::table::{self, Cells, Confidence, HEAD_ROWS, Table};
 use super::text::Text;
 use super::value::Value;
-use crate::{Error, Result};
+use crate::{Error, ReadOptions, Result};
 
 const SEPARATORS: [u8; 4] = *b"\t,;|";
 
 pub(super) fn read(text: &mut Text, rows: &mut Rows) -> Result<()> {
     let sample = text.sample();
-    let is_table =
-        |table: &Table| !matches!(table.confidence, Confidence::NoHeader(_)) || !is_prose(sample);
-    let (separator, mut table) = match choose_separator(sample, rows) {
-        Ok((separator, table)) if is_table(&table) => (separator, table),
-        Err(error) if !is_question_list(sample) => return Err(error),
+    let found = choose_separator(sample, rows);
+    let has_header = (found.as_ref())
+        .is_ok_and(|(_, table)| !matches!(table.confidence, Confidence::NoHeader(_)));
+    let is_json = |line| lines::is_json(&String::from_utf8_lossy(line));
+    if !has_header && rows.options.for_scoring && first_lines(sample).any(is_json) {
+        return lines::read(text, rows, lines::Kind::Json);
+    }
+    // Whoever writes one line and waits has asked a question, whatever is in it.
+    let is_stream = text.is_live() && !is_separated(sample);
+    let is_guess = !has_header && rows.options.question_field.is_none();
+    let (separator, mut table) = match found {
+        Ok(found) if !(is_guess && (is_prose(sample) || is_stream)) => found,
+        Err(error) if !is_question_list(sample) && !is_stream => return Err(error),
         _ => return read_question_list(text, rows),
     };
+    text.fill()?;
     table.begin(rows);
     let mut reader = CsvReader::new(text, separator);
     let mut header_rows = table.first_row;
@@ -29,10 +39,11 @@ pub(super) fn read(text: &mut Text, rows: &mut Rows) -> Result<()> {
                 let (found, width) = (cells.len(), table.width());
                 let separator = separator.escape_ascii();
                 let fix = format!("text that holds `{separator}` needs double quotes");
-                rows.reject(place, format!("{found} cells for {width} columns ({fix})"))?;
+                let cause = format!("{found} cells for {width} columns ({fix})");
+                rows.reject(place, table.id(&cells), cause)?;
             }
             Ok(cells) => table.push(place, cells, rows)?,
-            Err(cause) => rows.reject(place, cause)?,
+            Err(cause) => rows.reject(place, None, cause)?,
         }
     }
     Ok(())
@@ -72,30 +83,73 @@ fn first_lines(sample: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Whether every comma is punctuation and not a separator, as in "In 1990, who won?".
 fn is_prose(sample: &[u8]) -> bool {
     let separates = |pair: &[u8]| matches!(pair, [b'\t', _] | [b',' | b';' | b'|', b'"' | b'A'..]);
-    first_lines(sample).all(|line| line.ends_with(b"?") && !line.windows(2).any(separates))
+    let is_spaced = |line: &[u8]| {
+        (0..line.len()).all(|at| match line.split_at(at) {
+            ([.., b'0'..=b'9'], [b',', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b' ', ..]) => true,
+            ([.., b'?'] | [b'"', .., b'"'], [b',' | b';', ..]) => false,
+            (_, [b',' | b';', b' ', ..]) => true,
+            (_, rest) => !SEPARATORS.contains(&rest[0]),
+        })
+    };
+    first_lines(sample)
+        .all(|line| line.ends_with(b"?") && !line.windows(2).any(separates) || is_spaced(line))
+}
+
+/// Whether there is a tab, or several lines of which most have the same separator.
+fn is_separated(sample: &[u8]) -> bool {
+    let lines = first_lines(sample).count();
+    let holding = |separator| {
+        first_lines(sample)
+            .filter(|line| line.contains(separator))
+            .count()
+    };
+    let is_usual = |separator| lines > 1 && 2 * holding(separator) > lines;
+    holding(&b'\t') > 0 || SEPARATORS.iter().any(is_usual) && !is_prose(sample)
 }
 
 /// Whether the text holds nothing but one question on each line.
 fn is_question_list(sample: &[u8]) -> bool {
-    let starts_with_question = first_lines(sample).next().is_some_and(|line| {
+    let asks = |line: &[u8]| {
         let line = String::from_utf8_lossy(line);
         table::reads_like_question(&Value::cell(&line)) && !line.contains(['\t', '\0'])
-    });
+    };
+    let Some(first) = first_lines(sample).next() else {
+        return false;
+    };
+    // "who wrote dune" is as short as a header, but the lines below it have no question mark either.
+    let is_short_question = first.contains(&b' ')
+        && !first.contains(&b',')
+        && first_lines(sample).any(|line| asks(line) && !line.ends_with(b"?"));
     let is_separator = |separator| {
         first_lines(sample).all(|line| line.contains(separator) && !line.ends_with(b"?"))
     };
-    starts_with_question && !b",;|".iter().any(is_separator)
+    (asks(first) && !b",;|".iter().any(is_separator))
+        || ((asks(first) || is_short_question) && is_prose(sample))
+}
+
+/// Whether a line is the header of a table of several columns.
+pub(super) fn is_header(line: &str, options: &ReadOptions) -> bool {
+    let cells = line.split(SEPARATORS.map(char::from)).take(64);
+    let row = Value::Map(
+        cells
+            .map(|name| (name.trim().into(), Value::Null))
+            .collect(),
+    );
+    row.entries().len() > 1 && {
+        let layout = Layout::of(&row, options);
+        !layout.questions.is_empty() && layout.used().count() > 1
+    }
 }
 
 fn read_question_list(text: &mut Text, rows: &mut Rows) -> Result<()> {
-    if let Some(field) = &rows.options.question_field {
-        let problem = layout::missing("question", Some(field), &Value::Null);
+    if let Some(field) = rows
+        .options
+        .question_field
+        .as_ref()
+        .filter(|_| !text.is_live())
+    {
+        let problem = layout::missing(rows.options.role(), Some(field), &Value::Null);
         return Err(Error::fields(&rows.path, problem));
     }
-    while let Some((place, line)) = text.next_line()? {
-        if !line.as_ref().is_ok_and(|line| line.trim().is_empty()) {
-            rows.push_parsed(place, line.map(Value::bare_question))?;
-        }
-    }
-    Ok(())
+    lines::read(text, rows, lines::Kind::Questions)
 }

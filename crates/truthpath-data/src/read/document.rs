@@ -11,7 +11,7 @@ use super::rows::Rows;
 use super::table::{self, HEAD_ROWS, Table};
 use super::text::{Text, first_line};
 use super::value::Value;
-use super::{json, limits};
+use super::{cells, json, limits, nested};
 use crate::{Error, Place, ReadOptions, Result};
 
 /// Where a value starts, and the value or the reason why it is a bad row.
@@ -23,6 +23,7 @@ pub(super) fn read(text: &mut Text, rows: &mut Rows) -> Result<()> {
         options: rows.options.clone(),
         rows,
         sections: Vec::new(),
+        first_field: String::new(),
         value_bytes: 0,
         buffered_bytes: 0,
     };
@@ -44,19 +45,21 @@ pub(super) fn read(text: &mut Text, rows: &mut Rows) -> Result<()> {
     Ok(())
 }
 
-struct Document<'a, 'b> {
+struct Document<'a, 'b, 'c> {
     text: &'a mut Text<'b>,
     options: ReadOptions,
-    rows: &'a mut Rows,
+    rows: &'a mut Rows<'c>,
     /// The keys under which rows were found.
     sections: Vec<String>,
+    /// The field of the questions under the first of them.
+    first_field: String,
     /// The size of the value that was read last.
     value_bytes: usize,
     /// How much of the current top-level value is kept in memory.
     buffered_bytes: usize,
 }
 
-impl Document<'_, '_> {
+impl Document<'_, '_, '_> {
     fn place(&self) -> Place {
         Place::Line(self.text.line)
     }
@@ -114,8 +117,9 @@ impl Document<'_, '_> {
             return Ok(());
         }
         let (place, limit) = (self.place(), limits::ROW_BYTES / limits::MIB);
+        let role = self.options.role();
         let problem = format!(
-            "{place}: no array of objects with a question field within the limit of {limit} MiB; pass --question-field, or save the rows as JSON Lines"
+            "{place}: no array of objects with a {role} field within the limit of {limit} MiB; pass --{role}-field, or save the rows as JSON Lines"
         );
         Err(Error::limit(&self.rows.path, problem))
     }
@@ -155,7 +159,9 @@ impl Document<'_, '_> {
             let value = if self.eat(b'{')? {
                 self.object(depth + 1)?
             } else if self.eat(b'[')? {
-                self.array_under(&key)?
+                // These questions need the passage that stands beside them.
+                let is_paragraph = key == nested::QUESTIONS && !entries.is_empty();
+                self.array_under(&key, !is_paragraph)?
             } else {
                 let item = self.value()?;
                 self.buffer_value(0)?;
@@ -168,20 +174,31 @@ impl Document<'_, '_> {
     }
 
     /// Streams the array if one of its first items has a question field, and else returns it.
-    fn array_under(&mut self, key: &str) -> Result<Value> {
+    fn array_under(&mut self, key: &str, may_stream: bool) -> Result<Value> {
         let options = layout::within(&self.options, key).unwrap_or_else(|| self.options.clone());
-        let has_question = |row: &Value| !Layout::of(row, &options).questions.is_empty();
+        let question_field = |row: &Value| {
+            let field = Layout::of(row, &options)
+                .questions
+                .first()
+                .map(|path| path.join("."));
+            field.or_else(|| nested::holds_rows(row, &options).then(|| "question".into()))
+        };
         // If the user chose a key, the arrays of other keys are not needed and may be of any size.
         let is_key_chosen =
             matches!(&self.options.question_field, Some(path) if path.contains('.'));
         let mut items = Vec::new();
         while let Some(item) = self.item(b']')? {
-            if items.len() < HEAD_ROWS && item.1.as_ref().is_ok_and(has_question) {
+            if may_stream
+                && items.len() < HEAD_ROWS
+                && let Some(field) = item.1.as_ref().ok().and_then(question_field)
+            {
                 self.sections.push(key.into());
                 if self.sections.len() > 1 {
-                    let problem = layout::several_sections(&self.sections);
+                    let problem =
+                        layout::several_sections(&self.sections, &self.first_field, options.role());
                     return Err(Error::fields(&self.rows.path, problem));
                 }
+                self.first_field = field;
                 self.rows.start(&self.text.path, &options);
                 for (place, row) in items.into_iter().chain([item]) {
                     self.rows.push_parsed(place, row)?;
@@ -211,12 +228,15 @@ impl Document<'_, '_> {
         let is_by_id = values.peek().is_some_and(|row| !questions(row).is_empty())
             && values.all(|row| matches!(row, Value::Map(_)));
         let rows = match questions(&object).first().map(Vec::as_slice) {
-            Some([name]) if object.field(name).is_some_and(is_column) => transposed(object),
+            Some([name]) if holds_column(&object, name) => transposed(object),
             Some([_, _]) | None if is_by_id => object.entries().iter().map(with_id).collect(),
             Some(_) => return self.rows.push(place, &object),
+            None if nested::holds_rows(&object, &self.options) => {
+                return self.rows.push(place, &object);
+            }
             None => {
-                let problem =
-                    layout::missing("question", self.options.question_field.as_ref(), &object);
+                let (role, field) = (self.options.role(), &self.options.question_field);
+                let problem = layout::missing(role, field.as_ref(), &object);
                 return Err(Error::fields(&self.rows.path, problem));
             }
         };
@@ -243,13 +263,37 @@ impl Document<'_, '_> {
     }
 }
 
-/// Whether a question field holds a whole column, and not one question or one chat.
-fn is_column(value: &Value) -> bool {
-    match value {
-        Value::List(items) => !items.iter().any(|item| matches!(item, Value::Map(_))),
-        Value::Map(_) => ["text", "question", "content"]
-            .iter()
-            .all(|name| value.field(name).is_none()),
+/// Whether a line that opens a document is instead the first row of JSON Lines, good or bad.
+pub(super) fn is_one_row(line: &str, options: &ReadOptions) -> bool {
+    let Ok(object) = json::parse(line) else {
+        return line.starts_with('{') && !json::is_unfinished(line);
+    };
+    let mut values = object.entries().iter().map(|(_, value)| value);
+    match Layout::of(&object, options)
+        .questions
+        .first()
+        .map(Vec::as_slice)
+    {
+        Some([name]) => !holds_column(&object, name),
+        Some([_, _]) => !values.all(|value| matches!(value, Value::Map(_))),
+        Some(_) => false,
+        None => {
+            line.starts_with('{')
+                && values.all(|value| !matches!(value, Value::List(_) | Value::Map(_)))
+        }
+    }
+}
+
+/// Whether a question field holds a whole column, and not one question, one chat or one text's tokens.
+fn holds_column(object: &Value, name: &str) -> bool {
+    let is_token = |item: &Value| name == "tokens" && matches!(item, Value::Number(_));
+    match object.field(name) {
+        Some(Value::List(items)) => {
+            !(items.iter()).any(|item| matches!(item, Value::Map(_)) || is_token(item))
+        }
+        Some(value @ Value::Map(_)) => {
+            (cells::QUESTION_PARTS.iter()).all(|name| value.field(name).is_none())
+        }
         _ => false,
     }
 }

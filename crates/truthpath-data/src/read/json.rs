@@ -1,11 +1,10 @@
-//! Recognises JSON, parses its values, and reads JSON Lines.
+//! Recognises JSON, and parses its values.
 
 use std::fmt;
 
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::rows::Rows;
 use super::text::{Text, is_fence};
 use super::value::Value;
 use super::{limits, literal};
@@ -17,7 +16,7 @@ pub(super) enum Kind {
     Document,
 }
 
-fn is_content(line: &[u8]) -> bool {
+pub(super) fn is_content(line: &[u8]) -> bool {
     let line = line.trim_ascii();
     !line.is_empty() && !is_fence(line) && !line.starts_with(b"//")
 }
@@ -51,6 +50,11 @@ pub(super) fn kind(sample: &[u8]) -> Option<Kind> {
             Kind::Document
         },
     )
+}
+
+/// Whether a line is the start of a value that later lines may complete.
+pub(super) fn is_unfinished(line: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(&format!("{line}\n")).is_err_and(|error| error.is_eof())
 }
 
 /// Parses one value. Python's additions to JSON, such as `NaN` and single quotes, are accepted.
@@ -149,16 +153,4 @@ fn convert(text: &str, depth: usize) -> Result<Value, String> {
             number => Value::number(number),
         },
     })
-}
-
-pub(super) fn read_lines(text: &mut Text, rows: &mut Rows) -> Result<()> {
-    while let Some((place, line)) = text.next_line()? {
-        match line {
-            Ok(line) if !is_content(line.as_bytes()) => {}
-            // Files that were concatenated keep their byte-order marks.
-            Ok(line) => rows.push_parsed(place, parse(line.trim_start_matches('\u{feff}')))?,
-            Err(cause) => rows.reject(place, cause)?,
-        }
-    }
-    Ok(())
 }

@@ -1,28 +1,18 @@
-//! Which field of a row holds what, by the names that people give them.
+//! Which field of a row holds what, by the user's options and the fields' names.
 
+use super::names;
 use super::value::{Value, plain_name};
 use crate::ReadOptions;
+use crate::choices::{MOST, letter};
 use crate::error::{listed, quoted};
 
 /// Keys from the row down to a value.
 pub(super) type FieldPath = Vec<String>;
 
-// Plain names, parted by spaces. A later list counts only where no name of an earlier one is there.
-const QUESTION: [&str; 2] = [
-    "question questions questiontext",
-    "query q prompt input problem instruction messages conversation conversations",
-];
-const ANSWER: [&str; 2] = [
-    "answer answers gold goldanswer goldanswers goldenanswer goldenanswers correctanswer correctanswers \
-     possibleanswers acceptedanswers groundtruth groundtruths referenceanswer referenceanswers expectedanswer \
-     expectedanswers shortanswer shortanswers answertext answerstext answervalue answerlist",
-    "a target targets reference references expected expectedoutput output completion solution",
-];
-/// Further spellings, which add to the answer field.
-const ALIASES: &str = "aliases alias answeraliases alternativeanswers";
-
 /// The search for a role stops at this many fields, and the user is asked.
 pub(super) const MAX_CANDIDATES: usize = 8;
+/// As the reply's field, it has the model write every reply.
+const NO_FIELD: &str = "none";
 
 /// A field that a row may lack.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,109 +24,239 @@ pub(super) enum Extra {
     Reply,
     ExactAnswer,
     Correct,
+    Context,
+    System,
+    /// Messages that stand beside a question field.
+    Conversation,
+    /// One of [`TextOptions::other_fields`](crate::TextOptions::other_fields).
+    Other,
 }
 
-/// Each with its name in messages, and its plain names from the most to the least telling.
-const EXTRAS: [(Extra, &str, &str); 7] = [
-    (Extra::Id, "id", "id questionid qid uid"),
-    (Extra::Subject, "subject", "subject subj"),
-    (Extra::Property, "property", "property prop relation"),
-    (Extra::Popularity, "popularity", "popularity spop pop"),
-    (
-        Extra::Reply,
-        "reply",
-        "reply response modelanswer modelresponse generatedanswer prediction generation",
-    ),
-    (Extra::ExactAnswer, "exact answer", "exactanswer"),
-    (Extra::Correct, "label", "correct iscorrect correctness"),
-];
-
 /// The fields that rows with the same keys are read from. Where several could hold the question or
-/// the answers, they must agree in every row.
+/// the answers, they must agree in every row. For rows of plain text, these two are the text and
+/// the label.
+#[derive(Default)]
 pub(super) struct Layout {
     pub questions: Vec<FieldPath>,
     pub answers: Vec<FieldPath>,
     pub aliases: Vec<FieldPath>,
-    extras: Vec<(Extra, &'static str, FieldPath)>,
+    /// One field that holds all the options, or a column for each.
+    pub choices: Vec<FieldPath>,
+    /// A field that looks like a passage, and that the user did not ask for.
+    pub unused_passage: Option<FieldPath>,
+    pub extras: Vec<(Extra, FieldPath)>,
 }
 
 impl Layout {
     pub fn of(row: &Value, options: &ReadOptions) -> Self {
-        let questions = match &options.question_field {
-            Some(name) => Vec::from_iter(named(row, name)),
-            None => first_found([
-                &|| top_level(row, QUESTION[0]),
-                &|| [top_level(row, QUESTION[1]), nested(row, QUESTION[0])].concat(),
-                &|| nested(row, QUESTION[1]),
-            ]),
+        let mut search = Search {
+            row,
+            keys: row.keys().map(|key| (plain_name(key), key)).collect(),
+            found: Self::default(),
         };
-        let others = |mut paths: Vec<FieldPath>| {
-            paths.retain(|path| !questions.contains(path));
-            paths
-        };
-        let (answers, aliases) = match &options.answer_field {
-            Some(name) => (Vec::from_iter(named(row, name)), Vec::new()),
-            None => (
-                first_found([
-                    &|| others(top_level(row, ANSWER[0])),
-                    &|| others(top_level(row, ANSWER[1])),
-                    &|| others(nested(row, ANSWER[0])),
-                ]),
-                top_level(row, ALIASES),
-            ),
-        };
-        let plain: Vec<_> = row.keys().map(|key| (plain_name(key), key)).collect();
-        let extras = EXTRAS.iter().filter_map(|&(extra, role, names)| {
-            let (_, key) = names
-                .split(' ')
-                .find_map(|name| plain.iter().find(|(plain, _)| plain == name))?;
-            let path = vec![key.to_string()];
-            (!questions.contains(&path) && !answers.contains(&path)).then_some((extra, role, path))
-        });
-        Self {
-            extras: extras.collect(),
-            questions,
-            answers,
-            aliases,
+        match &options.text_fields {
+            Some(others) => search.texts(options, others),
+            None => search.questions(options),
         }
+        search.found
     }
 
     pub fn extra(&self, extra: Extra) -> Option<&FieldPath> {
-        self.extras
-            .iter()
-            .find(|(kind, ..)| *kind == extra)
-            .map(|(.., path)| path)
+        let found = self.extras.iter().find(|(kind, _)| *kind == extra);
+        found.map(|(_, path)| path)
     }
 
-    /// Every field in use, with what it is used for.
-    pub fn used(&self) -> impl Iterator<Item = (&'static str, &FieldPath)> {
-        let questions = self.questions.iter().map(|path| ("question", path));
-        let answers = self
-            .answers
-            .iter()
-            .chain(&self.aliases)
-            .map(|path| ("answers", path));
-        questions
-            .chain(answers)
-            .chain(self.extras.iter().map(|(_, role, path)| (*role, path)))
+    /// Every field that is read.
+    pub fn used(&self) -> impl Iterator<Item = &FieldPath> {
+        let lists = [&self.questions, &self.answers, &self.aliases, &self.choices];
+        let extras = self.extras.iter().map(|(_, path)| path);
+        lists.into_iter().flatten().chain(extras)
     }
 }
 
-fn first_found(searches: [&dyn Fn() -> Vec<FieldPath>; 3]) -> Vec<FieldPath> {
-    searches
-        .iter()
-        .map(|search| search())
-        .find(|paths| !paths.is_empty())
-        .unwrap_or_default()
+/// Gives each field at most one role. The roles that the user chose come first.
+struct Search<'a> {
+    row: &'a Value,
+    /// Each key after its plain name.
+    keys: Vec<(String, &'a str)>,
+    found: Layout,
+}
+
+impl Search<'_> {
+    fn questions(&mut self, options: &ReadOptions) {
+        let row = self.row;
+        let chosen = |field: &Option<String>| named(row, field.as_ref()?);
+        self.found.answers.extend(chosen(&options.answer_field));
+        self.add(Extra::Context, chosen(&options.context_field));
+        self.add(Extra::Reply, chosen(&options.reply_field));
+        self.add(Extra::Correct, chosen(&options.label_field));
+        self.found.questions = match &options.question_field {
+            Some(name) => Vec::from_iter(named(row, name)),
+            None => self.question_fields(),
+        };
+        self.found.choices = self.choices();
+        if options.reply_field.is_none() {
+            self.add(Extra::Reply, self.first(names::REPLY));
+        }
+        if options.label_field.is_none() {
+            let label = self.first(names::LABEL[0]);
+            self.add(Extra::Correct, label.or(self.first(names::NEGATED_LABEL)));
+        }
+        if options.answer_field.is_none() {
+            self.answer_fields(options);
+        }
+        if options.reply_field.is_none() {
+            self.add(Extra::Reply, self.first(names::ANSWER_OR_REPLY));
+        }
+        if options.label_field.is_none() && self.found.answers.is_empty() {
+            self.add(Extra::Correct, self.first(names::LABEL[1]));
+        }
+        for (extra, names) in [
+            (Extra::Id, names::ID),
+            (Extra::Subject, names::SUBJECT),
+            (Extra::Property, names::PROPERTY),
+            (Extra::Popularity, names::POPULARITY),
+            (Extra::ExactAnswer, names::EXACT_ANSWER),
+            (Extra::System, names::SYSTEM),
+            (Extra::Conversation, names::CONVERSATION),
+        ] {
+            self.add(extra, self.first(names));
+        }
+        if options.context_field.is_none() {
+            self.found.unused_passage = self.first(names::PASSAGE);
+        }
+    }
+
+    fn texts(&mut self, options: &ReadOptions, others: &[String]) {
+        let row = self.row;
+        let others = others.iter().filter_map(|name| named(row, name));
+        self.found.extras = others.map(|path| (Extra::Other, path)).collect();
+        self.found.answers = Vec::from_iter(match &options.answer_field {
+            Some(name) => named(row, name),
+            None => self.first(names::TEXT_LABEL),
+        });
+        let tokens = self
+            .found
+            .used()
+            .find(|path| plain_name(&path[0]) == "tokens");
+        let text = match &options.question_field {
+            Some(name) => named(row, name),
+            None => names::TEXT.iter().find_map(|names| self.first(names)),
+        };
+        self.found.questions = Vec::from_iter(text.or(tokens.cloned()));
+        self.add(Extra::Id, self.first(names::ID));
+    }
+
+    /// Does nothing where the role is filled.
+    fn add(&mut self, extra: Extra, path: Option<FieldPath>) {
+        let path = path.filter(|_| self.found.extra(extra).is_none());
+        self.found.extras.extend(path.map(|path| (extra, path)));
+    }
+
+    fn free(&self, mut paths: Vec<FieldPath>) -> Vec<FieldPath> {
+        paths.retain(|path| !self.found.used().any(|used| used == path));
+        paths
+    }
+
+    /// The free field whose name comes first in the list.
+    fn first(&self, names: &str) -> Option<FieldPath> {
+        names.split_whitespace().find_map(|name| {
+            let (_, key) = self.keys.iter().find(|(plain, _)| plain == name)?;
+            self.free(vec![vec![key.to_string()]]).pop()
+        })
+    }
+
+    fn question_fields(&self) -> Vec<FieldPath> {
+        let (row, [usual, other]) = (self.row, names::QUESTION);
+        let mut found = self.free(top_level(row, usual));
+        if found.is_empty() {
+            found = self.free([top_level(row, other), nested(row, usual)].concat());
+        }
+        if found.is_empty() {
+            found = self.free(nested(row, other));
+        }
+        // `--answer-field messages` takes the gold answer from the conversation that asks.
+        if found.is_empty() {
+            found = top_level(row, other);
+            found.retain(|path| self.found.answers.contains(path));
+        }
+        found
+    }
+
+    fn answer_fields(&mut self, options: &ReadOptions) {
+        let (row, [usual, other]) = (self.row, names::ANSWER);
+        let mut found = self.free(top_level(row, usual));
+        if found.is_empty() && !self.found.choices.is_empty() {
+            found.extend(self.first(names::ANSWER_KEY));
+        }
+        if found.is_empty() {
+            found = self.free(top_level(row, other));
+        }
+        if found.is_empty() {
+            found = self.free(nested(row, usual));
+        }
+        let mut aliases = self.free(top_level(row, names::ALIASES));
+        if found.is_empty() {
+            let mut numbered = self.numbered("answer").into_iter();
+            found.extend(numbered.next());
+            aliases.extend(numbered);
+        }
+        let has = |extra| self.found.extra(extra).is_some();
+        let wants_reply = options.for_scoring || has(Extra::Correct);
+        if found.is_empty() && (has(Extra::Reply) || !wants_reply) {
+            found = self.free(top_level(row, names::ANSWER_OR_REPLY));
+        }
+        (self.found.answers, self.found.aliases) = (found, aliases);
+    }
+
+    fn choices(&self) -> Vec<FieldPath> {
+        let beside_question = || {
+            let outer = &self.found.questions.first()?[0];
+            let inner = top_level(self.row.field(outer)?, names::CHOICES).pop()?;
+            Some([vec![outer.clone()], inner].concat())
+        };
+        if let Some(path) = self.first(names::CHOICES).or_else(beside_question) {
+            return vec![path];
+        }
+        let named = names::CHOICE_COLUMNS.iter();
+        let named = named.flat_map(|stem| [self.lettered(stem), self.numbered(stem)]);
+        // Two columns `answer_a` and `answer_b` are more often two models' replies.
+        let bare = ["", "answer", "op"].map(|stem| self.lettered(stem));
+        let bare = bare.into_iter().filter(|columns| columns.len() > 2);
+        let mut columns = named.chain(bare);
+        columns.find(|found| found.len() > 1).unwrap_or_default()
+    }
+
+    /// `stem_a`, `stem_b` and so on, as far as they go.
+    fn lettered(&self, stem: &str) -> Vec<FieldPath> {
+        let name = |index| format!("{stem}{}", letter(index).to_ascii_lowercase());
+        (0..MOST).map_while(|at| self.first(&name(at))).collect()
+    }
+
+    /// `stem_0` or `stem_1` and so on, as far as they go.
+    fn numbered(&self, stem: &str) -> Vec<FieldPath> {
+        let field = |number: usize| self.first(&format!("{stem}{number}"));
+        let numbers = (1..super::limits::NUMBERED_FIELDS).map_while(field);
+        field(0).into_iter().chain(numbers).collect()
+    }
+}
+
+/// The field of the reply that the user chose, unless the choice is to have none.
+pub(super) fn chosen_reply(options: &ReadOptions) -> Option<&String> {
+    options
+        .reply_field
+        .as_ref()
+        .filter(|name| *name != NO_FIELD)
+}
+
+pub(super) fn is_among(key: &str, names: &str) -> bool {
+    let plain = plain_name(key);
+    names.split(' ').any(|name| name == plain)
 }
 
 fn top_level(row: &Value, names: &str) -> Vec<FieldPath> {
-    let is_named = |key: &&str| {
-        let plain = plain_name(key);
-        names.split(' ').any(|name| name == plain)
-    };
     row.keys()
-        .filter(is_named)
+        .filter(|key| is_among(key, names))
         .take(MAX_CANDIDATES)
         .map(|key| vec![key.to_owned()])
         .collect()
@@ -153,7 +273,7 @@ fn nested(row: &Value, names: &str) -> Vec<FieldPath> {
         );
         if outer
             .rsplit_once('.')
-            .is_some_and(|(_, inner)| names.split(' ').any(|name| name == plain_name(inner)))
+            .is_some_and(|(_, inner)| is_among(inner, names))
         {
             paths.push(vec![outer.to_string()]);
         }
@@ -163,7 +283,7 @@ fn nested(row: &Value, names: &str) -> Vec<FieldPath> {
 }
 
 /// The field that an option names: a key, or a dotted path that starts with one.
-fn named(row: &Value, name: &str) -> Option<FieldPath> {
+pub(super) fn named(row: &Value, name: &str) -> Option<FieldPath> {
     if let Some(key) = row.key_for(name) {
         return Some(vec![key.into()]);
     }
@@ -172,7 +292,7 @@ fn named(row: &Value, name: &str) -> Option<FieldPath> {
     Some([key].into_iter().chain(steps).map(String::from).collect())
 }
 
-/// Says that a row lacks the field for `role` ("question" or "answer"), and what it has instead.
+/// Says that a row lacks the field that the flag `--ROLE-field` names, and what it has instead.
 pub(super) fn missing(role: &str, asked_for: Option<&String>, row: &Value) -> String {
     let names = row.entries().iter().flat_map(|(key, value)| {
         let value = match value {
@@ -199,29 +319,32 @@ pub(super) fn ambiguous(role: &str, paths: &[FieldPath]) -> String {
     format!("the {role} could be in any of {names}; choose with --{role}-field")
 }
 
-/// The options for one sheet or key of a file, if `--question-field` starts with its name.
-pub(super) fn within(options: &ReadOptions, section: &str) -> Option<ReadOptions> {
-    let inner = |field: &Option<String>| {
-        Some(
-            field
-                .as_ref()?
-                .strip_prefix(section)?
-                .strip_prefix('.')?
-                .to_owned(),
-        )
-    };
-    Some(ReadOptions {
-        question_field: Some(inner(&options.question_field)?),
-        answer_field: inner(&options.answer_field).or(options.answer_field.clone()),
-        ..options.clone()
-    })
+/// A field's name as it is typed after a flag.
+pub(super) fn as_argument(name: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "_.-".contains(c);
+    if name.chars().all(is_plain) {
+        name.into()
+    } else {
+        format!("'{}'", name.replace('\'', r"'\''"))
+    }
 }
 
-/// Says that several sheets or keys hold questions.
-pub(super) fn several_sections(names: &[String]) -> String {
-    let example = quoted(&format!("{}.question", names[0]));
+/// The options for one sheet or key of a file, if the question's field starts with its name.
+pub(super) fn within(options: &ReadOptions, section: &str) -> Option<ReadOptions> {
+    let inner = |field: &str| Some(field.strip_prefix(section)?.strip_prefix('.')?.to_owned());
+    inner(options.question_field.as_ref()?)?;
+    let mut options = options.clone();
+    for field in options.fields_mut() {
+        *field = inner(field).unwrap_or_else(|| field.clone());
+    }
+    Some(options)
+}
+
+/// Says that several sheets or keys hold questions. `field` holds those of the first.
+pub(super) fn several_sections(names: &[String], field: &str, role: &str) -> String {
+    let example = quoted(&format!("{}.{field}", names[0]));
     format!(
-        "there are questions in each of {}; choose with a path such as --question-field {example}",
+        "there are {role}s in each of {}; choose with a path such as --{role}-field {example}",
         listed(names)
     )
 }

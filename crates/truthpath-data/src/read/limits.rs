@@ -12,6 +12,8 @@ pub(super) const COLUMNS: usize = 16_384;
 pub(super) const LINES: usize = 20_000_000;
 /// The answers of one row.
 pub(super) const ANSWERS: usize = 10_000;
+/// The fields `answer_0`, `answer_1` and so on. Later ones are named as unused.
+pub(super) const NUMBERED_FIELDS: usize = 256;
 /// The memory that all records of a dataset take.
 pub(super) const KEPT_BYTES: usize = 1024 * MIB;
 /// What cannot be streamed: an unpacked workbook, or the used columns of a Parquet row group.

@@ -2,6 +2,8 @@
 //! to [`Value`]s and passes them to [`Rows`], which finds the fields and makes the records.
 
 mod cells;
+mod choices;
+mod conversation;
 mod csv;
 mod delimited;
 mod document;
@@ -9,8 +11,12 @@ pub(crate) mod files;
 mod json;
 mod layout;
 mod limits;
+mod lines;
 mod literal;
+mod names;
+mod nested;
 mod parquet;
+mod passage;
 mod popularity;
 mod rows;
 mod table;
@@ -19,17 +25,20 @@ mod value;
 mod xlsx;
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
-use crate::{Dataset, Error, ReadOptions, Record, Result};
-use rows::{Fault, Rows};
+use crate::{Dataset, Error, Fields, ReadOptions, Record, Result, TextOptions, Texts};
+pub(crate) use cells::truth;
+use rows::{Rows, Take};
 use text::Text;
-use value::Value;
 pub(crate) use value::plain_name;
+
+/// The path that stands for standard input.
+pub(crate) const STANDARD_INPUT: &str = "-";
 
 const GZIP: &[u8] = b"\x1f\x8b";
 const PARQUET: &[u8] = b"PAR1";
@@ -67,79 +76,110 @@ const REFUSED: [(&[u8], &str); 15] = [
 ];
 
 pub(crate) fn dataset(path: &Path, options: &ReadOptions) -> Result<Dataset> {
-    let parts = if path.is_dir() {
-        files::parts(path)?
-    } else {
-        vec![path.to_owned()]
-    };
     let mut rows = Rows::new(path, options);
-    for part in &parts {
-        rows.start(part, options);
-        // Spark writes empty parts.
-        if parts.len() == 1 || part.metadata().map_or(true, |part| part.len() > 0) {
-            read_file(part, &mut rows)?;
-        }
-    }
-    if path.is_dir() {
-        rows.fields.note(format!(
-            "parts {}",
-            crate::error::listed(parts.iter().map(|part| files::name(part)))
-        ));
-    }
-    let named = if path.file_name().is_some() {
-        path.to_owned()
-    } else {
-        path.canonicalize()
-            .map_err(|error| Error::io(path, error))?
+    read_parts(path, &mut rows)?;
+    rows.into_dataset(name(path)?, path)
+}
+
+pub(crate) fn texts(path: &Path, options: &TextOptions) -> Result<Texts> {
+    let options = ReadOptions {
+        question_field: options.text_field.clone(),
+        answer_field: options.label_field.clone(),
+        skip_bad_rows: options.skip_bad_rows,
+        text_fields: Some(options.other_fields.clone()),
+        ..ReadOptions::default()
     };
-    rows.finish(files::stem(&named), path)
+    let mut rows = Rows::new(path, &options);
+    read_parts(path, &mut rows)?;
+    rows.into_texts(name(path)?, path)
+}
+
+pub(crate) fn each(path: &Path, options: &ReadOptions, take: Take) -> Result<Fields> {
+    let options = ReadOptions {
+        for_scoring: true,
+        ..options.clone()
+    };
+    let mut rows = Rows::passing_on(path, &options, take);
+    read_parts(path, &mut rows)?;
+    Ok(rows.fields)
 }
 
 pub(crate) fn embedded(name: &str, text: &str, options: &ReadOptions) -> Result<Dataset> {
     let path = Path::new(name);
     let mut rows = Rows::new(path, options);
-    read_text(text.as_bytes(), &mut rows)?;
-    rows.finish(name.into(), path)
+    read_text(Text::new(text.as_bytes(), path)?, &mut rows)?;
+    rows.into_dataset(name.into(), path)
 }
 
 pub(crate) fn line(line: &str, number: usize, options: &ReadOptions) -> Result<Record> {
-    let bad = |cause| Error::BadLine {
+    let bad = |id: Option<String>, cause| Error::BadLine {
         line: number,
+        id: id.unwrap_or_else(|| number.to_string()),
         cause,
     };
     let line = line.trim_start_matches('\u{feff}').trim();
     if line.len() > limits::ROW_BYTES {
-        return Err(bad(limits::row_too_large()));
+        return Err(bad(None, limits::row_too_large()));
     }
-    let (row, options) = if line.starts_with(['{', '[']) {
-        (json::parse(line).map_err(bad)?, options.clone())
-    } else {
-        (
-            Value::bare_question(line.into()),
-            ReadOptions {
-                question_field: None,
-                ..options.clone()
-            },
-        )
-    };
-    let record = Rows::new(Path::new(""), &options).record(&row, number);
-    record.map_err(
-        |(Fault::Bad(cause) | Fault::Unanswered(cause) | Fault::Ambiguous(cause))| bad(cause),
-    )
+    let row = lines::row(line, options).map_err(|cause| bad(None, cause))?;
+    let mut rows = Rows::new(Path::new(""), options);
+    let record = rows.only_record(&row, number);
+    record.map_err(|cause| bad(rows.id(&row), cause))
 }
 
-/// Returns the first bytes of a stream, and a stream that still starts with them.
-fn peek<'a>(mut input: impl Read + 'a) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
-    let mut start = Vec::new();
-    input.by_ref().take(512).read_to_end(&mut start)?;
-    Ok((start.clone(), Box::new(Cursor::new(start).chain(input))))
+fn name(path: &Path) -> Result<String> {
+    match path.file_name() {
+        Some(_) if path == Path::new(STANDARD_INPUT) => Ok("stdin".into()),
+        Some(_) => Ok(files::stem(path)),
+        None => Ok(files::stem(
+            &path
+                .canonicalize()
+                .map_err(|error| Error::io(path, error))?,
+        )),
+    }
+}
+
+fn read_parts(path: &Path, rows: &mut Rows) -> Result<()> {
+    if !path.is_dir() {
+        return read_file(path, rows);
+    }
+    let (parts, options) = (files::parts(path)?, rows.options.clone());
+    for part in &parts {
+        rows.start(part, &options);
+        // Spark writes empty parts.
+        if parts.len() == 1 || part.metadata().map_or(true, |part| part.len() > 0) {
+            read_file(part, rows)?;
+        }
+    }
+    let names = crate::error::listed(parts.iter().map(|part| files::name(part)));
+    rows.fields.note(format!("parts {names}"));
+    Ok(())
+}
+
+/// Returns the first bytes of a stream, and a stream that still starts with them. It waits for
+/// no more than one line.
+fn peek<'a>(input: impl Read + 'a) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
+    let (mut input, mut start) = (
+        BufReader::with_capacity(text::PIPE_BYTES, input),
+        Vec::new(),
+    );
+    input.by_ref().take(512).read_until(b'\n', &mut start)?;
+    start.extend(input.buffer());
+    Ok((
+        start.clone(),
+        Box::new(Cursor::new(start).chain(input.into_inner())),
+    ))
 }
 
 fn read_file(path: &Path, rows: &mut Rows) -> Result<()> {
     let io_error = |error| Error::io(path, error);
-    let file = File::open(path).map_err(io_error)?;
-    let metadata = file.metadata().map_err(io_error)?;
-    let (mut start, mut input) = peek(&file).map_err(io_error)?;
+    let file = (path != Path::new(STANDARD_INPUT)).then(|| File::open(path));
+    let file = file.transpose().map_err(io_error)?;
+    let on_disk = file
+        .as_ref()
+        .filter(|file| file.metadata().is_ok_and(|it| it.is_file()));
+    let opened = file.as_ref().map_or_else(|| peek(io::stdin().lock()), peek);
+    let (mut start, mut input) = opened.map_err(io_error)?;
     let packed = start.starts_with(GZIP);
     if packed {
         (start, input) = peek(Gunzip::new(input)).map_err(io_error)?;
@@ -160,10 +200,14 @@ fn read_file(path: &Path, rows: &mut Rows) -> Result<()> {
         return Err(Error::format(path, "is a tar archive; unpack it first"));
     }
     if !start.starts_with(PARQUET) && !start.starts_with(ZIP) {
-        return read_text(input, rows);
+        let text = match rows.options.for_scoring && on_disk.is_none() && !packed {
+            true => Text::live(input, path),
+            false => Text::new(input, path)?,
+        };
+        return read_text(text, rows);
     }
     let read_binary = AssertUnwindSafe(|| {
-        if start.starts_with(PARQUET) && metadata.is_file() && !packed {
+        if let Some(file) = on_disk.filter(|_| start.starts_with(PARQUET) && !packed) {
             return parquet::read(file.try_clone().map_err(io_error)?, rows);
         }
         let mut bytes = Vec::new();
@@ -195,16 +239,17 @@ fn read_file(path: &Path, rows: &mut Rows) -> Result<()> {
     })
 }
 
-fn read_text(input: impl Read, rows: &mut Rows) -> Result<()> {
-    let mut text = Text::new(input, &rows.path)?;
+fn read_text(mut text: Text, rows: &mut Rows) -> Result<()> {
+    let kind = json_kind(&mut text, &rows.options)?;
     let start = text.sample().iter().take(512);
     if start.filter(|byte| **byte < b'\t').count() > 16 {
         let problem = "is not CSV, TSV, JSON, JSON Lines, Parquet or xlsx; if it is UTF-16 text without a byte-order mark, save it as UTF-8";
         return Err(Error::format(&rows.path, problem));
     }
-    match json::kind(text.sample()) {
-        Some(json::Kind::Lines) => json::read_lines(&mut text, rows),
-        Some(json::Kind::Document) => document::read(&mut text, rows),
+    match kind {
+        Some(json::Kind::Lines) => lines::read(&mut text, rows, lines::Kind::Json),
+        Some(json::Kind::Document) => text.fill().and_then(|()| document::read(&mut text, rows)),
+        None if rows.options.for_scoring && text.rest().trim_ascii().is_empty() => Ok(()),
         None => delimited::read(&mut text, rows),
     }?;
     if let Some(encoding) = text.guessed_encoding() {
@@ -212,6 +257,32 @@ fn read_text(input: impl Read, rows: &mut Rows) -> Result<()> {
         rows.fields.note(format!("not UTF-8, so read as {name}"));
     }
     Ok(())
+}
+
+/// As [`json::kind`]. On a live stream it waits for a second line only if the first does not tell.
+fn json_kind(text: &mut Text, options: &ReadOptions) -> Result<Option<json::Kind>> {
+    loop {
+        let kind = json::kind(text.sample());
+        let lines = text.rest().split(|byte| *byte == b'\n');
+        let first: Vec<_> = lines
+            .filter(|line| json::is_content(line))
+            .take(2)
+            .collect();
+        let is_row = |line: &[u8]| {
+            line.len() <= limits::ROW_BYTES
+                && document::is_one_row(String::from_utf8_lossy(line).trim(), options)
+        };
+        match (&kind, &first[..]) {
+            (Some(json::Kind::Document), [line]) if options.for_scoring && is_row(line) => {
+                return Ok(Some(json::Kind::Lines));
+            }
+            (Some(json::Kind::Document), [_]) | (_, []) => {}
+            _ => return Ok(kind),
+        }
+        if !text.read_more()? {
+            return Ok(kind);
+        }
+    }
 }
 
 /// Unpacks gzip, and fails as soon as the output is too large for the input read so far.

@@ -14,10 +14,21 @@ use crate::{Error, Place, Result};
 const WINDOW: usize = limits::ROW_BYTES + 2;
 const CHUNK: u64 = 4 * limits::MIB as u64;
 
+/// What a pipe holds.
+pub(super) const PIPE_BYTES: usize = 64 << 10;
+
+type Input<'a> = BufReader<Box<dyn Read + 'a>>;
+
+fn buffered<'a>(input: impl Read + 'a) -> Input<'a> {
+    BufReader::with_capacity(PIPE_BYTES, Box::new(input))
+}
+
 /// A window that slides over a text file, so that parsers work on slices of a file of any size.
 pub(super) struct Text<'a> {
     /// `None` once it has been read to its end.
-    input: Option<Box<dyn BufRead + 'a>>,
+    input: Option<Input<'a>>,
+    /// Whether to read only the lines that have arrived, because their writer waits for an answer.
+    live: bool,
     /// `None` while the file has been ASCII, which says nothing about its encoding.
     encoding: Option<&'static Encoding>,
     buffer: Vec<u8>,
@@ -30,16 +41,44 @@ pub(super) struct Text<'a> {
 
 impl<'a> Text<'a> {
     pub fn new(input: impl Read + 'a, path: &Path) -> Result<Self> {
-        let mut text = Self {
-            input: Some(Box::new(BufReader::new(input))),
+        let mut text = Self::live(input, path);
+        text.fill().map(|()| text)
+    }
+
+    /// A window that is empty at first, and grows only by [`read_more`](Self::read_more) and
+    /// [`next_line`](Self::next_line).
+    pub fn live(input: impl Read + 'a, path: &Path) -> Self {
+        Self {
+            input: Some(buffered(input)),
+            live: true,
             encoding: None,
             buffer: Vec::new(),
             position: 0,
             after_return: false,
             path: path.to_owned(),
             line: 1,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.live
+    }
+
+    /// Fills the window, now and from now on, for a format that is not read line by line.
+    pub fn fill(&mut self) -> Result<()> {
+        self.live = false;
+        self.advance(0)
+    }
+
+    /// Waits for more text, unless the input has ended or the window is full.
+    pub fn read_more(&mut self) -> Result<bool> {
+        let has_room = self.rest().len() < WINDOW;
+        let Some(input) = self.input.take_if(|_| has_room) else {
+            return Ok(false);
         };
-        text.advance(0).map(|()| text)
+        let read = self.read_chunk(input);
+        read.map(|()| true)
+            .map_err(|error| Error::io(&self.path, error))
     }
 
     /// The text that has not been consumed, up to the size of the window.
@@ -56,20 +95,21 @@ impl<'a> Text<'a> {
     pub fn advance(&mut self, bytes: usize) -> Result<()> {
         self.line += count(&self.rest()[..bytes], b'\n');
         self.position += bytes;
-        while self.rest().len() < WINDOW
-            && let Some(input) = self.input.take()
-        {
-            self.read_chunk(input)
-                .map_err(|error| Error::io(&self.path, error))?;
-        }
+        while !self.live && self.read_more()? {}
         Ok(())
     }
 
-    fn read_chunk(&mut self, mut input: Box<dyn BufRead + 'a>) -> io::Result<()> {
+    fn read_chunk(&mut self, mut input: Input<'a>) -> io::Result<()> {
         let mut chunk = Vec::new();
-        input.by_ref().take(CHUNK).read_to_end(&mut chunk)?;
+        if !self.live {
+            input.by_ref().take(CHUNK).read_to_end(&mut chunk)?;
+        }
         // Half a character at the end would mislead the detector.
         input.by_ref().take(CHUNK).read_until(b'\n', &mut chunk)?;
+        if let Some(end) = memchr::memrchr(b'\n', input.buffer()).filter(|_| self.live) {
+            chunk.extend(&input.buffer()[..=end]);
+            input.consume(end + 1);
+        }
         if self.encoding.is_none() && !chunk.is_ascii() {
             let encoding = *self.encoding.insert(detect_encoding(&chunk));
             // UTF-8 passes unchanged, so that `decode` can tell damage from a real U+FFFD.
@@ -78,7 +118,7 @@ impl<'a> Text<'a> {
                 .utf8_passthru(true)
                 .strip_bom(true)
                 .build(Cursor::new(chunk).chain(input));
-            return self.read_chunk(Box::new(BufReader::new(decoder)));
+            return self.read_chunk(buffered(decoder));
         }
         self.input = (!chunk.is_empty()).then_some(input);
         if self.after_return || chunk.contains(&b'\r') {
@@ -108,13 +148,33 @@ impl<'a> Text<'a> {
     }
 
     /// Consumes the next line. The inner error is that of [`decode`](Self::decode).
-    pub fn next_line(&mut self) -> Result<Option<(Place, Result<String, String>)>> {
+    /// An `endless` input has no limit on its lines, and one that is too long spoils only itself.
+    pub fn next_line(&mut self, endless: bool) -> Result<Option<(Place, Result<String, String>)>> {
+        self.await_line()?;
         if self.rest().is_empty() {
             return Ok(None);
         }
-        let bytes = first_line(self.rest());
-        let line = (Place::Line(self.line), self.decode(bytes).map(String::from));
-        self.end_row(bytes.len()).map(|()| Some(line))
+        let (place, bytes) = (Place::Line(self.line), first_line(self.rest()));
+        let line = match bytes.len() {
+            ..=limits::ROW_BYTES => self.decode(bytes).map(String::from),
+            _ => Err(format!("it is {}; shorten it", limits::row_too_large())),
+        };
+        let mut length = bytes.len();
+        if !endless {
+            return self.end_row(length).map(|()| Some((place, line)));
+        }
+        while length == WINDOW {
+            self.advance(length)?;
+            self.await_line()?;
+            length = first_line(self.rest()).len();
+        }
+        self.advance(self.rest().len().min(length + 1))?;
+        Ok(Some((place, line)))
+    }
+
+    fn await_line(&mut self) -> Result<()> {
+        while self.live && memchr::memchr(b'\n', self.rest()).is_none() && self.read_more()? {}
+        Ok(())
     }
 
     /// A piece of the window as a string, unless it was not in the encoding of the file.

@@ -38,9 +38,13 @@ impl Value {
         }
     }
 
-    /// The row for a line that holds only a question.
-    pub fn bare_question(line: String) -> Self {
-        Self::Map(vec![("question".into(), Self::Text(line))])
+    /// Null, or text or a list with nothing in it.
+    pub fn is_blank(&self) -> bool {
+        match self {
+            Self::Text(text) => text.is_empty(),
+            Self::List(items) => items.is_empty(),
+            other => *other == Self::Null,
+        }
     }
 
     pub fn scalar(&self) -> Option<&str> {

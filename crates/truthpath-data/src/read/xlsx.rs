@@ -141,8 +141,10 @@ fn choose_sheet(workbook: &mut Workbook, rows: &Rows) -> Result<(String, Table)>
         .map(kind);
     tables.retain(|(_, table)| Some(kind(table.confidence)) == best);
     if tables.len() > 1 {
+        let field = tables[0].1.question_field();
         let names: Vec<_> = tables.into_iter().map(|(sheet, _)| sheet).collect();
-        return Err(Error::fields(&rows.path, layout::several_sections(&names)));
+        let problem = layout::several_sections(&names, &field, rows.options.role());
+        return Err(Error::fields(&rows.path, problem));
     }
     tables
         .pop()

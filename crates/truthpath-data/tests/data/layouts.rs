@@ -136,13 +136,55 @@ fn one_of_two_splits_is_chosen_by_path() {
 }
 
 #[test]
+fn the_path_that_is_advised_for_a_split_exists() {
+    let text =
+        r#"{"dev": [{"input": "A?", "output": "a"}], "test": [{"input": "B?", "output": "b"}]}"#;
+    assert_refused(read(text), &["--question-field `dev.input`"]);
+    let followed = read_with(text, |options| {
+        options.question_field = Some("dev.input".into())
+    });
+    assert_eq!(rows(followed), ["A? = a"]);
+}
+
+#[test]
 fn a_likely_separator_is_pointed_out() {
-    let dataset = read("question,answer\nWho wrote Emma?,Jane Austen|Austen\n").unwrap();
-    assert!(
-        dataset
-            .fields
-            .to_string()
-            .contains("--answer-separator '|'")
+    for separator in ['|', ';', '/'] {
+        let text = format!("question,answer\nWho wrote Emma?,Jane Austen{separator}Austen\n");
+        let notice = read(text).unwrap().fields.to_string();
+        assert!(notice.contains(&format!("--answer-separator '{separator}'")));
+    }
+}
+
+#[test]
+fn numbered_answer_fields_are_joined() {
+    let text = r#"{"question": "Which peak?", "answer_0": "Denali", "answer_1": "McKinley", "answer_2": null}"#;
+    assert_eq!(rows(read(text)), ["Which peak? = Denali | McKinley"]);
+    let text = "question,Answer 1,Answer 2\nWhich peak?,Denali,McKinley\nWhich sea?,,Red\n";
+    assert_eq!(
+        rows(read(text)),
+        ["Which peak? = Denali | McKinley", "Which sea? = Red"]
+    );
+}
+
+#[test]
+fn a_number_picks_one_of_two_columns_with_the_same_name() {
+    let text = "question,answer,answer\nWho wrote Emma?,Eliot,Austen\n";
+    let dataset = read_with(text, |options| options.answer_field = Some("3".into()));
+    assert_eq!(rows(dataset), ["Who wrote Emma? = Austen"]);
+}
+
+#[test]
+fn the_columns_that_are_advised_for_a_table_without_a_header_are_its_own() {
+    let text = "novel\tWho wrote Emma?\tAusten\npoem\tWho wrote Beowulf?\tnobody knows\n";
+    assert_refused(read(text), &["--question-field 2 --answer-field 3"]);
+}
+
+#[test]
+fn fields_that_are_not_used_are_named() {
+    let dataset = read("question,level,answer,notes\nWho wrote Emma?,easy,Austen,\n").unwrap();
+    assert_eq!(
+        dataset.fields.to_string(),
+        "question from `question`; answers from `answer`; unused: `level`, `notes`"
     );
 }
 

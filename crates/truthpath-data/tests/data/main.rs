@@ -2,12 +2,18 @@
 
 mod bad_input;
 mod binary_formats;
+mod choices;
+mod conversations;
 mod datasets;
 mod grading;
 mod layouts;
+mod passages;
 mod properties;
+mod replies;
 mod saving;
 mod spans;
+mod streams;
+mod texts;
 
 use std::io::Write;
 

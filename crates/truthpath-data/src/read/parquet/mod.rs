@@ -69,21 +69,27 @@ fn read_rows(reader: &dyn FileReader, rows: &mut Rows) -> Result<()> {
     if layout.questions.is_empty() {
         return Err(Error::fields(
             &path,
-            layout::missing("question", rows.options.question_field.as_ref(), &outline),
+            layout::missing(
+                rows.options.role(),
+                rows.options.question_field.as_ref(),
+                &outline,
+            ),
         ));
     }
     let labelled = layout.extra(layout::Extra::Correct).is_some();
     if layout.answers.is_empty()
         && layout.aliases.is_empty()
         && !labelled
-        && !rows.options.answers_optional
+        && rows.needs_answers()
+        && !rows.options.accept_test_split
     {
         return Err(Error::NoAnswers {
             path,
             detail: layout::missing("answer", rows.options.answer_field.as_ref(), &outline),
         });
     }
-    let is_used = |name: &str| layout.used().any(|(_, field)| field[0] == name);
+    rows.see(&outline, &layout);
+    let is_used = |name: &str| layout.used().any(|field| field[0] == name);
     check_sizes(reader, &is_used, &path)?;
 
     let columns = schema

@@ -1,12 +1,13 @@
 //! Tables whose columns have no known names.
 
 use super::{
-    Cells, Confidence, Table, blank_row, column_number, filled, has_question_mark, is_list, names,
-    reads_like_question, text,
+    Cells, Confidence, Table, blank_row, column_name, column_number, filled, has_question_mark,
+    is_list, name_columns, names, reads_like_question, text,
 };
 use crate::ReadOptions;
+use crate::choices::{index_of, letter};
 use crate::error::listed;
-use crate::read::layout::{self, Layout};
+use crate::read::layout;
 use crate::read::value::Value;
 
 impl Table {
@@ -22,23 +23,32 @@ impl Table {
             .position(|row| filled(row).count() > 1 || row.iter().any(reads_like_question))
             .unwrap_or(0);
         let top_row = blank_row(&head.get(top).map(|row| names(row)).unwrap_or_default());
-        let unnamed = || layout::missing("question", options.question_field.as_ref(), &top_row);
-        let has_header =
-            (top < first_data && first_data < head.len() && top_row.entries().len() > 1)
-                || (top < first_data
-                    && !Layout::of(&top_row, &ReadOptions::default())
-                        .questions
-                        .is_empty());
+        let role = options.role();
+        let unnamed = || layout::missing(role, options.question_field.as_ref(), &top_row);
+        let has_header = top < first_data && first_data < head.len() && top_row.entries().len() > 1;
         let numbered = column_number(&options.question_field);
         if numbered.is_none()
             && (has_header || first_data == head.len() || options.question_field.is_some())
         {
             return Err(unnamed());
         }
-        if options.answer_field.is_some() && column_number(&options.answer_field).is_none() {
-            return Err(
-                "columns go by number here, as in --question-field 1 --answer-field 2".into(),
-            );
+        let second = if options.text_fields.is_some() {
+            "label"
+        } else {
+            "answer"
+        };
+        let by_number = |question: usize, answer: usize| {
+            format!(
+                "as in --{role}-field {} --{second}-field {}",
+                question + 1,
+                answer + 1
+            )
+        };
+        if options.answer_field.is_some()
+            && column_number(&options.answer_field).is_none()
+            && !has_header
+        {
+            return Err(format!("columns go by number here, {}", by_number(0, 1)));
         }
 
         // "Text of the question" reads like one, but not like the rows below it.
@@ -67,53 +77,79 @@ impl Table {
         others.retain(|&column| column != question);
         let has_ids = others.len() > 1 && others[0] < question && columns.all(others[0], is_id);
         let id = has_ids.then(|| others.remove(0));
+        let mut labels: Vec<_> = match has_header {
+            true => names(head[top]),
+            false => Vec::new(),
+        };
+        labels.extend((labels.len()..width).map(column_name));
+        if let Some(id) = id.filter(|_| !has_header) {
+            labels[id] = "id".into();
+        }
+        // MMLU was released so: the question, its options, and the right one's letter.
+        if let [choices @ .., key] = &others[..]
+            && !has_header
+            && choices.len() > 2
+            && choices[0] > question
+            && columns.all(*key, |cell| index_of(text(cell)).is_some())
+        {
+            for (index, &column) in choices.iter().enumerate() {
+                labels[column] = letter(index).to_string().into();
+            }
+            others = vec![*key];
+        }
+        let mut options = options.clone();
+        let chosen: Vec<_> = options
+            .fields_mut()
+            .map(|field| Some(field.clone()))
+            .collect();
+        others.retain(|&column| {
+            !chosen
+                .iter()
+                .any(|field| column_number(field) == Some(column))
+        });
         let lists: Vec<_> = others
             .iter()
             .copied()
             .filter(|&column| columns.all(column, is_list))
             .collect();
-        let answer = match (
-            column_number(&options.answer_field),
-            &others[..],
-            &lists[..],
-        ) {
-            (Some(column), ..) | (None, &[column], _) | (None, _, &[column]) => Some(column),
-            (None, [], _) if numbered.is_some() => None,
-            (None, [], _) => return Err(unnamed()),
-            _ => {
-                let first = listed(top_row.keys());
+        let needs_none = options.answer_field.is_some() || options.label_field.is_some();
+        let answer = match (&others[..], &lists[..]) {
+            _ if needs_none => column_number(&options.answer_field),
+            (&[column], _) | (_, &[column]) => Some(column),
+            ([], _) if chosen.is_empty() => return Err(unnamed()),
+            ([], _) => None,
+            _ if options.for_scoring => None,
+            (&[other, ..], _) => {
+                let next = others
+                    .iter()
+                    .copied()
+                    .find(|&column| column > question)
+                    .unwrap_or(other);
+                let (first, example) = (listed(top_row.keys()), by_number(question, next));
                 return Err(format!(
-                    "no header above {first}; give the columns' numbers, as in --question-field 1 --answer-field 2"
+                    "no header above {first}; give the columns' numbers, {example}"
                 ));
             }
         };
+        options.question_field = Some((question + 1).to_string());
+        options.answer_field = answer
+            .map(|column| (column + 1).to_string())
+            .or(options.answer_field);
+        let options = name_columns(&mut labels, &options);
 
-        let name = |column: usize| {
-            if Some(column) == id && id != answer {
-                "id".into()
-            } else {
-                format!("column {}", column + 1)
-            }
-        };
         let regular = columns
             .0
             .iter()
             .filter(|row| width > 1 && row.len() == width)
             .count();
         let lists = answer.map_or(0, |column| columns.count(column, is_list));
-        Ok(Self {
-            names: (0..width).map(|column| name(column).into()).collect(),
-            kept: Vec::new(),
-            options: ReadOptions {
-                question_field: Some(name(question)),
-                answer_field: answer.map(name),
-                ..options.clone()
-            },
+        let signs = 2 * regular + columns.count(question, has_question_mark) + lists;
+        Ok(Self::new(
+            labels,
+            options,
             first_row,
-            confidence: Confidence::NoHeader(
-                2 * regular + columns.count(question, has_question_mark) + lists,
-            ),
-        })
+            Confidence::NoHeader(signs),
+        ))
     }
 }
 

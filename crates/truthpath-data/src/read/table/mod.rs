@@ -5,7 +5,7 @@ mod headerless;
 use std::rc::Rc;
 
 use super::cells;
-use super::layout::Layout;
+use super::layout::{Extra, Layout};
 use super::rows::Rows;
 use super::value::Value;
 use crate::{Place, ReadOptions, Result};
@@ -26,7 +26,10 @@ pub(super) struct Table {
     names: Vec<Rc<str>>,
     /// The columns that become fields of a row.
     kept: Vec<usize>,
-    /// The user's options, with the columns filled in where there is no header.
+    /// The columns of the supplied reply and of the id.
+    reply: Option<usize>,
+    id: Option<usize>,
+    /// The user's options, with names in place of the columns' numbers.
     options: ReadOptions,
     /// The index, among the first rows, of the first that holds data.
     pub first_row: usize,
@@ -70,6 +73,36 @@ fn column_number(field: &Option<String>) -> Option<usize> {
     field.as_ref()?.parse::<usize>().ok()?.checked_sub(1)
 }
 
+fn holds_questions(rows: &[&Cells], column: usize) -> bool {
+    let asks = |row: &&&Cells| row.get(column).is_some_and(reads_like_question);
+    2 * rows.iter().filter(asks).count() > rows.len()
+}
+
+/// The options with a name in place of each column's number. A chosen column whose name is blank
+/// or is not its own is renamed.
+fn name_columns(names: &mut [Rc<str>], options: &ReadOptions) -> ReadOptions {
+    let mut options = options.clone();
+    for field in options.fields_mut() {
+        let column = field
+            .parse::<usize>()
+            .ok()
+            .and_then(|number| number.checked_sub(1));
+        let is_a_name = names.iter().any(|name| **name == **field);
+        if let Some(column) = column.filter(|&column| column < names.len() && !is_a_name) {
+            let namesakes = names.iter().filter(|name| **name == names[column]);
+            if names[column].is_empty() || namesakes.count() > 1 {
+                names[column] = column_name(column);
+            }
+            *field = names[column].to_string();
+        }
+    }
+    options
+}
+
+fn column_name(column: usize) -> Rc<str> {
+    format!("column {}", column + 1).into()
+}
+
 impl Table {
     /// Finds the header among the first rows. The error lists the cells found in its place.
     pub fn find(head: &[&Cells], options: &ReadOptions) -> Result<Self, String> {
@@ -83,60 +116,94 @@ impl Table {
             .iter()
             .position(|row| is_data(row))
             .unwrap_or(head.len());
-        let headers = head.iter().enumerate().rev().filter_map(|(index, row)| {
-            let names = names(row);
-            let mut options = options.clone();
-            if let Some(name) =
-                column_number(&options.answer_field).and_then(|column| names.get(column))
-                && !names
-                    .iter()
-                    .any(|name| Some(&**name) == options.answer_field.as_deref())
-            {
-                options.answer_field = Some(name.to_string());
-            }
-            let layout = Layout::of(&blank_row(&names), &options);
-            let confidence = match (&layout.questions[..], &layout.answers[..]) {
-                ([], _) => return None,
-                // Below data, a cell that says "Q" or "Input" is an answer.
-                (_, [])
-                    if index >= first_data
-                        && row
-                            .iter()
-                            .chain(head[first_data])
-                            .any(|cell| has_question_mark(cell) || is_list(cell)) =>
-                {
-                    return None;
-                }
-                (_, []) => Confidence::Question(names.len()),
-                _ => Confidence::QuestionAndAnswer(names.len()),
-            };
-            Some(Self {
-                names,
-                kept: Vec::new(),
-                options,
-                first_row: index + 1,
-                confidence,
-            })
-        });
         let numbered = column_number(&options.question_field).is_some();
-        let header = headers
-            .max_by_key(|table| table.confidence)
-            .filter(|table| !numbered || table.first_row == 1 && first_data > 0);
+        let by_name = ReadOptions {
+            question_field: None,
+            ..options.clone()
+        };
+        let headers = head.iter().enumerate().rev().filter_map(|(index, row)| {
+            let mut names = names(row);
+            let layout = match Layout::of(&blank_row(&names), options) {
+                // Any row has a second cell, so only names show that this one is the header.
+                layout if numbered && layout.questions.is_empty() => {
+                    Layout::of(&blank_row(&names), &by_name)
+                }
+                layout => layout,
+            };
+            let question = &layout.questions.first()?[0];
+            let column = names.iter().position(|name| **name == **question)?;
+            // A header may itself ask something, as in "Correct?".
+            let is_clearly_header = index == first_data
+                && (layout.used().count() > 1 || holds_questions(&head[index + 1..], column));
+            // Below data, a cell that says "Q" or "Input" is an answer.
+            let is_answer = index >= first_data
+                && !is_clearly_header
+                && (row.iter().chain(head[first_data]))
+                    .any(|cell| has_question_mark(cell) || is_list(cell));
+            let has_answers = !layout.answers.is_empty();
+            if is_answer && (!has_answers || numbered) {
+                return None;
+            }
+            let confidence = if has_answers {
+                Confidence::QuestionAndAnswer(names.len())
+            } else {
+                Confidence::Question(names.len())
+            };
+            let options = name_columns(&mut names, options);
+            Some(Self::new(names, options, index + 1, confidence))
+        });
+        let header = headers.max_by_key(|table| table.confidence);
         header.map_or_else(|| Self::without_header(head, first_data, options), Ok)
+    }
+
+    fn new(
+        names: Vec<Rc<str>>,
+        options: ReadOptions,
+        first_row: usize,
+        confidence: Confidence,
+    ) -> Self {
+        Self {
+            names,
+            kept: Vec::new(),
+            reply: None,
+            id: None,
+            options,
+            first_row,
+            confidence,
+        }
+    }
+
+    pub fn question_field(&self) -> String {
+        let layout = Layout::of(&blank_row(&self.names), &self.options);
+        layout
+            .questions
+            .first()
+            .map(|path| path.join("."))
+            .unwrap_or_default()
     }
 
     /// Chooses the columns to keep. It must be called before [`push`](Self::push).
     pub fn begin(&mut self, rows: &mut Rows) {
-        let layout = Layout::of(&blank_row(&self.names), &self.options);
+        let outline = blank_row(&self.names);
+        let layout = Layout::of(&outline, &self.options);
         // The first columns are always kept, so that an error can list the table's fields.
         let is_kept = |&column: &usize| {
-            column < 32
-                || layout
-                    .used()
-                    .any(|(_, path)| path[0] == *self.names[column])
+            let mut read = layout.used().chain(&layout.unused_passage);
+            column < 32 || read.any(|path| path[0] == *self.names[column])
         };
         self.kept = (0..self.width()).filter(is_kept).collect();
+        let column = |extra| match &layout.extra(extra)?[..] {
+            [key] => self.names.iter().position(|name| **name == **key),
+            _ => None,
+        };
+        (self.reply, self.id) = (column(Extra::Reply), column(Extra::Id));
         rows.start(&rows.path.clone(), &self.options);
+        rows.see(&outline, &layout);
+    }
+
+    /// The id of a row that has too many cells, if no stray separator can stand before it.
+    pub fn id(&self, cells: &Cells) -> Option<String> {
+        cells::text(cells.get(self.id.filter(|&column| column == 0)?)?)
     }
 
     pub fn width(&self) -> usize {
@@ -158,10 +225,12 @@ impl Table {
             return Ok(());
         }
         let field = |&column: &usize| {
-            (
-                self.names[column].clone(),
-                cells.get_mut(column).map_or(Value::Null, std::mem::take),
-            )
+            let cell = match cells.get_mut(column).map_or(Value::Null, std::mem::take) {
+                // A table has no null, so a blank reply is an empty one.
+                Value::Null if Some(column) == self.reply => Value::Text(String::new()),
+                cell => cell,
+            };
+            (self.names[column].clone(), cell)
         };
         rows.push(place, &Value::Map(self.kept.iter().map(field).collect()))
     }
