@@ -141,6 +141,8 @@ impl<K: Kernels> Layer<K> {
             layer: self.index,
             window: config.sliding_window(self.index),
             head_dim: config.head_dim,
+            scale: 1.0 / (config.head_dim as f32).sqrt(),
+            cap: None,
             queries,
             keys,
             values,

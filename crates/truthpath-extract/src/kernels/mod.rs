@@ -186,6 +186,10 @@ pub(crate) struct Attention<B: Backend> {
     /// How many keys a query sees, itself included.
     pub window: Option<usize>,
     pub head_dim: usize,
+    /// The factor from a query's product with a key to their score.
+    pub scale: f32,
+    /// Bounds each score, as `cap × tanh(score / cap)`, before anything is hidden.
+    pub cap: Option<f32>,
     /// `[rows, heads × head_dim]`.
     pub queries: Tensor<B, 2>,
     /// `[rows, kv_heads × head_dim]`, as are `values`.

@@ -117,6 +117,8 @@ pub(super) fn with_attention(
         layer: 0,
         window,
         head_dim,
+        scale: 1.0 / (head_dim as f32).sqrt(),
+        cap: None,
         queries: values(rows, group * key_width, 0),
         keys: values(rows, key_width, 1),
         values: values(rows, key_width, 2),

@@ -92,6 +92,7 @@ struct Heads {
     group: usize,
     /// The vectors in a head.
     vectors: usize,
+    capped: bool,
 }
 
 /// One vector of a key or a value.
@@ -125,6 +126,7 @@ fn attention_kernel<F: Float, N: Size>(
     layer: usize,
     window: usize,
     scale: f32,
+    cap: f32,
     #[comptime] heads: Heads,
     #[define(F)] _tables: StorageType,
 ) {
@@ -199,6 +201,9 @@ fn attention_kernel<F: Float, N: Size>(
             }
             #[unroll]
             for pair in 0..most_pairs {
+                if comptime![heads.capped] {
+                    scores[pair] = cap * f32::tanh(scores[pair] / cap);
+                }
                 weights[unit * stride + pair] = scores[pair];
             }
         }
@@ -293,6 +298,7 @@ pub(super) fn attend<R: CubeRuntime>(
         kv_heads: width(&keys) / head_dim,
         group: width(&queries) / width(&keys),
         vectors: head_dim / lanes(head_dim),
+        capped: attention.cap.is_some(),
     };
     let output = gpu.empty(rows(&queries), width(&queries), queries.dtype);
     // Half the range, so that adding a position cannot overflow.
@@ -316,7 +322,8 @@ pub(super) fn attend<R: CubeRuntime>(
         array(&output),
         attention.layer,
         window,
-        1.0 / (head_dim as f32).sqrt(),
+        attention.scale,
+        attention.cap.unwrap_or(1.0),
         heads,
         queries.dtype.into(),
     );

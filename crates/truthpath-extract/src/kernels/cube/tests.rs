@@ -178,6 +178,8 @@ proptest! {
                 layer: attention.layer,
                 window,
                 head_dim: attention.head_dim,
+                scale: attention.scale,
+                cap: attention.cap,
                 queries: on(&cube, &attention.queries),
                 keys: on(&cube, &attention.keys),
                 values: on(&cube, &attention.values),

@@ -6,7 +6,7 @@ use burn::tensor::activation::softmax;
 use burn::tensor::backend::Backend;
 use burn::tensor::{Bool, DType, Device, Int, Tensor, TensorData};
 
-use super::bucket;
+use super::{bucket, soft_cap};
 use crate::Result;
 use crate::kernels::{Attention, RowGradients, download};
 use crate::pass::{Pass, Source, TILE_QUERIES, Tile};
@@ -210,7 +210,7 @@ impl<B: Backend> Group<B> {
             .reshape([tiles, heads, queries, keys])
             .cast(DType::F32);
 
-        self.weights(scores / (head_dim as f32).sqrt(), attention)
+        self.weights(soft_cap(scores * attention.scale, attention.cap), attention)
             .cast(dtype)
             .reshape([tiles, kv_heads, stacked, keys])
             .matmul(gather(&attention.cached_values, &attention.values))

@@ -37,6 +37,13 @@ fn bucket(size: usize) -> usize {
     size.next_multiple_of((size.next_power_of_two() / 8).max(16))
 }
 
+fn soft_cap<B: Backend, const D: usize>(values: Tensor<B, D>, cap: Option<f32>) -> Tensor<B, D> {
+    match cap {
+        Some(cap) => (values / cap).tanh() * cap,
+        None => values,
+    }
+}
+
 impl<B: Backend> Portable<B> {
     pub fn new(device: Device<B>, precision: Precision) -> Self {
         Self {

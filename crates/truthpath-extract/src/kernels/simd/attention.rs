@@ -5,7 +5,7 @@ use burn_flex::Flex;
 use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
 
-use super::math::exp;
+use super::math::{exp, tanh};
 use super::{Matrix, Rows, View, matrix};
 use crate::kernels::Attention;
 use crate::pass::{Pass, Source, TILE_QUERIES, Tile};
@@ -17,6 +17,8 @@ struct Operands<'a> {
     layer: usize,
     window: usize,
     head_dim: usize,
+    scale: f32,
+    cap: Option<f32>,
     queries: View<'a>,
     /// The pass's own rows and the cache, as are `values`.
     keys: [View<'a>; 2],
@@ -37,6 +39,8 @@ pub(super) fn attend(arch: Arch, attention: Attention<Flex>, pass: &Pass<'_>) ->
         layer: attention.layer,
         window: attention.window.unwrap_or(usize::MAX),
         head_dim: attention.head_dim,
+        scale: attention.scale,
+        cap: attention.cap,
         queries: queries.view(),
         keys: keys.each_ref().map(Rows::view),
         values: values.each_ref().map(Rows::view),
@@ -119,7 +123,13 @@ impl WithSimd for Task<'_> {
                     kv_head * head_dim,
                     &mut weights,
                 );
-                let scale = 1.0 / (head_dim as f32).sqrt();
+                let mut scale = operands.scale;
+                if let Some(cap) = operands.cap {
+                    for score in &mut weights[..seen] {
+                        *score = tanh(simd, simd.mul_f32s(*score, simd.splat_f32s(scale / cap)));
+                    }
+                    scale = cap;
+                }
                 softmax(simd, &mut weights[..seen], scale, &shifts, &factors);
                 mix(
                     simd,

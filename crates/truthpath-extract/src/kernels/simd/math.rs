@@ -50,6 +50,24 @@ pub(super) fn silu<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     )
 }
 
+/// To a few units in the last place, also near 0, where the formula with `exp` cancels.
+#[inline(always)]
+pub(super) fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    const TAYLOR: [f32; 4] = [-17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0];
+
+    let (one, square) = (simd.splat_f32s(1.0), simd.mul_f32s(x, x));
+    let mut series = simd.splat_f32s(62.0 / 2835.0);
+    for coefficient in TAYLOR {
+        series = simd.mul_add_e_f32s(series, square, simd.splat_f32s(coefficient));
+    }
+    let grown = exp(simd, simd.add_f32s(x, x));
+    simd.select_f32s(
+        simd.less_than_f32s(square, simd.splat_f32s(0.0625)),
+        simd.mul_f32s(series, x),
+        simd.div_f32s(simd.sub_f32s(grown, one), simd.add_f32s(grown, one)),
+    )
+}
+
 /// Asks for the cache line at `address` ahead of its use: for the first-level cache if it is needed
 /// `SOON`, and otherwise for the second.
 #[inline(always)]
@@ -71,7 +89,7 @@ pub(super) fn prefetch<const SOON: bool, T>(address: *const T) {
 
 #[cfg(test)]
 mod tests {
-    use super::exp;
+    use super::{exp, tanh};
     use pulp::Scalar;
 
     #[test]
@@ -83,5 +101,14 @@ mod tests {
         }
         assert_eq!(exp(Scalar, f32::NEG_INFINITY), 0.0);
         assert!(exp(Scalar, f32::NAN).is_nan());
+    }
+
+    #[test]
+    fn tanh_is_exact_near_zero_and_far_from_it() {
+        for step in (-10_000..10_000).filter(|&step| step != 0) {
+            let x = (step as f32 / 1000.0).powi(3);
+            let error = f64::from(tanh(Scalar, x)) / f64::from(x).tanh() - 1.0;
+            assert!(error.abs() < 5e-7, "{x}: {error}");
+        }
     }
 }
