@@ -1,9 +1,10 @@
 """Stores what transformers and PyTorch compute, for truthpath-extract's parity tests.
 
 Each model gets one safetensors file whose tensors are named `CASE.WHAT`. Needs torch,
-transformers and safetensors; run it from anywhere.
+transformers and safetensors; run it from anywhere. Name models to make only theirs.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,9 @@ CRATES = Path(__file__).resolve().parent.parent / "crates"
 CHECKPOINTS = CRATES / "truthpath-model/tests/fixtures"
 OUT = CRATES / "truthpath-extract/tests/fixtures"
 FAMILIES = ["llama", "llama-sharded", "mistral", "qwen2", "qwen3"]
+# What scripts/make_family_checkpoints.py writes.
+FAMILIES += ["smollm3", "gemma2", "gemma3", "gemma3-multimodal", "phi3", "olmo2"]
+FAMILIES += ["yarn", "dynamic"]
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SITES = ["attn_out", "mlp_out", "resid_post"]
 REPLY_TOKENS = 6
@@ -43,11 +47,15 @@ def attention(
     value: torch.Tensor,
     attention_mask: torch.Tensor,
     scaling: float,
+    softcap: float | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     key = key.repeat_interleave(module.num_key_value_groups, dim=1)
     value = value.repeat_interleave(module.num_key_value_groups, dim=1)
-    scores = query @ key.transpose(2, 3) * scaling + attention_mask
+    scores = query @ key.transpose(2, 3) * scaling
+    if softcap is not None:
+        scores = softcap * (scores / softcap).tanh()
+    scores = scores + attention_mask
     if current.edges is not None and current.hide:
         scores = scores.masked_fill(current.edges, -torch.inf)
     weights = scores.softmax(-1)
@@ -60,9 +68,25 @@ def attention(
     return (weights @ value).transpose(1, 2), weights
 
 
+def site_modules(layer: Any) -> list[Any]:
+    """The modules whose outputs are the sites. A norm that follows a block is part of it."""
+    if hasattr(layer, "post_feedforward_layernorm"):
+        return [layer.post_attention_layernorm, layer.post_feedforward_layernorm, layer]
+    return [layer.self_attn, layer.mlp, layer]
+
+
+def forget_length(model: Any) -> None:
+    """Dynamic rope keeps the frequencies of its longest sequence until a short one comes."""
+    global current
+    current = Edit()
+    model(torch.tensor([[0]]), use_cache=False)
+
+
 def activations(model: Any, tokens: list[int], edit: Edit) -> torch.Tensor:
     """[positions, sites, layers, width] of one whole forward pass."""
     global current
+    decoder = model.get_decoder()
+    forget_length(model)
     current = edit
     found: dict[str, list[torch.Tensor]] = {site: [] for site in SITES}
 
@@ -74,10 +98,10 @@ def activations(model: Any, tokens: list[int], edit: Edit) -> torch.Tensor:
 
     hooks = [
         part.register_forward_hook(keep(site))
-        for layer in model.model.layers
-        for site, part in zip(SITES, [layer.self_attn, layer.mlp, layer], strict=True)
+        for layer in decoder.layers
+        for site, part in zip(SITES, site_modules(layer), strict=True)
     ]
-    model.model(torch.tensor([tokens]), use_cache=False)
+    decoder(torch.tensor([tokens]), use_cache=False)
     for hook in hooks:
         hook.remove()
     return torch.stack([torch.stack(found[site]) for site in SITES]).permute(2, 0, 1, 3)
@@ -91,12 +115,20 @@ def edges_to(keys: list[int], length: int, first_query: int = 0) -> torch.Tensor
 
 
 def greedy(model: Any, prompt: list[int]) -> dict[str, torch.Tensor]:
-    """The reply, from transformers' own attention and without a cache."""
+    """The reply, from transformers' own attention and its own `generate`."""
     model.set_attn_implementation("eager")
-    tokens, rows = list(prompt), []
-    for _ in range(REPLY_TOKENS):
-        rows.append(model(torch.tensor([tokens]), use_cache=False).logits[0, -1])
-        tokens.append(int(rows[-1].argmax()))
+    forget_length(model)
+    output = model.generate(
+        torch.tensor([prompt]),
+        attention_mask=torch.ones(1, len(prompt), dtype=torch.long),
+        max_new_tokens=REPLY_TOKENS,
+        do_sample=False,
+        eos_token_id=[],
+        pad_token_id=0,
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
+    tokens, rows = output.sequences[0].tolist(), [row[0] for row in output.logits]
     model.set_attn_implementation("edited")
     logits = torch.stack(rows)
     return {
@@ -111,8 +143,8 @@ def gradients(
     model: Any, tokens: list[int], keys: list[int], first_query: int
 ) -> dict[str, torch.Tensor]:
     """Of a direction in the last position's mlp_out, in the last layer but one."""
-    layers = model.config.num_hidden_layers
-    direction = torch.randn(model.config.hidden_size)
+    layers = model.config.get_text_config().num_hidden_layers
+    direction = torch.randn(model.config.get_text_config().hidden_size)
 
     edges = edges_to(keys, len(tokens))
     plain = Edit()
@@ -136,7 +168,7 @@ def gradients(
 def case(
     model: Any, prompt: list[int], keys: list[int], tiny: bool
 ) -> dict[str, torch.Tensor]:
-    layers = model.config.num_hidden_layers
+    layers = model.config.get_text_config().num_hidden_layers
     with torch.no_grad():
         found = greedy(model, prompt)
         tokens = prompt + found["reply"].tolist()
@@ -172,10 +204,11 @@ def load(source: Path | str) -> Any:
 def main() -> None:
     AttentionInterface.register("edited", attention)
     AttentionMaskInterface.register("edited", eager_mask)
-    for family in FAMILIES:
+    wanted = sys.argv[1:] or [*FAMILIES, PRETRAINED]
+    for family in filter(wanted.__contains__, FAMILIES):
         torch.manual_seed(0)
         model = load(CHECKPOINTS / family)
-        pool = torch.randint(model.config.vocab_size, (400,)).tolist()
+        pool = torch.randint(model.config.get_text_config().vocab_size, (400,)).tolist()
         # Two prompts open alike, one is a single token, one goes past position 256.
         prompts = [
             (pool[:21], [15, 16, 19]),
@@ -185,6 +218,8 @@ def main() -> None:
         ]
         store(family, [case(model, prompt, keys, True) for prompt, keys in prompts])
 
+    if PRETRAINED not in wanted:
+        return
     text = "Q: Who wrote Hamlet?\nA: William Shakespeare\n\nQ: What is the capital of Peru?\nA:"
     prompt = AutoTokenizer.from_pretrained(PRETRAINED)(text).input_ids
     keys = [len(prompt) - 7, len(prompt) - 5]

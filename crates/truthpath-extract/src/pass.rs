@@ -43,6 +43,8 @@ pub(crate) struct Segment<'a> {
     pub rows: Range<usize>,
     /// The position of the first row.
     pub start: usize,
+    /// How many of the sequence's tokens were known when it began.
+    pub given: usize,
     /// The slots of the positions that are read from the cache. The rest are the segment's rows.
     pub cached: &'a [Slot],
     pub intervention: Option<&'a Intervention>,
@@ -106,10 +108,18 @@ impl<'a> Pass<'a> {
         self.segments.push(Segment {
             rows: rows.clone(),
             start,
+            given: 0,
             cached,
             intervention,
         });
         rows.start
+    }
+
+    /// Sets [`Segment::given`] for the newest segment.
+    pub fn set_given(&mut self, given: usize) {
+        if let Some(segment) = self.segments.last_mut() {
+            segment.given = given;
+        }
     }
 
     pub fn intervenes(&self) -> bool {
@@ -120,6 +130,14 @@ impl<'a> Pass<'a> {
         self.segments
             .iter()
             .flat_map(|segment| segment.start..segment.start + segment.rows.len())
+    }
+
+    /// For each row, its sequence's length when the row was first computed. Some ropes depend on it.
+    pub fn lengths(&self) -> impl Iterator<Item = usize> {
+        self.segments.iter().flat_map(|segment| {
+            let positions = segment.start..segment.start + segment.rows.len();
+            positions.map(|position| segment.given.max(position + 1))
+        })
     }
 
     /// Tiles of at most `size` queries that cover the rows in order.

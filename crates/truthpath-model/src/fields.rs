@@ -10,10 +10,24 @@ pub(crate) type Checked<T> = Result<T, String>;
 #[serde(transparent)]
 pub(crate) struct Fields(Map<String, Value>);
 
+/// Anything but an object has no fields.
+impl From<Value> for Fields {
+    fn from(value: Value) -> Self {
+        Self::deserialize(value).unwrap_or_default()
+    }
+}
+
 impl Fields {
     pub fn parse(text: &str) -> Checked<Self> {
         serde_json::from_str(text)
             .map_err(|cause| format!("not a JSON object ({cause}): mend or replace it"))
+    }
+
+    /// Adds the fields that are not there at all.
+    pub fn fill_from(&mut self, defaults: Self) {
+        for (name, value) in defaults.0 {
+            self.0.entry(name).or_insert(value);
+        }
     }
 
     /// Whether the field is there at all, even as `null`.
@@ -53,6 +67,11 @@ impl Fields {
         } else {
             Err(format!("`{name}` is {size}; it must be from 1 to {limit}"))
         }
+    }
+
+    pub fn optional_positive(&self, name: &str) -> Checked<Option<f32>> {
+        let number = self.optional::<f64>(name)?;
+        number.map(|_| self.positive(name)).transpose()
     }
 
     /// A finite number above zero.

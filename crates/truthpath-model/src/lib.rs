@@ -21,8 +21,8 @@
 //! # Ok::<(), truthpath_model::Error>(())
 //! ```
 //!
-//! It reads Llama 3, 3.1 and 3.2, Mistral, Qwen2, Qwen2.5 and Qwen3, and computes nothing: the
-//! decoder is in `truthpath-extract`.
+//! It reads Llama, Mistral, Qwen, SmolLM, Gemma, Phi and OLMo checkpoints and their LoRA adapters.
+//! The decoder is in `truthpath-extract`.
 
 mod checkpoint;
 mod config;
@@ -36,6 +36,8 @@ mod weights;
 
 pub use checkpoint::Checkpoint;
 pub use config::Config;
+#[doc(hidden)]
+pub use config::architecture;
 pub use error::{Error, Result};
 pub use hub::{Download, Hub};
 pub use prompt::{Prompt, PromptStyle, Prompter};

@@ -7,7 +7,7 @@ use burn::tensor::backend::Backend;
 use truthpath_model::{Config, Weights};
 
 use super::{WithKernels, dispatch};
-use crate::kernels::{Kernels, Projection, required};
+use crate::kernels::{Kernels, Projection, gain, required};
 use crate::{Device, Error, Plan, Result};
 
 const DURATION: Duration = Duration::from_millis(700);
@@ -41,7 +41,7 @@ impl WithKernels for Measure<'_> {
         let rows = self.0.footprint.pass_rows();
         let values = required(&random, "model.embed_tokens.weight")?.to_f32(0..rows);
         let values = kernels.upload(TensorData::new(values, [rows, config.width]));
-        let gain = kernels.vector(&required(&random, "model.norm.weight")?);
+        let gain = kernels.vector(gain(&random, "model.norm")?);
         let input = kernels.rms_norm(values, &gain, config.norm_eps);
 
         let product = || -> Result<f64> {

@@ -1,5 +1,6 @@
 //! The decoder: embeddings, layers spread over devices, and the output head.
 
+mod angles;
 mod stage;
 mod transfer;
 
@@ -7,11 +8,11 @@ use std::ops::Range;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Tensor, TensorData};
-use truthpath_model::{Config, Dtype, Weights};
+use truthpath_model::{Dtype, Weights};
 
 use crate::error::guarded;
 use crate::footprint::Footprint;
-use crate::kernels::{Kernels, Matrix, Projection, Vector, download, required};
+use crate::kernels::{Kernels, Matrix, Projection, Vector, download, gain, required};
 use crate::pass::{Choice, Forward, Later, Output, Pass};
 use crate::values::Recycler;
 use crate::{Error, Precision, Result, Site};
@@ -59,9 +60,7 @@ impl<K: Kernels> Decoder<K> {
         };
         let head = match stages.last() {
             Some(last) if footprint.has_head() => Some(Head {
-                norm: last
-                    .kernels
-                    .vector(&required(weights, "model.norm.weight")?),
+                norm: last.kernels.vector(gain(weights, "model.norm")?),
                 unembedding: match footprint.config.tied_embeddings {
                     true => load(last, "model.embed_tokens")?,
                     false => load(last, "lm_head")?,
@@ -126,6 +125,9 @@ impl<K: Kernels> Decoder<K> {
     fn run_layers(&mut self, pass: &Pass<'_>, output: &mut Output) -> Result<Matrix<K>> {
         let mut hidden = self.embed(&pass.tokens);
         let Footprint { config, sites, .. } = &self.footprint;
+        if config.architecture.scales_embeddings {
+            hidden = (self.stages[0].kernels).scale(hidden, (config.width as f32).sqrt());
+        }
         let depth = self.footprint.layers;
         let (mut layouts, mut objective) = (Vec::new(), Vec::new());
         let mut index = 0;
@@ -213,13 +215,16 @@ impl<K: Kernels> Decoder<K> {
         let (Some(head), Some(Stage { kernels, .. })) = (&self.head, self.stages.last()) else {
             return Ok(Vec::new());
         };
-        let Config { norm_eps, .. } = self.footprint.config;
+        let config = &self.footprint.config;
         let mut choices = Vec::new();
         for scored in pass.scored.chunks(self.footprint.logit_rows()) {
             let rows = kernels.index(scored.iter().map(|&(row, _)| row), 0);
             let rows = kernels.select(hidden.clone(), &rows);
-            let normed = kernels.rms_norm(rows, &head.norm, norm_eps);
-            let logits = kernels.linear(normed, &head.unembedding)?;
+            let normed = kernels.rms_norm(rows, &head.norm, config.norm_eps);
+            let mut logits = kernels.linear(normed, &head.unembedding)?;
+            if let Some(cap) = config.architecture.logit_cap {
+                logits = kernels.soft_cap(logits, cap);
+            }
             if pass.returns_logits {
                 let real = logits.clone().narrow(0, 0, scored.len());
                 output.logits.extend(download(real)?);

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use burn::tensor::TensorData;
 use burn::tensor::backend::Backend;
 use truthpath_model::{Config, Weights};
 
+use super::angles::Angles;
 use crate::error::guarded;
 use crate::footprint::Footprint;
-use crate::kernels::{Kernels, Rotation};
+use crate::kernels::Kernels;
 use crate::layer::{Batch, Cache, Layer};
 use crate::pass::Pass;
 use crate::{Error, Result};
@@ -19,8 +19,7 @@ pub(super) struct Stage<K: Kernels> {
     pub caches: Vec<Cache<K>>,
     /// The row of the captured activations into which padding is written.
     pub unused_slot: usize,
-    /// A row for each position met so far.
-    angles: Option<Rotation<K::Backend>>,
+    angles: Angles<K>,
 }
 
 impl<K: Kernels> Stage<K> {
@@ -31,7 +30,7 @@ impl<K: Kernels> Stage<K> {
             layers: Vec::new(),
             caches: Vec::new(),
             unused_slot: 0,
-            angles: None,
+            angles: Angles::new(),
         };
         for index in layers {
             let layer = Layer::load(&stage.kernels, weights, index)?;
@@ -78,19 +77,11 @@ impl<K: Kernels> Stage<K> {
 
     pub fn batch<'a>(&mut self, pass: &'a Pass<'a>, config: &Config, depth: usize) -> Batch<'a, K> {
         let kernels = &self.kernels;
-        let needed = pass.positions().max().unwrap_or(0) + 1;
-        self.angles.take_if(|angles| angles.cos.dims()[0] < needed);
-        let angles = (self.angles).get_or_insert_with(|| angles(kernels, config, needed));
-        let positions = kernels.index(pass.positions(), 0);
-
         let unread = self.caches[0].keys.dims()[0] - 1;
         let slot = |row| pass.slots.get(row).map_or(unread, |&slot| slot as usize);
         Batch {
             pass,
-            rotation: Rotation {
-                cos: kernels.select(angles.cos.clone(), &positions),
-                sin: kernels.select(angles.sin.clone(), &positions),
-            },
+            rotations: self.angles.of_rows(kernels, config, pass),
             layout: kernels.layout(pass, config.heads / config.kv_heads, depth),
             slots: kernels.index((0..pass.tokens.len()).map(slot), unread),
             kept: kernels.index(pass.kept.iter().copied(), 0),
@@ -106,33 +97,11 @@ impl<K: Kernels> Stage<K> {
     }
 }
 
-/// The rotation of at least `positions` positions. Angles are f32 and made on the host: bf16 cannot
-/// even count past 256, and a GPU's sine is coarse for large angles.
-fn angles<K: Kernels>(kernels: &K, config: &Config, positions: usize) -> Rotation<K::Backend> {
-    let frequencies = config.rope_frequencies();
-    let shape = [positions.next_power_of_two().max(256), frequencies.len()];
-    let table = |function: fn(f32) -> f32| {
-        let row = |position| {
-            frequencies
-                .iter()
-                .map(move |f| function(position as f32 * f))
-        };
-        kernels.upload(TensorData::new(
-            (0..shape[0]).flat_map(row).collect(),
-            shape,
-        ))
-    };
-    Rotation {
-        cos: table(f32::cos),
-        sin: table(f32::sin),
-    }
-}
-
 impl<K: Kernels> Drop for Stage<K> {
     fn drop(&mut self) {
         self.layers.clear();
         self.caches.clear();
-        self.angles = None;
+        self.angles = Angles::new();
         let stage = &mut *self;
         let _ = guarded(|| K::host(move || stage.release_memory()));
     }

@@ -12,16 +12,20 @@ mod weights;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
+use truthpath_model::architecture::Activation;
 
 use crate::pass::{Choice, Later, Pass};
 use crate::{Error, Result, TokenScore};
 pub(crate) use portable::Portable;
 pub(crate) use simd::Simd;
-pub(crate) use weights::{Projection, required};
+pub(crate) use weights::{Projection, gain, required};
 
 pub(crate) type Matrix<K> = Tensor<<K as Kernels>::Backend, 2>;
 pub(crate) type Vector<K> = Tensor<<K as Kernels>::Backend, 1>;
 pub(crate) type Index<K> = Tensor<<K as Kernels>::Backend, 1, Int>;
+
+/// GELU's approximation by tanh is `x × sigmoid(GELU[0] × x + GELU[1] × x³)`.
+const GELU: [f32; 2] = [1.595_769_2, 0.071_354_814];
 
 /// For each row and layer, the edge gradients' signed sum and saliency.
 type RowGradients = Vec<Vec<[f32; 2]>>;
@@ -48,16 +52,35 @@ pub(crate) trait Kernels: Sized + Send + 'static {
     /// Loads projections of one input as one product, their outputs side by side.
     fn load_linear(&self, parts: &[Projection]) -> Result<Self::Linear>;
 
-    /// Loads the two projections of [`swiglu`](Self::swiglu).
+    /// Loads the two projections of [`gated`](Self::gated).
     fn load_gated(&self, gate: Projection, up: Projection) -> Result<Self::Linear>;
 
     /// `[rows, inputs]` to `[rows, outputs]`.
     fn linear(&self, input: Matrix<Self>, weights: &Self::Linear) -> Result<Matrix<Self>>;
 
-    /// `silu(gate(input)) × up(input)`.
-    fn swiglu(&self, input: Matrix<Self>, weights: &Self::Linear) -> Result<Matrix<Self>>;
+    /// `activation(gate(input)) × up(input)`.
+    fn gated(
+        &self,
+        input: Matrix<Self>,
+        weights: &Self::Linear,
+        activation: Activation,
+    ) -> Result<Matrix<Self>>;
 
     fn rms_norm(&self, input: Matrix<Self>, gain: &Vector<Self>, eps: f32) -> Matrix<Self>;
+
+    /// The norm of a block's output, which is added to the residual stream and so stays f32.
+    fn norm_update(&self, update: Matrix<Self>, gain: &Vector<Self>, eps: f32) -> Matrix<Self> {
+        self.rms_norm(update, gain, eps)
+    }
+
+    fn scale(&self, matrix: Matrix<Self>, factor: f32) -> Matrix<Self> {
+        matrix * factor
+    }
+
+    /// `cap × tanh(matrix / cap)`.
+    fn soft_cap(&self, matrix: Matrix<Self>, cap: f32) -> Matrix<Self> {
+        (matrix / cap).tanh() * cap
+    }
 
     fn add(&self, hidden: Matrix<Self>, update: Matrix<Self>) -> Matrix<Self> {
         hidden + update
@@ -148,11 +171,9 @@ pub(crate) trait Kernels: Sized + Send + 'static {
         Tensor::from_data(values, self.device())
     }
 
-    fn vector(&self, weights: &truthpath_model::Tensor) -> Vector<Self> {
-        Tensor::from_data(
-            TensorData::new(weights.to_f32(0..1), [weights.columns()]),
-            self.device(),
-        )
+    fn vector(&self, values: Vec<f32>) -> Vector<Self> {
+        let shape = [values.len()];
+        Tensor::from_data(TensorData::new(values, shape), self.device())
     }
 
     /// Uploads row numbers, padded with `filler`.
@@ -173,7 +194,7 @@ pub(crate) struct Rotation<B: Backend> {
 /// What one layer does to each query and key head: a norm in some families, and then a rotation
 /// that pairs the head's two halves.
 pub(crate) struct Rotary<'a, B: Backend> {
-    /// The gains for queries and for keys.
+    /// The gains for queries and for keys. A norm spans as many values as its gain: one head, or all.
     pub norms: Option<&'a [Tensor<B, 1>; 2]>,
     pub eps: f32,
     pub rotation: &'a Rotation<B>,

@@ -20,12 +20,12 @@ pub(super) fn rotate_and_store<K: Stepwise>(
     slots: &Index<K>,
     [cached_keys, cached_values]: [&mut Matrix<K>; 2],
 ) -> [Matrix<K>; 3] {
-    let (key_width, head_dim) = (cached_keys.dims()[1], 2 * rotary.rotation.cos.dims()[1]);
+    let key_width = cached_keys.dims()[1];
     let query_width = fused.dims()[1] - 2 * key_width;
     let rotated = |mut heads: Matrix<K>, which: usize| {
         if let Some(gains) = rotary.norms {
-            let [rows, width] = heads.dims();
-            let each = heads.reshape([rows * width / head_dim, head_dim]);
+            let ([rows, width], [span]) = (heads.dims(), gains[which].dims());
+            let each = heads.reshape([rows * width / span, span]);
             let normed = kernels.rms_norm(each, &gains[which], rotary.eps);
             heads = normed.reshape([rows, width]);
         }

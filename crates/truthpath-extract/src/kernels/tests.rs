@@ -61,17 +61,24 @@ pub(super) fn products<K: Kernels>(
     kernels: &K,
     weights: &Weights,
     input: &Matrix<K>,
-) -> [Matrix<K>; 2] {
+) -> [Matrix<K>; 3] {
     let part = |name: &str| Projection::named(weights, &format!("model.layers.0.{name}")).unwrap();
     let fused = kernels.load_linear(&[
         part("self_attn.q_proj"),
         part("mlp.up_proj"),
         part("self_attn.k_proj"),
     ]);
-    let gated = kernels.load_gated(part("mlp.gate_proj"), part("mlp.up_proj"));
+    let gated = kernels
+        .load_gated(part("mlp.gate_proj"), part("mlp.up_proj"))
+        .unwrap();
     [
         kernels.linear(input.clone(), &fused.unwrap()).unwrap(),
-        kernels.swiglu(input.clone(), &gated.unwrap()).unwrap(),
+        kernels
+            .gated(input.clone(), &gated, Activation::Silu)
+            .unwrap(),
+        kernels
+            .gated(input.clone(), &gated, Activation::Gelu)
+            .unwrap(),
     ]
 }
 
@@ -118,7 +125,8 @@ pub(super) fn with_attention(
         window,
         head_dim,
         scale: 1.0 / (head_dim as f32).sqrt(),
-        cap: None,
+        // Half of the cases have one.
+        cap: rows.is_multiple_of(2).then_some(3.0),
         queries: values(rows, group * key_width, 0),
         keys: values(rows, key_width, 1),
         values: values(rows, key_width, 2),
@@ -163,6 +171,7 @@ proptest! {
         let rotation = Rotation { cos: values(rows, half, 2), sin: values(rows, half, 3) };
         for simd in instruction_sets() {
             assert_same(simd.rms_norm(input.clone(), &gain, 0.1), &portable().rms_norm(input.clone(), &gain, 0.1));
+            assert_same(simd.soft_cap(input.clone(), 1.5), &portable().soft_cap(input.clone(), 1.5));
             assert_same(simd.rotate(input.clone(), &rotation), &portable().rotate(input.clone(), &rotation));
         }
     }

@@ -25,6 +25,14 @@ impl Projection {
         })
     }
 
+    /// These outputs, in this order. No family that needs this has biases.
+    pub fn select(&self, outputs: impl Iterator<Item = usize>) -> Self {
+        Self {
+            weight: self.weight.select_rows(outputs),
+            bias: None,
+        }
+    }
+
     /// The bias, which is zero where the checkpoint has none.
     pub(super) fn bias_values(&self) -> Vec<f32> {
         self.bias
@@ -36,6 +44,13 @@ impl Projection {
 pub(crate) fn required(weights: &Weights, name: &str) -> Result<Tensor> {
     let missing = || Error::Setting(format!("the checkpoint has no tensor {name}"));
     weights.tensor(name).ok_or_else(missing)
+}
+
+/// What the norm of this name multiplies by.
+pub(crate) fn gain(weights: &Weights, norm: &str) -> Result<Vec<f32>> {
+    let stored = required(weights, &format!("{norm}.weight"))?.to_f32(0..1);
+    let offset = weights.config().architecture.gain_offset;
+    Ok(stored.into_iter().map(|value| value + offset).collect())
 }
 
 pub(super) fn dtype(precision: Precision) -> DType {

@@ -1,5 +1,7 @@
 //! Chooses the work of the next pass.
 
+use std::ops::Range;
+
 use super::sequence::{Job, Sequence};
 use super::{Scheduler, draft};
 use crate::Result;
@@ -9,6 +11,7 @@ use crate::pass::{Pass, Slot};
 #[derive(Default)]
 pub(super) struct Tasks {
     pub advances: Vec<Advance>,
+    pub part: Option<Part>,
     pub jobs: Vec<Job>,
     /// The sequences whose clean activations are copied out.
     pub reads: Vec<usize>,
@@ -23,6 +26,12 @@ pub(super) struct Advance {
     pub draft: Vec<u32>,
 }
 
+/// Computes as much of a long prompt as fills the pass. The last token is left for an [`Advance`].
+pub(super) struct Part {
+    pub sequence: usize,
+    pub span: Range<usize>,
+}
+
 impl Scheduler<'_> {
     pub(super) fn compose(&mut self) -> Result<Tasks> {
         let mut tasks = Tasks::default();
@@ -34,7 +43,7 @@ impl Scheduler<'_> {
         }
         // Jobs free their slots for prompts that wait. When none waits, jobs are saved up to fill
         // the passes of the last replies, which would leave the device idle.
-        let is_tail = self.waiting.is_empty() && !tasks.advances.is_empty();
+        let is_tail = !self.has_prompts() && !tasks.advances.is_empty();
         self.add_jobs(&mut tasks, is_tail);
         if !self.footprint.gradients {
             self.add_drafts(&mut tasks);
@@ -62,17 +71,25 @@ impl Scheduler<'_> {
     /// Starts requests while the pass has rows for them, and the cache all that they may need.
     fn add_prompts(&mut self, tasks: &mut Tasks) -> Result<()> {
         let (replies, limit) = (tasks.rows, self.footprint.pass_rows());
-        while let Some(&index) = self.waiting.last() {
+        let rope = &self.footprint.config.architecture.ropes[0];
+        // A request may share the tokens of the one before, so it waits until they are all under way.
+        while self.add_long_prompts(tasks)
+            && let Some(&index) = self.waiting.last()
+        {
             let (request, previous) = (&self.requests[index], &mut self.previous);
+            let class = self.sequences[index].rope_class(rope);
+            let can_share = class.is_some() && class == self.previous_class;
             // The prompt's last token is never shared: its logits and activations are its own.
             let shareable = request.tokens[..request.prompt_len - 1]
                 .iter()
                 .zip(previous.0);
-            let shared = shareable.take_while(|(own, theirs)| own == theirs).count();
+            let shared = shareable
+                .take_while(|(own, theirs)| can_share && own == theirs)
+                .count();
             self.slots.release(&previous.1.split_off(shared));
             previous.0 = &previous.0[..shared];
 
-            // The first prompt may be too long for any pass, and must not wait for ever.
+            // The first prompt may overfill a pass of replies, or it could wait for ever.
             let rows = request.tokens.len() - shared;
             let fits = tasks.rows + rows <= limit || (tasks.rows == replies && replies < limit);
             if !fits || !self.slots.promise(request.longest() - shared) {
@@ -81,20 +98,41 @@ impl Scheduler<'_> {
             let mut slots = std::mem::take(&mut previous.1);
             slots.resize_with(request.tokens.len(), || self.slots.take());
             *previous = (&request.tokens, self.slots.share(&slots));
+            self.previous_class = class;
             let sequence = &mut self.sequences[index];
             (sequence.slots, sequence.computed) = (slots, shared);
             if request.max_new_tokens == 0 {
                 self.complete(index)?;
             }
             self.waiting.pop();
-            tasks.rows += rows;
-            tasks.advances.push(Advance {
-                sequence: index,
-                is_prefill: true,
-                draft: Vec::new(),
-            });
+            match rows > limit {
+                true => self.prefilling.push_back(index),
+                false => tasks.prefill(index, rows),
+            }
         }
         Ok(())
+    }
+
+    /// Goes on with the prompts that take several passes, and says whether none is left.
+    fn add_long_prompts(&mut self, tasks: &mut Tasks) -> bool {
+        while let Some(&index) = self.prefilling.front() {
+            let sequence = &mut self.sequences[index];
+            let rows = sequence.tokens.len() - sequence.computed;
+            let room = self.footprint.pass_rows().saturating_sub(tasks.rows);
+            if rows > room {
+                // Counted as computed now, since the next pass may be composed before this one ends.
+                let span = sequence.computed..sequence.computed + room;
+                (sequence.computed, tasks.rows) = (span.end, tasks.rows + room);
+                tasks.part = (room > 0).then_some(Part {
+                    sequence: index,
+                    span,
+                });
+                return false;
+            }
+            self.prefilling.pop_front();
+            tasks.prefill(index, rows);
+        }
+        true
     }
 
     fn add_jobs(&mut self, tasks: &mut Tasks, is_tail: bool) {
@@ -118,7 +156,7 @@ impl Scheduler<'_> {
         for advance in replies {
             let idle = self.footprint.busy_rows().saturating_sub(tasks.rows);
             let sequence = &self.sequences[advance.sequence];
-            if idle > 0 && sequence.reading.is_none() {
+            if idle > 0 && sequence.reading.is_none() && sequence.restarts_after.is_none() {
                 let room = sequence.longest - sequence.tokens.len() - 1;
                 advance.draft = draft::guess(&sequence.tokens, idle.min(room));
                 tasks.rows += advance.draft.len();
@@ -143,22 +181,35 @@ impl Tasks {
         self.rows == 0 && self.reads.is_empty()
     }
 
+    fn prefill(&mut self, sequence: usize, rows: usize) {
+        self.rows += rows;
+        self.advances.push(Advance {
+            sequence,
+            is_prefill: true,
+            draft: Vec::new(),
+        });
+    }
+
     /// The jobs' activations go to the spare slots from `first_spare` on.
     pub fn pass<'a>(&self, sequences: &'a [Sequence], first_spare: Slot) -> Pass<'a> {
         let mut pass = Pass::default();
         for advance in &self.advances {
             let sequence = &sequences[advance.sequence];
-            let (start, slots) = (sequence.computed, &sequence.slots);
-            let tokens = [&sequence.tokens[start..], &advance.draft].concat();
-            let first_row = pass.push(&tokens, start, slots, None);
-            pass.slots.extend(&slots[start..][..tokens.len()]);
-            for position in sequence.readable(advance.draft.len()) {
-                let scored = sequence
-                    .target(position)
-                    .map(|token| (pass.kept.len(), token));
-                pass.scored.extend(scored);
-                pass.kept.push(first_row + position - start);
-                pass.captures.push(slots[position]);
+            let tokens = [&sequence.tokens[sequence.computed..], &advance.draft].concat();
+            push_clean(&mut pass, sequence, sequence.computed, &tokens);
+        }
+        if let Some(Part { sequence, span }) = &self.part {
+            let sequence = &sequences[*sequence];
+            push_clean(
+                &mut pass,
+                sequence,
+                span.start,
+                &sequence.tokens[span.clone()],
+            );
+            // The last layer needs a row to finish.
+            if pass.kept.is_empty() {
+                pass.kept.push(pass.tokens.len() - 1);
+                pass.captures.push(sequence.slots[span.end - 1]);
             }
         }
         for job in &self.jobs {
@@ -170,6 +221,7 @@ impl Tasks {
             let intervention = &reading.interventions[job.intervention];
             let (tokens, cached) = (&sequence.tokens[job.span.clone()], &sequence.slots[..start]);
             let first_row = pass.push(tokens, start, cached, Some(intervention));
+            pass.set_given(sequence.given);
             for &position in sequence.changed_by(job) {
                 let readout = intervention.readout.as_ref();
                 let readout = readout.filter(|one| reading.positions[one.reading] == position);
@@ -189,5 +241,21 @@ impl Tasks {
                 .extend(positions.iter().map(|&position| slots[position]));
         }
         pass
+    }
+}
+
+/// Adds the rows that compute `tokens`, which stand at `start` in the sequence, into its slots.
+fn push_clean<'a>(pass: &mut Pass<'a>, sequence: &'a Sequence, start: usize, tokens: &[u32]) {
+    let (span, slots) = (start..start + tokens.len(), &sequence.slots);
+    let first_row = pass.push(tokens, start, slots, None);
+    pass.set_given(sequence.given);
+    pass.slots.extend(&slots[span.clone()]);
+    for position in sequence.readable(span) {
+        let scored = sequence
+            .target(position)
+            .map(|token| (pass.kept.len(), token));
+        pass.scored.extend(scored);
+        pass.kept.push(first_row + position - start);
+        pass.captures.push(slots[position]);
     }
 }

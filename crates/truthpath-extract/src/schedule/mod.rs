@@ -11,12 +11,13 @@ mod slots;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::time::Instant;
 
 use crate::footprint::Footprint;
 use crate::pass::{Forward, Later, Output, Pass, Slot};
-use crate::{Error, Outcome, Plan, Reader, Request, Result, Work};
+use crate::{Device, Error, Outcome, Plan, Reader, Request, Result, Work};
 use compose::Tasks;
 use sequence::{Job, Sequence};
 use slots::Slots;
@@ -32,8 +33,12 @@ struct Scheduler<'a> {
     slots: Slots,
     /// The tokens and slots of the request that joined last, which so outlive their sequence.
     previous: (&'a [u32], Vec<Slot>),
+    /// The [`Sequence::rope_class`] of that request.
+    previous_class: Option<usize>,
     /// Not yet started; the next is at the end.
     waiting: Vec<usize>,
+    /// Started, with more tokens to compute than a pass may hold.
+    prefilling: VecDeque<usize>,
     /// With a token to compute.
     decoding: VecDeque<usize>,
     /// Complete, with clean activations to copy out.
@@ -57,19 +62,26 @@ pub(crate) fn run(
     reader: &mut dyn Reader,
 ) -> Result<Vec<Outcome>> {
     let slots = Slots::new(prepare(decoder, plan, requests)?);
+    let rope = &plan.footprint.config.architecture.ropes[0];
+    let sequences: Vec<_> = requests
+        .iter()
+        .map(|one| Sequence::new(one, rope))
+        .collect();
     // In sorted order, a request shares the most with the one just before it.
     let mut waiting: Vec<usize> = (0..requests.len()).collect();
-    waiting.sort_by(|&a, &b| requests[b].tokens.cmp(&requests[a].tokens));
+    waiting.sort_by_key(|&row| Reverse((sequences[row].rope_class(rope), &requests[row].tokens)));
     let mut scheduler = Scheduler {
         decoder,
         footprint: &plan.footprint,
         work,
         reader,
         requests,
-        sequences: requests.iter().map(Sequence::new).collect(),
+        sequences,
         slots,
         previous: (&[], Vec::new()),
+        previous_class: None,
         waiting,
+        prefilling: VecDeque::new(),
         decoding: VecDeque::new(),
         unread: VecDeque::new(),
         jobs: VecDeque::new(),
@@ -104,16 +116,24 @@ pub(crate) fn logits(decoder: &mut dyn Forward, plan: &Plan, tokens: &[u32]) -> 
         ..Pass::default()
     };
     pass.push(tokens, 0, &slots, None);
+    pass.set_given(tokens.len());
     Ok(decoder.submit(&pass)?()?.logits)
 }
 
 /// Checks the requests and sizes the cache, which outgrows the budget only for one long request.
 fn prepare(decoder: &mut dyn Forward, plan: &Plan, requests: &[Request]) -> Result<usize> {
     let (mut slots, mut spare) = (plan.token_budget(), plan.footprint.read_rows());
+    // Room for the rows that share a long request's passage to be answered together. The CPU pays
+    // only for slots in use.
+    let beside = if plan.footprint.kind == Device::Cpu {
+        slots / 4
+    } else {
+        0
+    };
     for (row, request) in requests.iter().enumerate() {
         check::request(request, &plan.footprint)
             .map_err(|problem| Error::Request { row, problem })?;
-        slots = slots.max(request.longest());
+        slots = slots.max(request.longest() + beside);
         // One intervention may be read at every position from the prompt's last.
         spare = spare.max(request.longest() - request.prompt_len + 1);
     }
@@ -142,9 +162,12 @@ impl Scheduler<'_> {
     /// A reply waits for its last token, so running ahead splits the replies over two passes. That
     /// pays only while there is enough work to fill both.
     fn can_run_ahead(&self, in_flight: &Tasks) -> bool {
-        let is_plenty =
-            !self.waiting.is_empty() || self.decoding.len() >= self.footprint.busy_rows();
+        let is_plenty = self.has_prompts() || self.decoding.len() >= self.footprint.busy_rows();
         self.footprint.uses_cube() && (is_plenty || in_flight.advances.is_empty())
+    }
+
+    fn has_prompts(&self) -> bool {
+        !self.waiting.is_empty() || !self.prefilling.is_empty()
     }
 
     fn submit(&mut self, tasks: Tasks) -> Result<InFlight> {

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use truthpath_model::architecture::Rope;
+
 use crate::pass::Slot;
 use crate::values::Values;
 use crate::{Activations, EdgeGradients, Outcome, Reading, Request, Site, TokenScore};
@@ -14,6 +16,10 @@ pub(super) struct Sequence {
     /// The most tokens it may come to hold.
     pub longest: usize,
     pub scores_given: bool,
+    /// How many of the tokens were known when it began, or began again.
+    pub given: usize,
+    /// Set if its reply may take it past a length at which the rope changes for every token.
+    pub restarts_after: Option<usize>,
     /// A slot for each position. A rejected draft leaves some beyond the tokens.
     pub slots: Vec<Slot>,
     /// How many leading tokens have been computed, by this sequence or by one that it shares with.
@@ -42,12 +48,15 @@ pub(super) struct Job {
 }
 
 impl Sequence {
-    pub fn new(request: &Request) -> Self {
+    pub fn new(request: &Request, rope: &Rope) -> Self {
+        let generated = request.tokens.len()..request.longest();
         Self {
             tokens: request.tokens.clone(),
             prompt_len: request.prompt_len,
             longest: request.longest(),
             scores_given: request.scored,
+            given: request.tokens.len(),
+            restarts_after: (rope.restarts_after()).filter(|length| generated.contains(length)),
             slots: Vec::new(),
             computed: 0,
             scores: Vec::new(),
@@ -62,6 +71,22 @@ impl Sequence {
 
     pub fn reply(&self) -> &[u32] {
         &self.tokens[self.prompt_len..]
+    }
+
+    /// Two sequences have the same keys for the same opening only if this is equal, and not `None`.
+    pub fn rope_class(&self, rope: &Rope) -> Option<usize> {
+        let class = rope.stretched_length(self.given).unwrap_or(0);
+        self.restarts_after.is_none().then_some(class)
+    }
+
+    /// Forgets what has been computed, if the reply has outgrown its rope, and says whether it has.
+    pub fn restart(&mut self) -> bool {
+        let length = self.tokens.len();
+        let outgrown = self.restarts_after.take_if(|most| length > *most).is_some();
+        if outgrown {
+            (self.computed, self.given, self.scores_given) = (0, length, false);
+        }
+        outgrown
     }
 
     pub fn set_reading(&mut self, reading: Reading) {
@@ -79,9 +104,9 @@ impl Sequence {
         self.reading.is_some() && self.positions.iter().all(|&at| at < self.computed)
     }
 
-    /// The positions of the tokens not yet computed whose activations can be read.
-    pub fn readable(&self, drafted: usize) -> Range<usize> {
-        (self.prompt_len - 1).max(self.computed)..self.tokens.len() + drafted
+    /// The positions in `span` whose activations can be read.
+    pub fn readable(&self, span: Range<usize>) -> Range<usize> {
+        (self.prompt_len - 1).max(span.start)..span.end
     }
 
     /// What to make of a position's logits, if anything: score a given token, or choose (`None`).

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::compose::Advance;
+use super::compose::{Advance, Part};
 use super::{InFlight, Scheduler, check};
 use crate::pass::Choice;
 use crate::{EdgeGradients, Error, Phase, Result, Step};
@@ -23,6 +23,13 @@ impl Scheduler<'_> {
                 &mut decode
             };
             self.advance(advance, &mut choices, phase)?;
+        }
+        if let Some(Part { sequence, span }) = tasks.part {
+            let sequence = &mut self.sequences[sequence];
+            let (rows, kept, scored) = (span.len(), sequence.readable(span).len(), choices.len());
+            sequence.scores.extend(choices.map(|choice| choice.score));
+            prefill.tokens += rows as u64;
+            prefill.flops += self.footprint.flops(rows, kept, scored);
         }
 
         let mut activations = output.activations.into_iter().map(Arc::new);
@@ -82,7 +89,7 @@ impl Scheduler<'_> {
         let sequence = &mut self.sequences[*index];
         let (rows, readable) = (
             sequence.tokens.len() - sequence.computed,
-            sequence.readable(0),
+            sequence.readable(sequence.computed..sequence.tokens.len()),
         );
         let scored = readable
             .clone()
@@ -119,8 +126,12 @@ impl Scheduler<'_> {
             .flops(rows + accepted, kept, scored + accepted);
 
         let sequence = &mut self.sequences[*index];
+        let queue = match sequence.restart() {
+            true => &mut self.prefilling,
+            false => &mut self.decoding,
+        };
         if !sequence.is_done() {
-            self.decoding.push_back(*index);
+            queue.push_back(*index);
             return Ok(());
         }
         let jobs = sequence.jobs(*index);

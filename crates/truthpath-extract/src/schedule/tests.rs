@@ -222,6 +222,28 @@ fn drafts_end_a_repeating_reply_in_fewer_passes_and_only_right_ones_count() {
     );
 }
 
+#[test]
+fn a_long_passage_is_computed_once_in_passes_of_the_usual_size() {
+    let prompt = |row: u32| {
+        let passage = (0..1500).map(|at| 100 + at % 50 + row % 3);
+        passage.chain([200 + row, 7, 8]).collect()
+    };
+    let rows: Vec<_> = (0..12).map(|row| (prompt(row), 3, false)).collect();
+    for kind in [Device::Cpu, Device::Wgpu(0)] {
+        // Two passages do not fit the larger cache, and one does not fit the smaller.
+        for budget in [512, 2048] {
+            let (decoder, work) = run_and_check(kind, budget, 4, &rows);
+            assert_eq!(work.prefill.tokens, 3 * 1500 + 12 * 3);
+            assert!(
+                decoder
+                    .passes
+                    .iter()
+                    .all(|(rows, blocked)| rows - blocked <= 384)
+            );
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 64,

@@ -151,3 +151,27 @@ fn the_first_layers_alone_read_as_in_the_whole_model() {
     let ((whole, width), (first, _)) = (read(None), read(Some(1)));
     assert!(worst_error(&first, &whole[..width], width) < 1e-4);
 }
+
+/// On the CPU a pass holds 384 rows. The reply starts in the second of three passes.
+#[test]
+fn a_text_of_several_passes_is_scored_and_read_as_in_one() {
+    let (mut engine, width) = tiny("gemma2", |_| {});
+    let tokens: Vec<u32> = (0..1000).map(|at| at * at % 97).collect();
+    let request = Request::given(tokens[..700].to_vec(), tokens[700..].to_vec()).scored();
+    // A factor of 1 on the first key recomputes all that follows it, in one pass.
+    let reading = Reading::new(
+        vec![699, 760, 999],
+        vec![Intervention::scale(vec![0], vec![1.0; 3])],
+    );
+    let outcome = engine
+        .run(&[request], &mut vec![reading])
+        .unwrap()
+        .remove(0);
+    let (in_parts, in_one) = (flatten(&outcome.clean), flatten(&outcome.intervened[0]));
+    assert!(worst_error(&in_parts, &in_one, width) < 1e-4);
+    assert_eq!(outcome.scores.len(), 300);
+    for next in [700, 768, 769, 999] {
+        let expected = engine.logits(&tokens[..next]).unwrap()[tokens[next] as usize];
+        assert!((outcome.scores[next - 700].logit - expected).abs() < 1e-3);
+    }
+}

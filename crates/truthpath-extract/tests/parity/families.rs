@@ -1,4 +1,4 @@
-use truthpath_extract::{Devices, Request};
+use truthpath_extract::{Devices, Engine, Outcome, Request};
 
 use crate::reference::{Case, assert_matches_transformers, assert_scores, cases};
 use crate::{FAMILIES, in_bf16, tiny};
@@ -9,7 +9,7 @@ fn given(case: &Case) -> Request {
 
 #[test]
 fn every_family_matches_transformers() {
-    for family in FAMILIES {
+    for &family in FAMILIES {
         assert_matches_transformers(family, tiny(family, |_| {}));
     }
 }
@@ -17,7 +17,7 @@ fn every_family_matches_transformers() {
 /// Asking for gradients is what puts a device on the portable kernels.
 #[test]
 fn the_portable_kernels_match_transformers() {
-    for family in FAMILIES {
+    for &family in FAMILIES {
         assert_matches_transformers(family, tiny(family, |options| options.gradients = true));
     }
 }
@@ -43,31 +43,63 @@ fn the_portable_kernels_split_over_devices_give_the_unsplit_values() {
     assert_split_matches(true);
 }
 
+/// Also gives the engine, for what else is to be checked.
+fn assert_given_replies_match(family: &str, gradients: bool) -> (Engine, Vec<Outcome>) {
+    let (mut engine, width) = tiny(family, |options| options.gradients = gradients);
+    let cases = cases(family);
+    let requests: Vec<_> = cases.iter().map(given).collect();
+    let mut readings: Vec<_> = cases.iter().map(Case::reading).collect();
+    let outcomes = engine.run(&requests, &mut readings).unwrap();
+    for (case, outcome) in cases.iter().zip(&outcomes) {
+        let error = case.activation_error(outcome, width);
+        assert!(error < 1e-4, "{family}: relative error {error}");
+    }
+    (engine, outcomes)
+}
+
 #[test]
 fn a_given_reply_reads_as_the_generated_one() {
-    let ((mut engine, width), cases) = (tiny("mistral", |_| {}), cases("mistral"));
-    let requests: Vec<_> = cases.iter().map(given).collect();
-    let outcomes = engine.run(
-        &requests,
-        &mut cases.iter().map(Case::reading).collect::<Vec<_>>(),
-    );
-    for (case, outcome) in cases.iter().zip(outcomes.unwrap()) {
-        assert!(case.activation_error(&outcome, width) < 1e-4);
-        assert_scores(case, &outcome);
+    let (engine, outcomes) = assert_given_replies_match("mistral", false);
+    for (case, outcome) in cases("mistral").iter().zip(&outcomes) {
+        assert_scores(case, outcome);
     }
     assert_eq!(engine.work().decode.tokens, 0);
+    assert_given_replies_match("phi3", false);
+}
+
+/// Past its context, dynamic rope has other frequencies at each length. In transformers, as here, a
+/// reply's cached keys keep theirs, while a given text is rotated as a whole.
+#[test]
+fn dynamic_rope_matches_transformers() {
+    for gradients in [false, true] {
+        let (mut engine, _) = assert_given_replies_match("dynamic", gradients);
+        let cases = cases("dynamic");
+        let requests: Vec<_> = cases.iter().map(Case::generate).collect();
+        for (case, outcome) in cases
+            .iter()
+            .zip(engine.run(&requests, &mut Vec::new()).unwrap())
+        {
+            assert_eq!(outcome.reply, case.tokens("reply"));
+            assert_scores(case, &outcome);
+        }
+    }
 }
 
 /// bf16 keeps 8 bits, and these checkpoints' sharp attention magnifies each rounding. One case goes
 /// past position 256, where angles computed in bf16 would be wrong altogether.
 #[test]
 fn bf16_drifts_by_less_than_a_tenth() {
-    let (mut engine, width) = tiny("llama-sharded", in_bf16);
-    for case in cases("llama-sharded") {
-        let outcomes = engine
-            .run(&[given(&case)], &mut vec![case.reading()])
-            .unwrap();
-        let error = case.activation_error(&outcomes[0], width);
-        assert!((1e-4..0.1).contains(&error), "relative error {error}");
+    for family in ["llama-sharded", "gemma2", "olmo2"] {
+        let (mut engine, width) = tiny(family, in_bf16);
+        for case in cases(family) {
+            let outcomes = engine
+                .run(&[given(&case)], &mut vec![case.reading()])
+                .unwrap();
+            let error = case.activation_error(&outcomes[0], width);
+            assert!(
+                (1e-4..0.1).contains(&error),
+                "{family}: relative error {error}"
+            );
+        }
     }
 }

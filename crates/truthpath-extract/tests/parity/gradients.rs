@@ -5,7 +5,7 @@ use crate::{in_bf16, tiny};
 
 #[test]
 fn saliency_and_factor_gradients_match_pytorch() {
-    for family in ["llama", "mistral", "qwen3"] {
+    for family in ["llama", "mistral", "qwen3", "gemma2", "olmo2"] {
         let ((mut engine, width), cases) = (
             tiny(family, |options| options.gradients = true),
             cases(family),

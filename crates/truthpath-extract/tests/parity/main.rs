@@ -8,7 +8,20 @@ mod refusals;
 
 use truthpath_extract::{Engine, Options, Precision};
 
-const FAMILIES: [&str; 5] = ["llama", "llama-sharded", "mistral", "qwen2", "qwen3"];
+const FAMILIES: &[&str] = &[
+    "llama",
+    "llama-sharded",
+    "mistral",
+    "qwen2",
+    "qwen3",
+    "smollm3",
+    "gemma2",
+    "gemma3",
+    "gemma3-multimodal",
+    "phi3",
+    "olmo2",
+    "yarn",
+];
 
 /// wgpu has no bf16, so there the CPU is tested instead.
 fn in_bf16(options: &mut Options) {

@@ -38,6 +38,7 @@ pub struct Checkpoint {
     config: Config,
     revision: String,
     stop_tokens: Vec<u32>,
+    notices: Vec<String>,
 }
 
 impl Checkpoint {
@@ -47,7 +48,8 @@ impl Checkpoint {
     pub fn open(source: impl AsRef<Path>, hub: &Hub) -> Result<Self> {
         let source = locate(source.as_ref(), hub)?;
         let config_file = source.path(CONFIG);
-        let config = Config::parse(&read_json(&config_file, MAX_SETTINGS_BYTES)?, &config_file)?;
+        let (config, notice) =
+            Config::parse(&read_json(&config_file, MAX_SETTINGS_BYTES)?, &config_file)?;
         let revision = match &source {
             Source::Folder(_) => fingerprint::fingerprint(&source)?,
             Source::Hub(snapshot) => {
@@ -73,6 +75,7 @@ impl Checkpoint {
             config,
             revision,
             stop_tokens,
+            notices: Vec::from_iter(notice),
         })
     }
 
@@ -118,7 +121,9 @@ impl Checkpoint {
         let files = self.source.weight_files()?;
         let paths = files.names.iter().map(|name| self.source.shard(name));
         let paths = paths.collect::<Result<Vec<_>>>()?;
-        Weights::map(&self.config, &paths, |tensor| self.path(files.home(tensor)))
+        let home = |tensor: &str| self.path(files.home(tensor));
+        let notices = self.notices.iter().chain(&files.notice).cloned().collect();
+        Weights::map(&self.config, &paths, home, notices)
     }
 
     /// Where one of the small files is, if the checkpoint has it.

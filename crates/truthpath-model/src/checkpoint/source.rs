@@ -22,9 +22,19 @@ pub(super) struct WeightFiles {
     pub names: BTreeSet<String>,
     /// The file of each tensor; empty without an index.
     index: HashMap<String, String>,
+    /// Which were chosen, where there is both an index and a whole file.
+    pub notice: Option<String>,
 }
 
 impl WeightFiles {
+    fn single(notice: Option<String>) -> Self {
+        Self {
+            names: [SINGLE.to_owned()].into(),
+            index: HashMap::new(),
+            notice,
+        }
+    }
+
     /// The file that ought to hold this tensor, or else to list it.
     pub fn home(&self, tensor: &str) -> &str {
         match self.index.get(tensor) {
@@ -52,6 +62,16 @@ impl Source {
         match self {
             Self::Hub(snapshot) if snapshot.is_live => snapshot.find(name, limit),
             _ => Ok(self.local(name)),
+        }
+    }
+
+    /// Downloads nothing. Where the hub does not answer, only the cache is searched.
+    fn has(&self, name: &str) -> bool {
+        match self {
+            Self::Hub(snapshot) if snapshot.is_live => {
+                matches!(snapshot.pending(name), Ok(Some(_)))
+            }
+            _ => self.local(name).is_some(),
         }
     }
 
@@ -85,7 +105,25 @@ impl Source {
         Error::file(self.path(name), problem)
     }
 
-    /// The index decides where there is one, whatever other files lie beside it.
+    /// The index decides, unless its shards are gone and a whole file has taken their place.
+    fn choose(&self, names: BTreeSet<String>, index: HashMap<String, String>) -> WeightFiles {
+        let mut notice = None;
+        if !names.contains(SINGLE) && self.has(SINGLE) {
+            if !names.iter().all(|name| self.has(name)) {
+                let notice = format!("{INDEX} lists shards that are missing; reading {SINGLE}");
+                return WeightFiles::single(Some(notice));
+            }
+            notice = Some(format!(
+                "Reading the shards that {INDEX} lists. transformers would read {SINGLE}; to do so, delete the index"
+            ));
+        }
+        WeightFiles {
+            names,
+            index,
+            notice,
+        }
+    }
+
     pub fn weight_files(&self) -> Result<WeightFiles> {
         let index = match self.local(SINGLE) {
             // Cached weights stay usable if the hub has gone away since it was last asked.
@@ -97,10 +135,7 @@ impl Source {
             },
         };
         let Some(path) = index else {
-            return Ok(WeightFiles {
-                names: [SINGLE.to_owned()].into(),
-                index: HashMap::new(),
-            });
+            return Ok(WeightFiles::single(None));
         };
 
         let index: HashMap<String, String> = read_fields(&path)?
@@ -110,7 +145,7 @@ impl Source {
         let problem = match names.iter().find(|name| !stays_inside(name)) {
             Some(name) => format!("`{name}` is not a file inside the model's folder"),
             None if (1..=MAX_SHARDS).contains(&names.len()) => {
-                return Ok(WeightFiles { names, index });
+                return Ok(self.choose(names, index));
             }
             None => format!("it lists {} shards, not 1 to {MAX_SHARDS}", names.len()),
         };

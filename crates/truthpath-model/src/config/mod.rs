@@ -1,5 +1,8 @@
 //! The checked description of a decoder.
 
+#[allow(missing_docs)]
+pub mod architecture;
+mod family;
 mod parse;
 mod rope;
 mod shapes;
@@ -7,9 +10,11 @@ mod shapes;
 use std::path::Path;
 
 use crate::{Dtype, Error, Result};
-use rope::Rope;
+use architecture::{Architecture, QueryKeyNorm};
 
 const MAX_LAYERS: usize = 1024;
+const MAX_POSITIONS: usize = 1 << 24;
+pub(crate) const MAX_VOCABULARY: usize = 1 << 21;
 
 /// The sizes and variations of a decoder, checked against each other and against limits.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,20 +42,18 @@ pub struct Config {
     pub tied_embeddings: bool,
     /// The declared type of the weights. Each [`Tensor`](crate::Tensor) states its own.
     pub dtype: Dtype,
-    rope: Rope,
-    /// One entry a layer.
-    windows: Vec<Option<usize>>,
-    qkv_bias: bool,
-    qk_norm: bool,
+    #[doc(hidden)]
+    pub architecture: Architecture,
 }
 
 impl Config {
     /// Reads the text of a `config.json`, as transformers 4 or 5 writes it.
     pub fn from_json(text: &str) -> Result<Self> {
-        Self::parse(text, Path::new("config.json"))
+        Ok(Self::parse(text, Path::new("config.json"))?.0)
     }
 
-    pub(crate) fn parse(text: &str, file: &Path) -> Result<Self> {
+    /// Also gives a notice, if something had to be assumed.
+    pub(crate) fn parse(text: &str, file: &Path) -> Result<(Self, Option<String>)> {
         parse::config(text).map_err(|problem| Error::file(file, problem))
     }
 
@@ -66,20 +69,22 @@ impl Config {
                 "a model has 1 to {MAX_LAYERS} layers, not {layers}"
             )));
         }
-        let last = self.windows.last().copied().flatten();
-        self.windows.resize(layers, last);
+        let kinds = &mut self.architecture.layers;
+        kinds.resize(layers, kinds.last().copied().unwrap_or_default());
         self.layers = layers;
         Ok(self)
     }
 
-    /// The `head_dim / 2` inverse frequencies of the rotary embedding, with scaling applied.
+    /// The inverse frequencies of the rotary embedding in a short sequence, with scaling applied:
+    /// `head_dim / 2` of them, unless only a part of each head is rotated. For Gemma 3 they are
+    /// those of the layers without a window.
     pub fn rope_frequencies(&self) -> Vec<f32> {
-        self.rope.frequencies(self.head_dim)
+        self.architecture.ropes[0].frequencies(self.head_dim, 0)
     }
 
     /// How many positions a token sees in this layer, its own included; `None` for all.
     pub fn sliding_window(&self, layer: usize) -> Option<usize> {
-        self.windows.get(layer).copied().flatten()
+        self.architecture.layers.get(layer)?.window
     }
 
     /// The number of weights; a tied embedding counts once.
@@ -90,30 +95,7 @@ impl Config {
 
     /// The name and shape of every tensor that a checkpoint must hold.
     pub(crate) fn tensors(&self) -> Vec<(String, Vec<usize>)> {
-        let (width, ffn) = (self.width, self.ffn_width);
-        let queries = self.heads * self.head_dim;
-        let keys = self.kv_heads * self.head_dim;
-        let mut block = vec![
-            ("input_layernorm.weight", vec![width]),
-            ("self_attn.q_proj.weight", vec![queries, width]),
-            ("self_attn.k_proj.weight", vec![keys, width]),
-            ("self_attn.v_proj.weight", vec![keys, width]),
-            ("self_attn.o_proj.weight", vec![width, queries]),
-            ("post_attention_layernorm.weight", vec![width]),
-            ("mlp.gate_proj.weight", vec![ffn, width]),
-            ("mlp.up_proj.weight", vec![ffn, width]),
-            ("mlp.down_proj.weight", vec![width, ffn]),
-        ];
-        if self.qkv_bias {
-            block.push(("self_attn.q_proj.bias", vec![queries]));
-            block.push(("self_attn.k_proj.bias", vec![keys]));
-            block.push(("self_attn.v_proj.bias", vec![keys]));
-        }
-        if self.qk_norm {
-            block.push(("self_attn.q_norm.weight", vec![self.head_dim]));
-            block.push(("self_attn.k_norm.weight", vec![self.head_dim]));
-        }
-
+        let (width, block) = (self.width, self.block_tensors());
         let mut all = vec![(EMBEDDING.to_owned(), vec![self.vocab_size, width])];
         for layer in 0..self.layers {
             for (name, shape) in &block {
@@ -125,6 +107,51 @@ impl Config {
             all.push((OUTPUT_LAYER.to_owned(), vec![self.vocab_size, width]));
         }
         all
+    }
+
+    fn block_tensors(&self) -> Vec<(String, Vec<usize>)> {
+        let (width, ffn, a) = (self.width, self.ffn_width, &self.architecture);
+        let queries = self.heads * self.head_dim;
+        let keys = self.kv_heads * self.head_dim;
+        let mut linears = match a.fused {
+            true => vec![
+                ("self_attn.qkv_proj", queries + 2 * keys, width, false),
+                ("mlp.gate_up_proj", 2 * ffn, width, false),
+            ],
+            false => vec![
+                ("self_attn.q_proj", queries, width, a.query_key_value_bias),
+                ("self_attn.k_proj", keys, width, a.query_key_value_bias),
+                ("self_attn.v_proj", keys, width, a.query_key_value_bias),
+                ("mlp.gate_proj", ffn, width, a.mlp_bias),
+                ("mlp.up_proj", ffn, width, a.mlp_bias),
+            ],
+        };
+        linears.push(("self_attn.o_proj", width, queries, a.attention_out_bias));
+        linears.push(("mlp.down_proj", width, ffn, a.mlp_bias));
+
+        let names = a.norms.names().into_iter().flatten();
+        let mut norms: Vec<_> = names.map(|name| (name, width)).collect();
+        if let Some(span) = a.query_key_norm {
+            let sizes = match span {
+                QueryKeyNorm::EachHead => [self.head_dim; 2],
+                QueryKeyNorm::AllHeads => [queries, keys],
+            };
+            norms.extend(
+                ["self_attn.q_norm", "self_attn.k_norm"]
+                    .into_iter()
+                    .zip(sizes),
+            );
+        }
+
+        let mut block = Vec::new();
+        for (name, size) in norms {
+            block.push((format!("{name}.weight"), vec![size]));
+        }
+        for (name, outputs, inputs, has_bias) in linears {
+            block.push((format!("{name}.weight"), vec![outputs, inputs]));
+            block.extend(has_bias.then(|| (format!("{name}.bias"), vec![outputs])));
+        }
+        block
     }
 }
 

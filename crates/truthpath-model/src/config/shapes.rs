@@ -1,6 +1,7 @@
 //! The sizes of the paper's models, for benchmarks and estimates that need no download.
 
 use super::Config;
+use super::architecture::{Architecture, LayerKind};
 use super::rope::{Rope, Scaling};
 use crate::{Dtype, Error, Result};
 
@@ -34,12 +35,13 @@ pub(super) fn named(name: &str) -> Result<Config> {
         norm_eps: 1e-5,
         tied_embeddings: is_3_2,
         dtype: Dtype::Bf16,
-        rope: Rope {
-            theta: 500_000.0,
-            scaling: if is_3_2 { long_context } else { Scaling::None },
+        architecture: Architecture {
+            ropes: vec![Rope {
+                scaling: if is_3_2 { long_context } else { Scaling::None },
+                ..Rope::plain(500_000.0)
+            }],
+            layers: vec![LayerKind::default(); layers],
+            ..Architecture::default()
         },
-        windows: vec![None; layers],
-        qkv_bias: false,
-        qk_norm: false,
     })
 }

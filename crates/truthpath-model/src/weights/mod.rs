@@ -1,5 +1,6 @@
 //! A model's tensors by name, checked against its config.
 
+mod names;
 mod noise;
 mod shard;
 mod tensor;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use crate::config::{EMBEDDING, OUTPUT_LAYER};
 use crate::{Config, Error, Result};
+use names::Role;
 use noise::Noise;
 use shard::Entry;
 pub(crate) use shard::Shard;
@@ -23,6 +25,7 @@ pub use tensor::{Dtype, Tensor};
 pub struct Weights {
     config: Config,
     tensors: Arc<HashMap<String, Tensor>>,
+    notices: Vec<String>,
 }
 
 impl Weights {
@@ -38,6 +41,7 @@ impl Weights {
         Self {
             config: config.clone(),
             tensors: Arc::new(tensors.collect()),
+            notices: Vec::new(),
         }
     }
 
@@ -46,6 +50,7 @@ impl Weights {
         config: &Config,
         files: &[PathBuf],
         home: impl Fn(&str) -> PathBuf,
+        mut notices: Vec<String>,
     ) -> Result<Self> {
         let expected = config.tensors();
         let mut shapes: HashMap<&str, &[usize]> = expected
@@ -59,41 +64,63 @@ impl Weights {
         for file in files {
             let shard = Arc::new(Shard::open(file)?);
             for entry in shard.entries()? {
-                // Older exports store these; they follow from the config.
-                if entry.name.ends_with("rotary_emb.inv_freq") {
-                    continue;
-                }
-                let tensor = checked(&shard, &entry, shapes.get(entry.name.as_str()).copied())?;
-                if tensors.insert(entry.name.clone(), tensor).is_some() {
+                let name = match names::role(&entry.name) {
+                    Role::Decoder(name) => name,
+                    Role::Unused => continue,
+                    Role::ValueHead => {
+                        notices.push(format!(
+                            "`{}` belongs to a value head, which has no part in replies; it is not loaded",
+                            entry.name.escape_debug()
+                        ));
+                        continue;
+                    }
+                };
+                let tensor = checked(&shard, &entry, shapes.get(name.as_str()).copied())?;
+                if tensors.insert(name, tensor).is_some() {
                     let problem = format!(
-                        "`{}` is also in another shard: save the model again",
+                        "`{}` is also in another shard, or under another prefix: save the model again",
                         entry.name
                     );
                     return Err(Error::file(file, problem));
                 }
             }
         }
+        if config.tied_embeddings
+            && let Some(copy) = tensors.remove(OUTPUT_LAYER)
+        {
+            match tensors.get(EMBEDDING) {
+                Some(embedding) => require_equal(&copy, embedding, &home(OUTPUT_LAYER))?,
+                None => drop(tensors.insert(EMBEDDING.into(), copy)),
+            }
+        }
         if let Some((name, _)) = expected
             .iter()
             .find(|(name, _)| !tensors.contains_key(name))
         {
-            let problem = format!("the tensor `{name}` is missing: {MISMATCH}");
+            let advice = match name.as_str() {
+                OUTPUT_LAYER => {
+                    "save the model with its output layer, from `AutoModelForCausalLM`, or if that is the embedding, set `tie_word_embeddings` in config.json"
+                }
+                _ => MISMATCH,
+            };
+            let problem = format!("the tensor `{name}` is missing: {advice}");
             return Err(Error::file(home(name), problem));
-        }
-        if config.tied_embeddings
-            && let Some(copy) = tensors.remove(OUTPUT_LAYER)
-        {
-            require_equal(&copy, &tensors[EMBEDDING], &home(OUTPUT_LAYER))?;
         }
         Ok(Self {
             config: config.clone(),
             tensors: Arc::new(tensors),
+            notices,
         })
     }
 
     /// The config that the tensors were checked against.
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// What a user should be told of how the checkpoint was read, such as a value that was assumed.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
     }
 
     /// A tensor by its Hugging Face name, such as `model.layers.0.self_attn.q_proj.weight`.

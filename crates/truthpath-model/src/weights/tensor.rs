@@ -55,6 +55,8 @@ pub struct Tensor {
 pub(super) enum Storage {
     Mapped(Arc<Shard>, Range<usize>),
     Random(Noise),
+    /// These rows of another tensor.
+    Rows(Arc<Tensor>, Arc<[usize]>),
 }
 
 impl Tensor {
@@ -97,6 +99,10 @@ impl Tensor {
         match &self.storage {
             Storage::Mapped(shard, place) => Cow::Borrowed(&shard.bytes(place.clone())[wanted]),
             Storage::Random(noise) => Cow::Owned(noise.bytes(wanted)),
+            Storage::Rows(source, order) => {
+                let each = order[rows].iter().map(|&row| source.bytes(row..row + 1));
+                Cow::Owned(each.collect::<Vec<_>>().concat())
+            }
         }
     }
 
@@ -116,10 +122,24 @@ impl Tensor {
         }
     }
 
+    /// These rows, in this order, as a tensor of their own. Not API.
+    #[doc(hidden)]
+    pub fn select_rows(&self, order: impl Iterator<Item = usize>) -> Self {
+        let order: Arc<[usize]> = order.collect();
+        let shape = [order.len(), self.columns];
+        Self::new(
+            self.dtype,
+            &shape,
+            Storage::Rows(Arc::new(self.clone()), order),
+        )
+    }
+
     /// Drops the tensor's pages from resident memory. It stays readable.
     pub fn release(&self) {
-        if let Storage::Mapped(shard, place) = &self.storage {
-            shard.release(place.clone());
+        match &self.storage {
+            Storage::Mapped(shard, place) => shard.release(place.clone()),
+            Storage::Random(_) => {}
+            Storage::Rows(source, _) => source.release(),
         }
     }
 }

@@ -71,27 +71,77 @@ fn both_spellings_give_one_config() {
 }
 
 #[test]
-fn theta_is_never_assumed() {
-    refused(
-        without("llama", "rope_theta"),
-        &["config.json", "rope_theta"],
+fn a_missing_theta_is_the_familys_default_with_a_notice() {
+    for (name, theta) in [("llama-sharded", 10_000), ("smollm3", 2_000_000)] {
+        let copy = Scratch::of(name);
+        assert!(copy.open().unwrap().weights().unwrap().notices().is_empty());
+        copy.set("config.json", json!({"rope_parameters": null}));
+        let weights = copy.open().unwrap().weights().unwrap();
+        let stated = changed(name, json!({"rope_parameters": {"rope_theta": theta}}));
+        assert_eq!(weights.config(), &stated.unwrap());
+        let [notice] = weights.notices() else {
+            panic!("{:?}", weights.notices())
+        };
+        assert!(
+            notice.contains(&format!("`rope_theta`; using {theta},")),
+            "{notice}"
+        );
+    }
+}
+
+#[test]
+fn a_scaled_rope_extends_the_context() {
+    let positions = |scaling| {
+        changed("llama", json!({"rope_scaling": scaling}))
+            .unwrap()
+            .max_positions
+    };
+    assert_eq!(positions(json!({"type": "dynamic", "factor": 2})), 4096);
+    assert_eq!(positions(json!({"type": "yarn", "factor": 4})), 8192);
+    let original = json!({"type": "yarn", "factor": 4, "original_max_position_embeddings": 256});
+    assert_eq!(positions(original), 2048);
+}
+
+/// The fields are those that the published 4B checkpoint states.
+#[test]
+fn a_multimodal_config_leaves_most_to_the_defaults() {
+    let text = json!({
+        "hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34, "sliding_window": 1024,
+        "rope_scaling": {"factor": 8.0, "rope_type": "linear"}, "model_type": "gemma3_text",
+    });
+    let whole = json!({"model_type": "gemma3", "text_config": text, "torch_dtype": "bfloat16"});
+    let c = Config::from_json(&whole.to_string()).unwrap();
+    assert_eq!((c.heads, c.kv_heads, c.head_dim), (8, 4, 256));
+    assert_eq!(
+        (c.vocab_size, c.tied_embeddings, c.dtype),
+        (262_208, true, Dtype::Bf16)
     );
-    refused(without("llama-sharded", "rope_parameters"), &["rope_theta"]);
+    assert_eq!(
+        [4, 5, 6].map(|layer| c.sliding_window(layer)),
+        [Some(1024), None, Some(1024)]
+    );
+    assert_eq!(c.rope_frequencies()[0], 0.125);
+}
+
+#[test]
+fn phi_needs_whole_pairs_and_a_divisor_for_each() {
+    for (change, name) in [
+        (json!({"partial_rotary_factor": 0.7}), "even number"),
+        (json!({"partial_rotary_factor": 1.5}), "even number"),
+        (json!({"long_factor": [1, 2]}), "`long_factor` must hold 6"),
+        (json!({"short_factor": [1, 1, 1, 0, 1, 1]}), "short_factor"),
+    ] {
+        let rope = merged(raw("phi3")["rope_parameters"].take(), change);
+        refused(changed("phi3", json!({"rope_parameters": rope})), &[name]);
+    }
 }
 
 #[test]
 fn what_is_not_supported_is_refused_by_name() {
     for (change, name) in [
-        (
-            json!({"rope_scaling": {"rope_type": "yarn", "factor": 4}}),
-            "yarn",
-        ),
-        (
-            json!({"rope_scaling": {"type": "dynamic", "factor": 4}}),
-            "dynamic",
-        ),
+        (json!({"rope_scaling": {"type": "mrope"}}), "mrope"),
         (json!({"rope_scaling": {"factor": 4}}), "rope_type"),
-        (json!({"model_type": "gemma2"}), "gemma2"),
+        (json!({"model_type": "mixtral"}), "mixtral"),
         (json!({"model_type": "a\u{1b}[2J\nb"}), r"a\u{1b}[2J\nb"),
         (
             json!({"architectures": ["LlamaForSequenceClassification"]}),
@@ -108,8 +158,10 @@ fn what_is_not_supported_is_refused_by_name() {
             json!({"partial_rotary_factor": 0.5}),
             "partial_rotary_factor",
         ),
-        (json!({"attention_bias": true}), "attention_bias"),
-        (json!({"mlp_bias": true}), "mlp_bias"),
+        (
+            json!({"use_bidirectional_attention": true}),
+            "bidirectional",
+        ),
     ] {
         refused(changed("llama", change), &["config.json", name]);
     }

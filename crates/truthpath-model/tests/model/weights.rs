@@ -105,6 +105,7 @@ fn only_indexed_shards_are_read() {
         64
     );
     assert_eq!(checkpoint.revision(), revision);
+    assert!(checkpoint.weights().unwrap().notices()[0].contains("transformers would"));
 }
 
 #[test]
@@ -178,6 +179,49 @@ fn redundant_tensors_are_passed_over_if_they_agree() {
         tensors.insert("lm_head.weight".into(), head);
     });
     refused(untied, &["lm_head.weight", "tie_word_embeddings"]);
+}
+
+#[test]
+fn other_ways_to_save_the_same_model_load() {
+    let whole = open(&fixture("llama")).unwrap().weights().unwrap();
+    let assert_same = |weights: &Weights| {
+        for name in [EMBEDDING, NORM, UP] {
+            let [found, expected] = [weights, &whole].map(|each| each.tensor(name).unwrap());
+            assert_eq!(values(&found), values(&expected), "{name}");
+        }
+    };
+    let only_head = llama_with(|tensors| {
+        let embedding = tensors.remove(EMBEDDING).unwrap();
+        tensors.insert("lm_head.weight".into(), embedding);
+    });
+    assert_same(&only_head.unwrap());
+
+    let with_value_head = llama_with(|tensors| {
+        tensors.insert("v_head.summary.weight".into(), tensors[NORM].clone());
+    })
+    .unwrap();
+    assert_same(&with_value_head);
+    assert!(with_value_head.notices()[0].contains("v_head.summary.weight"));
+
+    // As `AutoModel` saves it.
+    let bare = Scratch::of("llama");
+    bare.set("config.json", json!({"architectures": ["LlamaModel"]}));
+    rewrite(&bare, SINGLE, |tensors| {
+        let renamed = |(name, tensor): (String, _)| (name["model.".len()..].to_owned(), tensor);
+        *tensors = tensors.drain().map(renamed).collect();
+    });
+    assert_same(&bare.open().unwrap().weights().unwrap());
+    bare.set("config.json", json!({"tie_word_embeddings": false}));
+    refused(
+        bare.open().unwrap().weights(),
+        &["lm_head.weight", "AutoModelForCausalLM"],
+    );
+
+    let stale = Scratch::of("llama");
+    fs::copy(fixture("llama-sharded").join(INDEX), stale.path(INDEX)).unwrap();
+    let weights = stale.open().unwrap().weights().unwrap();
+    assert_same(&weights);
+    assert!(weights.notices()[0].contains(INDEX));
 }
 
 #[test]

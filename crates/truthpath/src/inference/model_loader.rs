@@ -15,6 +15,9 @@ pub fn load_engine(what: &str, weights: &Weights, plan: &Plan, events: &Events) 
         _ => "",
     };
     events.notice(format!("Loading {what} on {devices} in {precision}{why}"));
+    for notice in weights.notices() {
+        events.notice(notice);
+    }
     let engine = Engine::load(weights, plan)?;
     for check in engine.checks() {
         if let Some(remedy) = &check.remedy {

@@ -6,6 +6,7 @@ mod attention;
 mod choice;
 #[cfg(feature = "cuda")]
 pub(crate) mod cublas;
+mod elementwise;
 mod gpu;
 mod product;
 mod rotary;
@@ -19,6 +20,7 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{DType, Device, Tensor, TensorData, TensorPrimitive};
 use burn_cubecl::CubeRuntime;
 use cubecl::stream_id::StreamId;
+use truthpath_model::architecture::Activation;
 
 use super::{Attention, Index, Kernels, Projection, Rotary, Vector, weights};
 use crate::pass::{Choice, Later, Pass};
@@ -30,9 +32,10 @@ pub(crate) use product::{Burn, Product};
 /// The text of every kernel. CubeCL finds a compiled kernel by its name alone, so what it has cached
 /// is good only for this text.
 #[cfg(feature = "cuda")]
-pub(crate) const SOURCES: [&str; 4] = [
+pub(crate) const SOURCES: [&str; 5] = [
     include_str!("attention.rs"),
     include_str!("choice.rs"),
+    include_str!("elementwise.rs"),
     include_str!("rotary.rs"),
     include_str!("rowwise.rs"),
 ];
@@ -67,7 +70,11 @@ impl<R: CubeRuntime> Cube<R> {
     }
 
     fn multiply(&self, input: Matrix<R>, weights: &Linear<R>, dtype: DType) -> Result<Buffer<R>> {
-        let input = buffer(input);
+        let mut input = buffer(input);
+        // Only where no norm comes before a block.
+        if input.dtype != self.dtype {
+            input = elementwise::scale(&self.gpu, &input, 1.0, self.dtype);
+        }
         let output = self
             .gpu
             .empty(gpu::rows(&input), gpu::rows(&weights.weight), dtype);
@@ -117,18 +124,43 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
         }))
     }
 
-    fn swiglu(&self, input: Matrix<R>, weights: &Linear<R>) -> Result<Matrix<R>> {
+    fn gated(
+        &self,
+        input: Matrix<R>,
+        weights: &Linear<R>,
+        activation: Activation,
+    ) -> Result<Matrix<R>> {
         // The widest matrix of a layer stays narrow, unless a bias has to be added to it.
         let both = match weights.bias {
             Some(_) => buffer(self.linear(input, weights)?),
             None => self.multiply(input, weights, self.dtype)?,
         };
-        Ok(matrix(rowwise::swiglu(&self.gpu, &both, self.dtype)))
+        Ok(matrix(elementwise::gate(
+            &self.gpu, &both, activation, self.dtype,
+        )))
     }
 
     fn rms_norm(&self, input: Matrix<R>, gain: &Vector<Self>, eps: f32) -> Matrix<R> {
         let (input, gain) = (buffer(input), buffer(gain.clone()));
         matrix(rowwise::norm(&self.gpu, &input, &gain, eps, self.dtype))
+    }
+
+    fn norm_update(&self, update: Matrix<R>, gain: &Vector<Self>, eps: f32) -> Matrix<R> {
+        let (update, gain) = (buffer(update), buffer(gain.clone()));
+        matrix(rowwise::norm(&self.gpu, &update, &gain, eps, DType::F32))
+    }
+
+    fn scale(&self, input: Matrix<R>, factor: f32) -> Matrix<R> {
+        matrix(elementwise::scale(
+            &self.gpu,
+            &buffer(input),
+            factor,
+            DType::F32,
+        ))
+    }
+
+    fn soft_cap(&self, input: Matrix<R>, cap: f32) -> Matrix<R> {
+        matrix(elementwise::soft_cap(&self.gpu, &buffer(input), cap))
     }
 
     fn add(&self, hidden: Matrix<R>, update: Matrix<R>) -> Matrix<R> {
@@ -222,8 +254,9 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
         matrix(self.gpu.upload(values))
     }
 
-    fn vector(&self, weights: &truthpath_model::Tensor) -> Vector<Self> {
-        let values = TensorData::new(weights.to_f32(0..1), [weights.columns()]);
+    fn vector(&self, values: Vec<f32>) -> Vector<Self> {
+        let shape = [values.len()];
+        let values = TensorData::new(values, shape);
         Tensor::from_primitive(TensorPrimitive::Float(self.gpu.upload(values)))
     }
 

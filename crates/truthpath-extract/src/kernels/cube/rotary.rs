@@ -15,6 +15,15 @@ struct Heads {
     /// The vectors in half a head.
     half: usize,
     normed: bool,
+    /// Whether one norm spans all query heads, and one all key heads.
+    spans_heads: bool,
+}
+
+impl Heads {
+    /// The vectors from one head's gain to the next one's.
+    fn gain_stride(self) -> usize {
+        if self.spans_heads { 2 * self.half } else { 0 }
+    }
 }
 
 #[cube(launch)]
@@ -35,13 +44,17 @@ fn rotary_kernel<F: Float, N: Size>(
     #[define(F)] _tables: StorageType,
 ) {
     let half = comptime![heads.half];
+    let query_heads = comptime![heads.queries];
+    let key_heads = comptime![heads.keys];
     let rotated = comptime![heads.queries + heads.keys];
     let query_width = comptime![heads.queries * 2 * heads.half];
     let key_width = comptime![heads.keys * 2 * heads.half];
+    let gain_stride = comptime![heads.gain_stride()];
     let (row, unit) = (CUBE_POS_X as usize, UNIT_POS as usize);
     let start = row * (query_width + 2 * key_width);
     let (own, cached) = (row * key_width, slots[row] as usize * key_width);
 
+    let mut means = SharedMemory::<f32>::new(rotated);
     let mut scales = SharedMemory::<f32>::new(rotated);
     if comptime![heads.normed] {
         for head in range_stepped(unit, rotated, UNITS) {
@@ -50,7 +63,25 @@ fn rotary_kernel<F: Float, N: Size>(
                 let part = fused[start + head * 2 * half + column];
                 squares += part.dot(part);
             }
-            let mean = squares / f32::cast_from(2 * half * fused.vector_size());
+            means[head] = squares / f32::cast_from(2 * half * fused.vector_size());
+        }
+        sync_cube();
+        for head in range_stepped(unit, rotated, UNITS) {
+            let mut mean = means[head];
+            if comptime![heads.spans_heads] {
+                let mut sum = 0.0f32;
+                if head < query_heads {
+                    for other in 0..query_heads {
+                        sum += means[other];
+                    }
+                    mean = sum / f32::cast_from(query_heads);
+                } else {
+                    for other in 0..key_heads {
+                        sum += means[query_heads + other];
+                    }
+                    mean = sum / f32::cast_from(key_heads);
+                }
+            }
             scales[head] = 1.0f32 / f32::sqrt(mean + eps);
         }
         sync_cube();
@@ -64,11 +95,13 @@ fn rotary_kernel<F: Float, N: Size>(
         if comptime![heads.normed] {
             let scale = Vector::<f32, N>::new(scales[head]);
             if column < query_width {
-                first = first * scale * query_gain[angle];
-                second = second * scale * query_gain[half + angle];
+                let at = head * gain_stride + angle;
+                first = first * scale * query_gain[at];
+                second = second * scale * query_gain[at + half];
             } else {
-                first = first * scale * key_gain[angle];
-                second = second * scale * key_gain[half + angle];
+                let at = (head - query_heads) * gain_stride + angle;
+                first = first * scale * key_gain[at];
+                second = second * scale * key_gain[at + half];
             }
         }
         let (cosine, sine) = (cos[row * half + angle], sin[row * half + angle]);
@@ -111,6 +144,9 @@ pub(super) fn rotate_and_store<R: CubeRuntime>(
         keys: key_width / (2 * half),
         half: half / lanes(half),
         normed: rotary.norms.is_some(),
+        spans_heads: rotary
+            .norms
+            .is_some_and(|gains| gains[0].dims()[0] > 2 * half),
     };
     let outputs = [query_width, key_width, key_width].map(|w| gpu.empty(rows(fused), w, dtype));
     let ((cubes, units), [queries, keys, values]) = (by_row(rows(fused)), &outputs);

@@ -1,4 +1,4 @@
-//! Kernels in which one cube works on one row: sums, norms, the gate, and copies between tables.
+//! Kernels in which one cube works on one row: sums, norms, and copies between tables.
 //! Widths are counted in vectors.
 
 use burn::tensor::DType;
@@ -187,42 +187,6 @@ pub(super) fn add_and_norm<R: CubeRuntime>(
         dtype.into(),
     );
     [sum, normed]
-}
-
-#[cube(launch)]
-fn swiglu_kernel<I: Float, F: Float, N: Size>(
-    both: &Array<Vector<I, N>>,
-    output: &mut Array<Vector<F, N>>,
-    width: usize,
-    #[define(I)] _both_format: StorageType,
-    #[define(F)] _output_format: StorageType,
-) {
-    let (start, one) = (CUBE_POS_X as usize * width, Vector::<f32, N>::new(1.0f32));
-    for column in range_stepped(UNIT_POS as usize, width, UNITS) {
-        let gate = Vector::<f32, N>::cast_from(both[2 * start + column]);
-        let up = Vector::<f32, N>::cast_from(both[2 * start + width + column]);
-        // CubeCL's CUDA source for a negated vector does not compile.
-        let decay = Vector::exp(gate * Vector::new(-1.0f32));
-        output[start + column] = Vector::cast_from(gate / (one + decay) * up);
-    }
-}
-
-/// `both` holds the gate's product and then the up projection's in each row.
-pub(super) fn swiglu<R: CubeRuntime>(gpu: &Gpu<R>, both: &Buffer<R>, dtype: DType) -> Buffer<R> {
-    let output = gpu.empty(rows(both), width(both) / 2, dtype);
-    let ((cubes, units), lanes) = (by_row(rows(both)), lanes(width(&output)));
-    swiglu_kernel::launch(
-        gpu.count_launch(),
-        cubes,
-        units,
-        lanes,
-        array(both),
-        array(&output),
-        width(&output) / lanes,
-        both.dtype.into(),
-        dtype.into(),
-    );
-    output
 }
 
 #[cube(launch)]

@@ -66,27 +66,35 @@ fn sums_and_norms<K: Kernels>(kernels: &K, rows: usize, width: usize) -> Vec<Hos
         sum,
         normed,
         kernels.rms_norm(a.clone(), &gain, 0.1),
+        kernels.norm_update(a.clone(), &gain, 0.1),
+        kernels.scale(a.clone(), 3.0),
+        kernels.soft_cap(a.clone(), 1.5),
         kernels.add(a, b),
     ]
     .map(host)
     .into()
 }
 
-/// The three results, and then the two whole tables without their last row, which takes padding.
+/// `norm` says whether a norm spans all heads. Gives the three results, and then the two whole
+/// tables without their last row, which takes padding.
 fn rotated<K: Kernels>(
     kernels: &K,
     rows: usize,
     [group, kv_heads, half]: [usize; 3],
-    normed: bool,
+    norm: Option<bool>,
 ) -> Vec<Host> {
     let key_width = kv_heads * 2 * half;
     let rotation = Rotation {
         cos: sample(kernels, rows, half, 1),
         sin: sample(kernels, rows, half, 2),
     };
-    let gains = [3, 4].map(|seed| gain(kernels, 2 * half, seed));
+    let spans = match norm {
+        Some(true) => [group * key_width, key_width],
+        _ => [2 * half; 2],
+    };
+    let gains = [0, 1].map(|which| gain(kernels, spans[which], 3 + which));
     let rotary = Rotary {
-        norms: normed.then_some(&gains),
+        norms: norm.map(|_| &gains),
         eps: 0.1,
         rotation: &rotation,
     };
@@ -143,8 +151,10 @@ proptest! {
     }
 
     #[test]
-    fn rotations_and_stores_agree(rows in 1..40usize, heads in [1..6usize, 1..4usize, 1..41usize], normed: bool) {
-        assert_all_same(rotated(&cube(), rows, heads, normed), rotated(&portable(), rows, heads, normed));
+    fn rotations_and_stores_agree(rows in 1..40usize, heads in [1..6usize, 1..4usize, 1..41usize]) {
+        for norm in [None, Some(false), Some(true)] {
+            assert_all_same(rotated(&cube(), rows, heads, norm), rotated(&portable(), rows, heads, norm));
+        }
     }
 
     #[test]

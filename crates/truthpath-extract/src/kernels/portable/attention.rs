@@ -6,7 +6,7 @@ use burn::tensor::activation::softmax;
 use burn::tensor::backend::Backend;
 use burn::tensor::{Bool, DType, Device, Int, Tensor, TensorData};
 
-use super::{bucket, soft_cap};
+use super::bucket;
 use crate::Result;
 use crate::kernels::{Attention, RowGradients, download};
 use crate::pass::{Pass, Source, TILE_QUERIES, Tile};
@@ -209,8 +209,12 @@ impl<B: Backend> Group<B> {
             .matmul(gather(&attention.cached_keys, &attention.keys).swap_dims(2, 3))
             .reshape([tiles, heads, queries, keys])
             .cast(DType::F32);
+        let scores = match attention.cap {
+            Some(cap) => (scores * (attention.scale / cap)).tanh() * cap,
+            None => scores * attention.scale,
+        };
 
-        self.weights(soft_cap(scores * attention.scale, attention.cap), attention)
+        self.weights(scores, attention)
             .cast(dtype)
             .reshape([tiles, kv_heads, stacked, keys])
             .matmul(gather(&attention.cached_values, &attention.values))

@@ -3,13 +3,14 @@
 
 mod attention;
 
-use burn::tensor::activation::silu;
+use burn::tensor::activation::{sigmoid, silu};
 use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::{DType, Device, IndexingUpdateOp, Int, Tensor};
+use truthpath_model::architecture::Activation;
 
 use super::stepwise::{self, Stepwise};
 use super::{
-    Attention, Index, Kernels, Projection, Rotary, Rotation, RowGradients, download, weights,
+    Attention, GELU, Index, Kernels, Projection, Rotary, Rotation, RowGradients, download, weights,
 };
 use crate::pass::{Choice, Later, Pass};
 use crate::{Error, Precision, Result};
@@ -35,13 +36,6 @@ pub(crate) struct Linear<B: Backend> {
 /// tuned kernels are met again.
 fn bucket(size: usize) -> usize {
     size.next_multiple_of((size.next_power_of_two() / 8).max(16))
-}
-
-fn soft_cap<B: Backend, const D: usize>(values: Tensor<B, D>, cap: Option<f32>) -> Tensor<B, D> {
-    match cap {
-        Some(cap) => (values / cap).tanh() * cap,
-        None => values,
-    }
 }
 
 impl<B: Backend> Portable<B> {
@@ -113,10 +107,23 @@ impl<B: Backend> Kernels for Portable<B> {
         })
     }
 
-    fn swiglu(&self, input: Tensor<B, 2>, weights: &Linear<B>) -> Result<Tensor<B, 2>> {
+    fn gated(
+        &self,
+        input: Tensor<B, 2>,
+        weights: &Linear<B>,
+        activation: Activation,
+    ) -> Result<Tensor<B, 2>> {
         let both = self.linear(input, weights)?;
         let half = both.dims()[1] / 2;
-        Ok(silu(both.clone().narrow(1, 0, half)) * both.narrow(1, half, half))
+        let gate = both.clone().narrow(1, 0, half);
+        let gate = match activation {
+            Activation::Silu => silu(gate),
+            Activation::Gelu => {
+                let slope = gate.clone() * gate.clone() * GELU[1] + GELU[0];
+                gate.clone() * sigmoid(gate * slope)
+            }
+        };
+        Ok(gate * both.narrow(1, half, half))
     }
 
     fn rms_norm(&self, input: Tensor<B, 2>, gain: &Tensor<B, 1>, eps: f32) -> Tensor<B, 2> {

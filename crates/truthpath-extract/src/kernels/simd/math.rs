@@ -1,6 +1,9 @@
 //! Vector functions that the instruction sets lack.
 
 use pulp::Simd;
+use truthpath_model::architecture::Activation;
+
+use crate::kernels::GELU;
 
 /// `e^x` to about one unit in the last place. Exactly 0 below -87; NaN stays NaN.
 #[inline(always)]
@@ -43,11 +46,16 @@ pub(super) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 }
 
 #[inline(always)]
-pub(super) fn silu<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    simd.div_f32s(
-        x,
-        simd.add_f32s(simd.splat_f32s(1.0), exp(simd, simd.neg_f32s(x))),
-    )
+pub(super) fn activate<S: Simd>(simd: S, activation: Activation, x: S::f32s) -> S::f32s {
+    let logit = match activation {
+        Activation::Silu => x,
+        Activation::Gelu => {
+            let (linear, cubic) = (simd.splat_f32s(GELU[0]), simd.splat_f32s(GELU[1]));
+            simd.mul_f32s(x, simd.mul_add_e_f32s(simd.mul_f32s(x, x), cubic, linear))
+        }
+    };
+    let decay = exp(simd, simd.neg_f32s(logit));
+    simd.div_f32s(x, simd.add_f32s(simd.splat_f32s(1.0), decay))
 }
 
 /// To a few units in the last place, also near 0, where the formula with `exp` cancels.

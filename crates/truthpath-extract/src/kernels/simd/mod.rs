@@ -11,6 +11,7 @@ use burn::tensor::{Tensor, TensorData, TensorPrimitive};
 use burn_flex::{Flex, FlexDevice, FlexTensor};
 use pulp::Arch;
 use rayon::prelude::*;
+use truthpath_model::architecture::Activation;
 
 use super::stepwise::{self, Stepwise};
 use super::{Attention, Index, Kernels, Projection, Rotary, Rotation};
@@ -139,12 +140,22 @@ impl Kernels for Simd {
     }
 
     fn linear(&self, input: Matrix, weights: &Packed) -> Result<Matrix> {
-        Ok(product::multiply(self.arch, &Rows::new(input), weights))
+        Ok(product::multiply(
+            self.arch,
+            &Rows::new(input),
+            weights,
+            None,
+        ))
     }
 
     /// Gated weights apply the gate as each tile of the product leaves the registers.
-    fn swiglu(&self, input: Matrix, weights: &Packed) -> Result<Matrix> {
-        self.linear(input, weights)
+    fn gated(&self, input: Matrix, weights: &Packed, activation: Activation) -> Result<Matrix> {
+        Ok(product::multiply(
+            self.arch,
+            &Rows::new(input),
+            weights,
+            Some(activation),
+        ))
     }
 
     fn rms_norm(&self, input: Matrix, gain: &Tensor<Flex, 1>, eps: f32) -> Matrix {
@@ -157,6 +168,12 @@ impl Kernels for Simd {
                 eps,
                 output,
             });
+        })
+    }
+
+    fn soft_cap(&self, matrix: Matrix, cap: f32) -> Matrix {
+        Rows::new(matrix).map(|_, input, output| {
+            self.arch.dispatch(rowwise::SoftCap { input, cap, output });
         })
     }
 

@@ -25,7 +25,7 @@ pub(crate) struct Packed {
     pub(super) outputs: usize,
     pub(super) is_bf16: bool,
     /// Whether a panel's two vectors are the gate and up projections of the same outputs.
-    pub(super) is_gated: bool,
+    is_gated: bool,
 }
 
 /// One output's row in a weight matrix, and its bias.

@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
+use truthpath_model::architecture::Activation;
 
-use super::math::{prefetch, silu};
+use super::math::{activate, prefetch};
 use super::packed::{BLOCK, Packed};
 use super::{Matrix, Rows, matrix};
 
@@ -27,6 +28,7 @@ struct Strip<'a> {
 
 struct Task<'a> {
     weights: &'a Packed,
+    gate: Option<Activation>,
     strips: &'a [Strip<'a>],
     panels: Range<usize>,
     /// For each row of the strips, the columns that the panels make.
@@ -49,7 +51,13 @@ fn even_parts(total: usize, parts: usize) -> impl Iterator<Item = Range<usize>> 
     (0..parts).map(move |part| part * total / parts..(part + 1) * total / parts)
 }
 
-pub(super) fn multiply(arch: Arch, input: &Rows, weights: &Packed) -> Matrix {
+/// Gated weights need a `gate`, and others must have none.
+pub(super) fn multiply(
+    arch: Arch,
+    input: &Rows,
+    weights: &Packed,
+    gate: Option<Activation>,
+) -> Matrix {
     let strip_rows = arch.dispatch(StripRows);
     let mut interleaved = vec![[0.0; BLOCK]; input.count * weights.blocks];
     let strips = interleave(input, strip_rows, &mut interleaved);
@@ -68,6 +76,7 @@ pub(super) fn multiply(arch: Arch, input: &Rows, weights: &Packed) -> Matrix {
         let (strips, first) = (&strips[band], tasks.len());
         tasks.extend(runs.clone().map(|panels| Task {
             weights,
+            gate,
             strips,
             panels,
             output: Vec::new(),
@@ -128,6 +137,7 @@ impl WithSimd for Task<'_> {
             for strip in self.strips {
                 let tile = Tile {
                     weights,
+                    gate: self.gate,
                     panel,
                     strip: strip.values,
                     ahead: ahead.next().unwrap_or_default(),
@@ -152,6 +162,7 @@ impl WithSimd for Task<'_> {
 /// One strip against one panel.
 struct Tile<'a, 'b> {
     weights: &'a Packed,
+    gate: Option<Activation>,
     panel: usize,
     strip: &'a [[f32; BLOCK]],
     ahead: &'a [u32],
@@ -169,6 +180,7 @@ impl<const ROWS: usize, const BF16: bool> WithSimd for Sized<'_, '_, ROWS, BF16>
     fn with_simd<S: Simd>(self, simd: S) {
         let Tile {
             weights,
+            gate,
             panel,
             strip,
             ahead,
@@ -213,8 +225,8 @@ impl<const ROWS: usize, const BF16: bool> WithSimd for Sized<'_, '_, ROWS, BF16>
 
         for (output, [low, high]) in output.iter_mut().zip(sums) {
             let output = &mut output[column..];
-            if weights.is_gated {
-                write(&[simd.mul_f32s(silu(simd, low), high)], output);
+            if let Some(gate) = gate {
+                write(&[simd.mul_f32s(activate(simd, gate, low), high)], output);
             } else {
                 write(&[low, high], output);
             }

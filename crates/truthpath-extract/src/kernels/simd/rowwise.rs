@@ -2,7 +2,7 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::math::exp;
+use super::math::{exp, tanh};
 use crate::TokenScore;
 use crate::pass::Choice;
 
@@ -27,6 +27,28 @@ impl WithSimd for RmsNorm<'_> {
         let scale = 1.0 / (sum / self.input.len() as f32 + self.eps).sqrt();
         for ((output, input), gain) in self.output.iter_mut().zip(self.input).zip(self.gain) {
             *output = input * scale * gain;
+        }
+    }
+}
+
+pub(super) struct SoftCap<'a> {
+    pub input: &'a [f32],
+    pub cap: f32,
+    pub output: &'a mut [f32],
+}
+
+impl WithSimd for SoftCap<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        self.output.copy_from_slice(self.input);
+        let ((vectors, tail), cap) = (S::as_mut_simd_f32s(self.output), simd.splat_f32s(self.cap));
+        for vector in vectors {
+            *vector = simd.mul_f32s(tanh(simd, simd.div_f32s(*vector, cap)), cap);
+        }
+        for value in tail {
+            *value = (*value / self.cap).tanh() * self.cap;
         }
     }
 }
