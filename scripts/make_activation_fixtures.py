@@ -1,7 +1,7 @@
 """Stores what transformers and PyTorch compute, for truthpath-extract's parity tests.
 
 Each model gets one safetensors file whose tensors are named `CASE.WHAT`. Needs torch,
-transformers and safetensors; run it from anywhere. Name models to make only theirs.
+transformers, peft and safetensors; run it from anywhere. Name models to make only theirs.
 """
 
 import sys
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peft import PeftConfig, PeftModel
 from safetensors.torch import save_file
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
 from transformers.masking_utils import AttentionMaskInterface, eager_mask
@@ -22,6 +23,8 @@ FAMILIES = ["llama", "llama-sharded", "mistral", "qwen2", "qwen3"]
 # What scripts/make_family_checkpoints.py writes.
 FAMILIES += ["smollm3", "gemma2", "gemma3", "gemma3-multimodal", "phi3", "olmo2"]
 FAMILIES += ["yarn", "dynamic"]
+# What scripts/make_adapters.py writes.
+ADAPTERS = ["lora", "lora-embedding", "lora-multimodal", "dora"]
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SITES = ["attn_out", "mlp_out", "resid_post"]
 REPLY_TOKENS = 6
@@ -204,7 +207,7 @@ def load(source: Path | str) -> Any:
 def main() -> None:
     AttentionInterface.register("edited", attention)
     AttentionMaskInterface.register("edited", eager_mask)
-    wanted = sys.argv[1:] or [*FAMILIES, PRETRAINED]
+    wanted = sys.argv[1:] or [*FAMILIES, *ADAPTERS, PRETRAINED]
     for family in filter(wanted.__contains__, FAMILIES):
         torch.manual_seed(0)
         model = load(CHECKPOINTS / family)
@@ -217,6 +220,13 @@ def main() -> None:
             (pool[100:400], [280, 295, 297]),
         ]
         store(family, [case(model, prompt, keys, True) for prompt, keys in prompts])
+
+    for adapter in filter(wanted.__contains__, ADAPTERS):
+        base = PeftConfig.from_pretrained(CHECKPOINTS / adapter).base_model_name_or_path
+        model = load(CHECKPOINTS / base.removeprefix("tiny/"))
+        # Not merged: peft computes each update beside its layer.
+        model = PeftModel.from_pretrained(model, CHECKPOINTS / adapter).get_base_model()
+        store(adapter, [case(model.eval(), list(range(5, 90, 7)), [3, 8], False)])
 
     if PRETRAINED not in wanted:
         return

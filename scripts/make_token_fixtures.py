@@ -103,11 +103,14 @@ LLAMA3 = {
     "original_max_position_embeddings": 8192,
 }
 # Rope scaling and head width.
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32_768}
 ROPES: dict[str, tuple[dict[str, Any] | None, int]] = {
     "llama-3": (None, 128),
     "llama-3.1": (LLAMA3 | {"factor": 8.0}, 128),
     "llama-3.2": (LLAMA3 | {"factor": 32.0}, 64),
     "linear": ({"type": "linear", "factor": 4.0}, 32),
+    "yarn": (YARN, 128),
+    "yarn-unrounded": (YARN | {"truncate": False, "beta_fast": 8, "beta_slow": 2}, 32),
 }
 
 

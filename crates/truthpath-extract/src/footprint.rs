@@ -109,12 +109,11 @@ impl Footprint {
         let embeddings = self.device_embeddings && layers.start == 0 && !self.head_embeds(layers);
         let tables = u64::from(head) + u64::from(embeddings);
         let weights = layers.len() as u64 * self.layer_weights() + tables * self.head_weights();
-        weights
-            * if stays_bf16 {
-                2
-            } else {
-                self.precision.bytes()
-            }
+        if !stays_bf16 {
+            return weights * self.precision.bytes();
+        }
+        let merged = self.config.architecture.merged_weights / self.config.layers as u64;
+        2 * (weights + weights.min(merged * layers.len() as u64))
     }
 
     /// One token's keys, values and captured activations in `layers` layers.

@@ -1,5 +1,6 @@
 //! The engine on tiny checkpoints. `TRUTHPATH_DEVICE` chooses the device.
 
+mod adapters;
 mod batching;
 mod families;
 mod gradients;
@@ -31,10 +32,13 @@ fn in_bf16(options: &mut Options) {
     }
 }
 
-fn tiny(family: &str, change: impl FnOnce(&mut Options)) -> (Engine, usize) {
-    let folder = format!(
-        "{}/../truthpath-model/tests/fixtures/{family}",
+fn fixture(name: &str) -> String {
+    format!(
+        "{}/../truthpath-model/tests/fixtures/{name}",
         reference::crate_folder()
-    );
-    reference::load(&folder, change)
+    )
+}
+
+fn tiny(family: &str, change: impl FnOnce(&mut Options)) -> (Engine, usize) {
+    reference::load(&fixture(family), change)
 }

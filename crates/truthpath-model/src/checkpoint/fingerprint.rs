@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::SMALL_FILES;
 use super::source::Source;
 use crate::files::hex;
-use crate::weights::Shard;
+use crate::weights::{Lora, Shard};
 use crate::{Error, Result};
 
 const WHOLE_TENSOR_BYTES: usize = 128 << 10;
@@ -19,6 +19,26 @@ const SAMPLE_BYTES: usize = 4 << 10;
 
 /// Hashes the small files and tensors whole, and samples of each large tensor.
 pub(super) fn fingerprint(source: &Source) -> Result<String> {
+    let mut hash = small_files(source)?;
+    // Absent or damaged weights are reported on loading; the config and tokenizer work without them.
+    if let Ok(files) = source.weight_files() {
+        for name in files.names {
+            let _ = add_shard(&mut hash, &source.path(&name));
+        }
+    }
+    Ok(revision(hash))
+}
+
+/// Of the adapter's config it holds only the scales, since the rest names paths on one machine.
+pub(super) fn adapter_fingerprint(source: &Source, lora: &Lora) -> Result<String> {
+    let mut hash = small_files(source)?;
+    lora.scales()
+        .for_each(|scale| hash.update(scale.to_le_bytes()));
+    add_shard(&mut hash, &lora.file)?;
+    Ok(revision(hash))
+}
+
+fn small_files(source: &Source) -> Result<Sha256> {
     let mut hash = Sha256::new();
     for (name, limit) in SMALL_FILES {
         if let Some(path) = source.optional(name, limit)? {
@@ -27,13 +47,11 @@ pub(super) fn fingerprint(source: &Source) -> Result<String> {
             add(&mut hash, file, limit).map_err(Error::io(&path))?;
         }
     }
-    // Absent or damaged weights are reported on loading; the config and tokenizer work without them.
-    if let Ok(files) = source.weight_files() {
-        for name in files.names {
-            let _ = add_shard(&mut hash, &source.path(&name));
-        }
-    }
-    Ok(format!("local-{}", hex(&hash.finalize()[..16])))
+    Ok(hash)
+}
+
+fn revision(hash: Sha256) -> String {
+    format!("local-{}", hex(&hash.finalize()[..16]))
 }
 
 fn add_shard(hash: &mut Sha256, path: &Path) -> Result<()> {

@@ -1,17 +1,20 @@
 //! A model by name: its settings at once, its weights when they are asked for.
 
+mod adapter;
 mod fingerprint;
 mod source;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::files::{MAX_SETTINGS_BYTES, read_fields, read_json};
-use crate::hub::{Repo, Snapshot};
+use crate::hub::{Repo, Snapshot, is_commit};
 use crate::prompt::MAX_TEMPLATE_BYTES;
 use crate::tokenizer::MAX_TOKENIZER_BYTES;
 use crate::{Config, Error, Hub, Result, Tokenizer, Weights};
+use adapter::{ADAPTER_CONFIG, Adapter};
 use source::Source;
 
 const CONFIG: &str = "config.json";
@@ -34,7 +37,10 @@ const SMALL_FILES: [(&str, u64); 6] = [
 /// A model in a folder, or at one commit on the hub.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
+    /// Of the base model, as is `base_config`.
     source: Source,
+    base_config: Config,
+    adapter: Option<Arc<Adapter>>,
     config: Config,
     revision: String,
     stop_tokens: Vec<u32>,
@@ -44,26 +50,47 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// Opens a folder, `owner/name` or `owner/name@revision`; a folder of that name wins.
     ///
-    /// Fetches the config and the tokenizer's files, but no weights.
+    /// Fetches the config and the tokenizer's files, but no weights of the model. If there is a LoRA
+    /// adapter, alone or beside a model, it is fetched whole and applied.
     pub fn open(source: impl AsRef<Path>, hub: &Hub) -> Result<Self> {
-        let source = locate(source.as_ref(), hub)?;
-        let config_file = source.path(CONFIG);
-        let (config, notice) =
-            Config::parse(&read_json(&config_file, MAX_SETTINGS_BYTES)?, &config_file)?;
-        let revision = match &source {
-            Source::Folder(_) => fingerprint::fingerprint(&source)?,
-            Source::Hub(snapshot) => {
-                // All of them now, so that a later run without a network sees the same model.
-                for (name, limit) in SMALL_FILES {
-                    source.optional(name, limit)?;
-                }
-                snapshot.remember()?;
-                snapshot.commit.clone()
-            }
+        let (name, base_commit) = without_base_commit(source.as_ref());
+        let named = locate(name, hub)?;
+        let adapter = Adapter::find(&named)?;
+        let source = match &adapter {
+            Some(adapter) => adapter.base(hub, base_commit)?,
+            None => named,
         };
+        let config_file = source.path(CONFIG);
+        let parsed = read_json(&config_file, MAX_SETTINGS_BYTES)
+            .and_then(|text| Config::parse(&text, &config_file));
+        let (base_config, notice) = match &adapter {
+            Some(adapter) => parsed.map_err(|cause| adapter.blame(cause))?,
+            None => parsed?,
+        };
+        let mut revision = match &source {
+            Source::Folder(_) => fingerprint::fingerprint(&source)?,
+            Source::Hub(snapshot) => keep(&source, snapshot)?,
+        };
+        let mut config = base_config.clone();
+        if let Some(adapter) = &adapter {
+            config = adapter.config(&base_config)?;
+            let own = match &adapter.source {
+                Source::Folder(_) => {
+                    fingerprint::adapter_fingerprint(&adapter.source, &adapter.lora)?
+                }
+                Source::Hub(snapshot) => keep(&adapter.source, snapshot)?,
+            };
+            revision = format!("{own}+{revision}");
+        }
 
+        let adapted = adapter
+            .iter()
+            .map(|adapter| adapter.source.path(GENERATION_CONFIG));
         let mut stop_tokens = Vec::new();
-        for file in [config_file, source.path(GENERATION_CONFIG)] {
+        for file in [config_file, source.path(GENERATION_CONFIG)]
+            .into_iter()
+            .chain(adapted)
+        {
             if file.is_file() {
                 stop_tokens.extend(end_ids(&file)?);
             }
@@ -72,6 +99,8 @@ impl Checkpoint {
         stop_tokens.dedup();
         Ok(Self {
             source,
+            base_config,
+            adapter: adapter.map(Arc::new),
             config,
             revision,
             stop_tokens,
@@ -85,6 +114,7 @@ impl Checkpoint {
     }
 
     /// The hub's commit, or for a folder a fingerprint of its small files and of every tensor.
+    /// An adapter has its own, then `+` and its base model's.
     ///
     /// Tensors above 128 KiB are sampled: training changes the fingerprint, but editing a few
     /// of their numbers may not.
@@ -99,7 +129,7 @@ impl Checkpoint {
 
     /// Loads `tokenizer.json`.
     pub fn tokenizer(&self) -> Result<Tokenizer> {
-        let path = self.source.find(TOKENIZER, MAX_TOKENIZER_BYTES)?;
+        let path = self.home(TOKENIZER).find(TOKENIZER, MAX_TOKENIZER_BYTES)?;
         let path = path.ok_or_else(|| {
             let problem = "missing: write it with transformers' `AutoTokenizer.save_pretrained`";
             Error::file(self.path(TOKENIZER), problem)
@@ -121,14 +151,49 @@ impl Checkpoint {
         let files = self.source.weight_files()?;
         let paths = files.names.iter().map(|name| self.source.shard(name));
         let paths = paths.collect::<Result<Vec<_>>>()?;
-        let home = |tensor: &str| self.path(files.home(tensor));
+        let home = |tensor: &str| self.source.path(files.home(tensor));
         let notices = self.notices.iter().chain(&files.notice).cloned().collect();
-        Weights::map(&self.config, &paths, home, notices)
+        let weights = Weights::map(&self.base_config, &paths, home, notices)?;
+        match &self.adapter {
+            Some(adapter) => adapter.lora.merge(weights),
+            None => Ok(weights),
+        }
     }
 
     /// Where one of the small files is, if the checkpoint has it.
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.source.path(name)
+        self.home(name).path(name)
+    }
+
+    /// An adapter's small files take the place of its base model's. Its `tokenizer_config.json` also
+    /// sets aside the base model's files that would override that.
+    fn home(&self, name: &str) -> &Source {
+        let is_own = |source: &&Source| {
+            let has = |name| source.path(name).is_file();
+            has(name) || ([CHAT_TEMPLATE, SPECIAL_TOKENS].contains(&name) && has(TOKENIZER_CONFIG))
+        };
+        let adapter = self.adapter.as_ref().map(|adapter| &adapter.source);
+        adapter.filter(is_own).unwrap_or(&self.source)
+    }
+}
+
+/// Fetches all small files now, so that a later run without a network sees the same model, and gives
+/// the commit.
+fn keep(source: &Source, snapshot: &Snapshot) -> Result<String> {
+    for (name, limit) in SMALL_FILES {
+        source.optional(name, limit)?;
+    }
+    snapshot.remember()?;
+    Ok(snapshot.commit.clone())
+}
+
+/// Splits `owner/name@commit+base`, which is how an adapter's revision names both of its parts.
+fn without_base_commit(name: &Path) -> (&Path, Option<&str>) {
+    let text = name.to_str().filter(|_| !name.is_dir());
+    let ends_in_commit = |own: &str| own.split_once('@').is_some_and(|(_, at)| is_commit(at));
+    match text.and_then(|text| text.split_once('+')) {
+        Some((own, base)) if ends_in_commit(own) => (own.as_ref(), is_commit(base).then_some(base)),
+        _ => (name, None),
     }
 }
 
@@ -139,10 +204,17 @@ fn locate(path: &Path, hub: &Hub) -> Result<Source> {
     }
     if !path.is_dir() {
         let repo = Repo::model(&path.to_string_lossy())?;
-        let (snapshot, _) = Snapshot::open(hub, repo, CONFIG, MAX_SETTINGS_BYTES)?;
+        let open = |hub: &Hub, file| Snapshot::open(hub, repo.clone(), file, MAX_SETTINGS_BYTES);
+        let (snapshot, _) = open(hub, CONFIG).or_else(|cause| {
+            let adapter = match cause {
+                Error::NotFound(_) => open(hub, ADAPTER_CONFIG),
+                _ => open(&hub.cache_only(), ADAPTER_CONFIG),
+            };
+            adapter.map_err(|_| cause)
+        })?;
         return Ok(Source::Hub(snapshot));
     }
-    if !path.join(CONFIG).exists() {
+    if !path.join(CONFIG).exists() && !path.join(ADAPTER_CONFIG).exists() {
         let problem =
             "no config.json here: name a folder written by transformers' `save_pretrained`";
         return Err(Error::file(path, problem));

@@ -66,13 +66,17 @@ impl Source {
     }
 
     /// Downloads nothing. Where the hub does not answer, only the cache is searched.
-    fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         match self {
             Self::Hub(snapshot) if snapshot.is_live => {
                 matches!(snapshot.pending(name), Ok(Some(_)))
             }
             _ => self.local(name).is_some(),
         }
+    }
+
+    pub fn has_weights(&self) -> bool {
+        self.has(SINGLE) || self.has(INDEX)
     }
 
     pub fn find(&self, name: &str, limit: u64) -> Result<Option<PathBuf>> {

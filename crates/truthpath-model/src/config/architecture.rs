@@ -24,6 +24,8 @@ pub struct Architecture {
     pub query_key_value_bias: bool,
     pub attention_out_bias: bool,
     pub mlp_bias: bool,
+    /// How many weights an adapter changes. They are f32, whatever the base model's are.
+    pub merged_weights: u64,
     /// Only the first may depend on the sequence's length.
     pub ropes: Vec<Rope>,
     pub layers: Vec<LayerKind>,

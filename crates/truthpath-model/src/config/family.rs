@@ -154,6 +154,7 @@ impl Family {
             query_key_value_bias: attention_bias || self == Self::Qwen2,
             attention_out_bias: attention_bias,
             mlp_bias: matches!(self, Self::Llama | Self::SmolLm3) && fields.flag("mlp_bias")?,
+            merged_weights: 0,
             ropes,
             layers: rotated.iter().zip(sliding).map(kind).collect(),
         })

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use crate::{Error, Result, files};
 use http::Client;
-pub(crate) use repo::Repo;
+pub(crate) use repo::{Repo, is_commit};
 use retry::Patience;
 pub(crate) use snapshot::Snapshot;
 
@@ -108,6 +108,13 @@ impl Hub {
     pub fn with_progress(mut self, progress: impl Fn(&Download) + Send + Sync + 'static) -> Self {
         self.progress = Arc::new(progress);
         self
+    }
+
+    pub(crate) fn cache_only(&self) -> Self {
+        Self {
+            offline: true,
+            ..self.clone()
+        }
     }
 
     /// The folder that holds the downloads.

@@ -1,5 +1,6 @@
 //! A model's tensors by name, checked against its config.
 
+mod lora;
 mod names;
 mod noise;
 mod shard;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use crate::config::{EMBEDDING, OUTPUT_LAYER};
 use crate::{Config, Error, Result};
+pub(crate) use lora::{Lora, MERGE_FIRST};
 use names::Role;
 use noise::Noise;
 use shard::Entry;
@@ -139,24 +141,30 @@ fn checked(shard: &Arc<Shard>, entry: &Entry, shape: Option<&[usize]>) -> Result
     let Some(shape) = shape else {
         return refuse(format!("the tensor `{name}` is unexpected: {MISMATCH}"));
     };
-    let dtype = match entry.dtype {
-        safetensors::Dtype::F32 => Dtype::F32,
-        safetensors::Dtype::F16 => Dtype::F16,
-        safetensors::Dtype::BF16 => Dtype::Bf16,
-        other => {
-            return refuse(format!(
-                "`{name}` is stored as {other:?}: use a checkpoint in f32, f16 or bf16"
-            ));
-        }
-    };
     if entry.shape != shape {
         return refuse(format!(
             "`{name}` has the shape {:?}, not {shape:?}: {MISMATCH}",
             entry.shape
         ));
     }
+    mapped(shard, entry)
+}
+
+fn mapped(shard: &Arc<Shard>, entry: &Entry) -> Result<Tensor> {
+    let dtype = match entry.dtype {
+        safetensors::Dtype::F32 => Dtype::F32,
+        safetensors::Dtype::F16 => Dtype::F16,
+        safetensors::Dtype::BF16 => Dtype::Bf16,
+        other => {
+            let problem = format!(
+                "`{}` is stored as {other:?}: use a checkpoint in f32, f16 or bf16",
+                entry.name
+            );
+            return Err(Error::file(&shard.path, problem));
+        }
+    };
     let storage = Storage::Mapped(Arc::clone(shard), entry.place.clone());
-    Ok(Tensor::new(dtype, shape, storage))
+    Ok(Tensor::new(dtype, &entry.shape, storage))
 }
 
 fn require_equal(copy: &Tensor, embedding: &Tensor, file: &Path) -> Result<()> {

@@ -1,4 +1,4 @@
-//! One tensor, whether mapped from a file or generated.
+//! One tensor, whether mapped from a file, generated or made from another.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use half::{bf16, f16};
 
+use super::lora::Merged;
 use super::noise::Noise;
 use super::shard::Shard;
 
@@ -57,6 +58,7 @@ pub(super) enum Storage {
     Random(Noise),
     /// These rows of another tensor.
     Rows(Arc<Tensor>, Arc<[usize]>),
+    Merged(Arc<Merged>),
 }
 
 impl Tensor {
@@ -99,6 +101,10 @@ impl Tensor {
         match &self.storage {
             Storage::Mapped(shard, place) => Cow::Borrowed(&shard.bytes(place.clone())[wanted]),
             Storage::Random(noise) => Cow::Owned(noise.bytes(wanted)),
+            Storage::Merged(merged) => {
+                let values = merged.rows(rows).into_iter().map(f32::to_le_bytes);
+                Cow::Owned(values.collect::<Vec<_>>().into_flattened())
+            }
             Storage::Rows(source, order) => {
                 let each = order[rows].iter().map(|&row| source.bytes(row..row + 1));
                 Cow::Owned(each.collect::<Vec<_>>().concat())
@@ -140,6 +146,7 @@ impl Tensor {
             Storage::Mapped(shard, place) => shard.release(place.clone()),
             Storage::Random(_) => {}
             Storage::Rows(source, _) => source.release(),
+            Storage::Merged(merged) => merged.base.release(),
         }
     }
 }

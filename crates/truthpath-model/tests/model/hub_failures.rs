@@ -47,7 +47,9 @@ fn an_unknown_model_is_not_retried_and_leaves_nothing() {
     let server = Server::start();
     let result = Checkpoint::open("tiny/typo@v2", &server.hub());
     refused(result, &["tiny/typo@v2", "check the name"]);
-    assert_eq!(server.state().requests.len(), 1);
+    let asked =
+        ["/config.json", "/adapter_config.json"].map(|file| server.requests("HEAD", file).len());
+    assert_eq!((asked, server.state().requests.len()), ([1, 1], 2));
     assert!(files_below(server.home.path()).is_empty());
 }
 

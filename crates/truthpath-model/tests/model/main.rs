@@ -1,5 +1,6 @@
 //! The crate as its users see it. Expected values come from `scripts/make_token_fixtures.py`.
 
+mod adapters;
 mod chat;
 mod config;
 mod hub;

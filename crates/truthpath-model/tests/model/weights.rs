@@ -18,7 +18,7 @@ const UP: &str = "model.layers.0.mlp.up_proj.weight";
 
 type Tensors = HashMap<String, (Stored, Vec<usize>, Vec<u8>)>;
 
-fn rewrite(copy: &Scratch, file: &str, change: impl FnOnce(&mut Tensors)) {
+pub fn rewrite(copy: &Scratch, file: &str, change: impl FnOnce(&mut Tensors)) {
     let bytes = fs::read(copy.path(file)).unwrap();
     let mut tensors = Tensors::new();
     for (name, view) in SafeTensors::deserialize(&bytes).unwrap().tensors() {
@@ -40,7 +40,7 @@ fn llama_with(change: impl FnOnce(&mut Tensors)) -> Result<Weights> {
     copy.open()?.weights()
 }
 
-fn values(tensor: &Tensor) -> Vec<f32> {
+pub fn values(tensor: &Tensor) -> Vec<f32> {
     tensor.to_f32(0..tensor.rows())
 }
 
