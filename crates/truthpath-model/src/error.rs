@@ -57,7 +57,7 @@ pub enum Error {
     /// The hub answered 401 or 403.
     #[error(
         "the hub refused {page} (HTTP {status}): check the name; if it is gated, accept the licence on that page and {}",
-        if *had_token { "check that HF_TOKEN is valid and may read it" } else { "set HF_TOKEN" }
+        token_advice(*had_token, token_file.as_deref())
     )]
     #[non_exhaustive]
     Denied {
@@ -67,6 +67,8 @@ pub enum Error {
         status: u16,
         /// Whether a token was sent.
         had_token: bool,
+        /// The file that the token came from, unless that was `HF_TOKEN`.
+        token_file: Option<PathBuf>,
     },
     /// The hub has no such repository, revision or file.
     #[error("{} is not on the hub: check the name and the revision", one_line(.0))]
@@ -110,6 +112,19 @@ impl Error {
             path: path.as_ref().to_owned(),
             problem: problem.to_string(),
         }
+    }
+}
+
+fn token_advice(had_token: bool, file: Option<&Path>) -> String {
+    match (had_token, file) {
+        (false, _) => "set HF_TOKEN or run `hf auth login`".into(),
+        (true, None) => {
+            "check that the token in HF_TOKEN is valid and may read it, or unset that and run `hf auth login`".into()
+        }
+        (true, Some(file)) => format!(
+            "check that the token in {} is valid and may read it, or run `hf auth login`",
+            one_line(file.display())
+        ),
     }
 }
 

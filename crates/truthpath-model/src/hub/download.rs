@@ -12,7 +12,7 @@ use super::http::Remote;
 use super::repo::is_hex;
 use super::retry::{Failure, Patience};
 use super::{Download, Hub};
-use crate::files::hex;
+use crate::files::{hex, over_limit};
 use crate::{Error, Result};
 
 const PARTIAL: &str = ".truthpath.incomplete";
@@ -20,7 +20,7 @@ const PARTIAL: &str = ".truthpath.incomplete";
 const ABANDONED_AFTER: Duration = Duration::from_secs(15 * 60);
 
 pub(super) fn is_whole(blob: &Path, remote: &Remote) -> bool {
-    fs::metadata(blob).is_ok_and(|file| file.len() == remote.size)
+    fs::metadata(blob).is_ok_and(|file| remote.size.is_none_or(|size| file.len() == size))
 }
 
 /// Downloads to `blob`, unless another process does so first.
@@ -28,19 +28,20 @@ pub(super) fn fetch(
     hub: &Hub,
     remote: &Remote,
     name: String,
+    limit: u64,
     blob: &Path,
     lock: &Path,
 ) -> Result<(), Failure> {
     let mut progress = Download {
-        file: name,
+        file: name.clone(),
         done: 0,
-        total: Some(remote.size),
+        total: remote.size,
     };
-    let mut report = |done| {
-        progress.done = done;
+    let mut report = |done, total| {
+        (progress.done, progress.total) = (done, total);
         (hub.progress)(&progress);
     };
-    report(0);
+    report(0, remote.size);
 
     // The lock only saves work. Where a file system has none, each process writes a file of
     // its own and the renames are still atomic.
@@ -50,9 +51,12 @@ pub(super) fn fetch(
             file: partial_file(blob)?,
             hash: Sha256::new(),
             done: 0,
+            size: remote.size,
+            name,
+            limit,
         };
         remove_abandoned(blob);
-        let mut patience = Patience::download(remote.size);
+        let mut patience = Patience::download(hub, remote.size.unwrap_or(limit));
         let mut furthest = 0;
         while let Err(failure) = transfer.resume(hub, remote, &mut report) {
             if transfer.done > furthest {
@@ -63,7 +67,8 @@ pub(super) fn fetch(
         }
         publish(transfer.file, blob)?;
     }
-    report(remote.size);
+    let size = fs::metadata(blob).map_err(Error::io(blob))?.len();
+    report(size, Some(size));
     Ok(())
 }
 
@@ -71,6 +76,10 @@ struct Transfer {
     file: NamedTempFile,
     hash: Sha256,
     done: u64,
+    /// Once any answer has told it.
+    size: Option<u64>,
+    name: String,
+    limit: u64,
 }
 
 impl Transfer {
@@ -78,13 +87,15 @@ impl Transfer {
         &mut self,
         hub: &Hub,
         remote: &Remote,
-        report: &mut impl FnMut(u64),
+        report: &mut impl FnMut(u64, Option<u64>),
     ) -> Result<(), Failure> {
-        let size = remote.size;
         let (start, body) = hub.client.get(&remote.address, self.done)?;
         if start != self.done {
             self.restart()?;
         }
+        let told = body.content_length().map(|rest| start.saturating_add(rest));
+        let size = self.size.or(told);
+        self.size = size;
         let mut body = body.into_reader();
         let mut buffer = vec![0; 1 << 18];
         loop {
@@ -92,10 +103,14 @@ impl Transfer {
                 Ok(0) => break,
                 Ok(count) => count,
                 // The content is judged below; only the framing promised more.
-                Err(_) if self.done == size => break,
+                Err(_) if Some(self.done) == size => break,
                 Err(cause) => return Err(ureq::Error::from(cause).into()),
             };
-            if self.done + count as u64 > size {
+            let reached = self.done + count as u64;
+            if size.unwrap_or(reached) > self.limit {
+                return Err(Error::file(&self.name, over_limit(self.limit)).into());
+            }
+            if let Some(size) = size.filter(|&size| reached > size) {
                 self.restart()?;
                 let cause = format!("it sent more than the {size} bytes announced");
                 return Err(Failure::Passing(cause));
@@ -103,13 +118,13 @@ impl Transfer {
             let written = self.file.as_file_mut().write_all(&buffer[..count]);
             written.map_err(Error::io(self.file.path()))?;
             self.hash.update(&buffer[..count]);
-            self.done += count as u64;
+            self.done = reached;
             // Completion is announced only once the file is in place.
-            if self.done < size {
-                report(self.done);
+            if Some(self.done) != size {
+                report(self.done, size);
             }
         }
-        if self.done < size {
+        if let Some(size) = size.filter(|&size| self.done < size) {
             let cause = format!("it sent {} of the {size} bytes announced", self.done);
             return Err(Failure::Passing(cause));
         }

@@ -1,5 +1,6 @@
 //! Single requests to the hub. Redirects are followed here, so that the token stays with the hub.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use ureq::http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
+use super::proxy::Proxies;
 use super::repo::{Repo, is_commit};
 use super::retry::Failure;
 use crate::Error;
@@ -17,7 +19,14 @@ const MAX_REDIRECTS: usize = 8;
 pub(super) struct Client {
     agent: Agent,
     endpoint: String,
-    token: Option<String>,
+    token: Option<Token>,
+    proxies: Proxies,
+}
+
+pub(super) struct Token {
+    pub secret: String,
+    /// Where it was read, unless that was `HF_TOKEN`.
+    pub file: Option<PathBuf>,
 }
 
 /// What the hub says of a file.
@@ -26,11 +35,17 @@ pub(super) struct Remote {
     pub commit: String,
     /// Names the content: the SHA-256 of a large file, or Git's id of a small one.
     pub etag: String,
-    pub size: u64,
+    /// A mirror may not know it before it has fetched the file itself.
+    pub size: Option<u64>,
 }
 
 impl Client {
-    pub fn new(endpoint: &str, token: Option<String>, stall_timeout: Duration) -> Self {
+    pub fn new(
+        endpoint: &str,
+        token: Option<Token>,
+        proxies: Proxies,
+        stall_timeout: Duration,
+    ) -> Self {
         // ring lacks post-quantum key exchange, which rustls warns of, but it is the lighter build.
         #[allow(deprecated)]
         let crypto = rustls::crypto::ring::default_provider();
@@ -44,6 +59,7 @@ impl Client {
             .accept_encoding("identity")
             .http_status_as_error(false)
             .max_redirects(0)
+            .proxy(None)
             .timeout_resolve(Some(CONNECT_TIMEOUT))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_per_read(Some(stall_timeout))
@@ -52,19 +68,20 @@ impl Client {
             agent: config.new_agent(),
             endpoint: endpoint.trim_end_matches('/').to_owned(),
             token,
+            proxies,
         }
     }
 
     pub fn head(&self, address: &str, timeout: Duration) -> Result<Remote, Failure> {
         // The hub describes a large file in its redirect to the storage host.
-        let mut commit = None;
+        let (mut commit, mut linked_etag) = (None, None);
         let response = self.follow(Method::HEAD, address, 0, Some(timeout), |response| {
-            commit = header(response, "x-repo-commit")
-                .map(str::to_owned)
-                .or(commit.take());
+            let said = |name| header(response, name).map(str::to_owned);
+            commit = said("x-repo-commit").or(commit.take());
+            linked_etag = said("x-linked-etag").or(linked_etag.take());
             header(response, "x-linked-size").is_some()
         })?;
-        let etag = header(&response, "x-linked-etag").or(header(&response, "etag"));
+        let etag = linked_etag.as_deref().or(header(&response, "etag"));
         let size = header(&response, "x-linked-size").or(header(&response, "content-length"));
 
         // Both become names of files.
@@ -73,15 +90,18 @@ impl Client {
             .map(|etag| etag.trim_start_matches("W/").trim_matches('"'))
             .filter(|etag| (1..=128).contains(&etag.len()))
             .filter(|etag| etag.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'));
-        match (commit, etag, size.and_then(|size| size.parse().ok())) {
-            (Some(commit), Some(etag), Some(size)) => Ok(Remote {
+        match (commit, etag) {
+            (Some(commit), Some(etag)) => Ok(Remote {
                 address: address.to_owned(),
                 commit,
                 etag: etag.to_owned(),
-                size,
+                // A length of 0 describes the answer to HEAD, not the file.
+                size: size
+                    .and_then(|size| size.parse().ok())
+                    .filter(|&size| size > 0),
             }),
             _ => Err(Failure::Lasting(
-                "the answer lacks a valid commit, ETag or size, so it is not from a hub".into(),
+                "the answer lacks a valid commit or ETag, so it is not from a hub".into(),
             )),
         }
     }
@@ -117,7 +137,7 @@ impl Client {
             if let Some(token) = &self.token
                 && origin(&uri) == origin(&hub)
             {
-                request = request.header("authorization", bearer(token)?);
+                request = request.header("authorization", bearer(&token.secret)?);
             }
             if from > 0 {
                 request = request.header("range", format!("bytes={from}-"));
@@ -127,9 +147,7 @@ impl Client {
             if timeout.is_some() {
                 request = request.timeout_global(timeout).timeout_per_read(timeout);
             }
-            if matches!(uri.host(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-                request = request.proxy(None);
-            }
+            request = request.proxy(self.proxies.proxy(&uri)?);
 
             let response = self.agent.run(request.build())?;
             refuse_status(&response)?;
@@ -153,15 +171,31 @@ impl Client {
                     page: host + &repo.page(),
                     status,
                     had_token: self.token.is_some(),
+                    token_file: self.token.as_ref().and_then(|token| token.file.clone()),
                 };
             }
-            Failure::Busy(status, None) => format!("HTTP {status}"),
-            Failure::Busy(status, Some(pause)) => {
-                format!("HTTP {status}, and it asks to wait {} s", pause.as_secs())
+            Failure::Busy(status, pause) => {
+                let pause =
+                    pause.map(|pause| format!(", and it asks to wait {} s", pause.as_secs()));
+                let advice = self.rate_advice(status);
+                format!("HTTP {status}{}{advice}", pause.unwrap_or_default())
             }
-            Failure::Passing(cause) | Failure::Lasting(cause) => cause,
+            Failure::Passing(cause) | Failure::Lasting(cause) => {
+                match hub.and_then(|hub| self.proxies.variable(&hub)) {
+                    Some(name) => format!("{cause} (through the proxy in {name})"),
+                    None => cause,
+                }
+            }
         };
         Error::Network { file, host, cause }
+    }
+
+    /// The end of a sentence about a busy hub.
+    pub fn rate_advice(&self, status: u16) -> &'static str {
+        match (status, &self.token) {
+            (429, None) => "; a token raises the limit, so set HF_TOKEN or run `hf auth login`",
+            _ => "",
+        }
     }
 }
 
@@ -188,11 +222,34 @@ fn refuse_status(response: &Response<Body>) -> Result<(), Failure> {
             certain: header(response, "x-repo-commit").is_some(),
         }),
         status @ (408 | 429 | 500..=599) => {
-            let pause = header(response, "retry-after").and_then(|text| text.parse().ok());
+            let limit = header(response, "ratelimit").filter(|_| status == 429);
+            let pause = limit
+                .and_then(seconds_to_reset)
+                .or_else(|| header(response, "retry-after")?.parse().ok());
             Err(Failure::Busy(status, pause.map(Duration::from_secs)))
         }
         status => Err(Failure::Lasting(format!("HTTP {status}"))),
     }
+}
+
+/// Reads a header such as `"resolvers";r=0;t=55`, which gives the requests and the seconds left.
+fn seconds_to_reset(limits: &str) -> Option<u64> {
+    let used_up = |limit: &str| {
+        let number = |name: &str| {
+            let mut parameters = limit.split(';').filter_map(|part| part.split_once('='));
+            let (_, value) = parameters.find(|(key, _)| key.trim() == name)?;
+            value.trim().parse::<u64>().ok()
+        };
+        number("t").filter(|_| number("r").is_none_or(|left| left == 0))
+    };
+    // The hub rounds down.
+    Some(
+        limits
+            .split(',')
+            .filter_map(used_up)
+            .max()?
+            .saturating_add(1),
+    )
 }
 
 fn parse(url: &str) -> Option<Uri> {

@@ -2,6 +2,7 @@
 
 mod download;
 mod http;
+mod proxy;
 mod repo;
 mod retry;
 mod snapshot;
@@ -12,7 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{Error, Result, files};
-use http::Client;
+use http::{Client, Token};
+use proxy::Proxies;
 pub(crate) use repo::{Repo, is_commit};
 use retry::Patience;
 pub(crate) use snapshot::Snapshot;
@@ -30,6 +32,7 @@ pub struct Download {
 }
 
 type Progress = dyn Fn(&Download) + Send + Sync;
+type Notices = dyn Fn(&str) + Send + Sync;
 
 /// Where models and datasets come from, and where they are kept. Making one touches no network.
 #[derive(Clone)]
@@ -39,6 +42,7 @@ pub struct Hub {
     offline: bool,
     lookup_timeout: Duration,
     progress: Arc<Progress>,
+    notices: Arc<Notices>,
 }
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -46,8 +50,8 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Hub {
     /// Reads the variables that the Python library reads: `HF_TOKEN`, `HF_TOKEN_PATH`, `HF_HOME`,
-    /// `HF_HUB_CACHE`, `HF_ENDPOINT`, `HF_HUB_OFFLINE`, `HF_HUB_ETAG_TIMEOUT` and
-    /// `HF_HUB_DOWNLOAD_TIMEOUT`.
+    /// `HF_HUB_CACHE`, `HF_ENDPOINT`, `HF_HUB_OFFLINE`, `HF_HUB_ETAG_TIMEOUT`,
+    /// `HF_HUB_DOWNLOAD_TIMEOUT`, `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
     pub fn from_env() -> Self {
         Self::from_vars(|name| std::env::var(name).ok())
     }
@@ -85,21 +89,29 @@ impl Hub {
             let caches = path("XDG_CACHE_HOME").unwrap_or_else(|| user_home.join(".cache"));
             caches.join("huggingface")
         });
-        let token = text("HF_TOKEN").or_else(|| {
+        let token = text("HF_TOKEN").map(|secret| Token { secret, file: None });
+        let token = token.or_else(|| {
             let file = path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"));
-            let token = files::read_text(&file, 1 << 16).ok()?;
-            Some(token.trim().to_owned()).filter(|token| !token.is_empty())
+            let secret = files::read_text(&file, 1 << 16).ok()?.trim().to_owned();
+            let file = Some(file);
+            (!secret.is_empty()).then_some(Token { secret, file })
         });
         let endpoint = text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
         let stall = seconds("HF_HUB_DOWNLOAD_TIMEOUT").unwrap_or(STALL_TIMEOUT);
         Self {
-            client: Arc::new(Client::new(&endpoint, token, stall)),
+            client: Arc::new(Client::new(
+                &endpoint,
+                token,
+                Proxies::from_vars(&var),
+                stall,
+            )),
             cache: path("HF_HUB_CACHE")
                 .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
                 .unwrap_or_else(|| home.join("hub")),
             offline: is_on("HF_HUB_OFFLINE") || is_on("TRANSFORMERS_OFFLINE"),
             lookup_timeout: seconds("HF_HUB_ETAG_TIMEOUT").unwrap_or(LOOKUP_TIMEOUT),
             progress: Arc::new(|_| {}),
+            notices: Arc::new(|_| {}),
         }
     }
 
@@ -115,6 +127,13 @@ impl Hub {
             offline: true,
             ..self.clone()
         }
+    }
+
+    /// Calls `notices` with a sentence for the user before waiting out the hub's rate limit.
+    #[must_use]
+    pub fn with_notices(mut self, notices: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.notices = Arc::new(notices);
+        self
     }
 
     /// The folder that holds the downloads.
@@ -143,7 +162,7 @@ impl Hub {
         }
         let address = repo.address(&repo.revision, "config.json");
         let timeout = self.lookup_timeout.min(LOOKUP_TIMEOUT);
-        match Patience::lookup().run(|| self.client.head(&address, timeout)) {
+        match Patience::check(self).run(|| self.client.head(&address, timeout)) {
             // A private mirror may lack this model; it has answered all the same.
             Err(failure) if !failure.is_absent() => {
                 Err(self.client.explain(failure, &repo, "config.json"))

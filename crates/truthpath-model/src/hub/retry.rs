@@ -2,10 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use super::Hub;
 use crate::Error;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// The hub counts requests in windows of five minutes.
+const LONGEST_PAUSE: Duration = Duration::from_secs(301);
+const LONGEST_SILENT_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) enum Failure {
@@ -50,28 +53,40 @@ impl From<ureq::Error> for Failure {
     }
 }
 
-pub(super) struct Patience {
+pub(super) struct Patience<'a> {
+    hub: &'a Hub,
+    longest_pause: Duration,
     retries: u32,
     used: u32,
     /// When to stop retrying a server that does not answer at all.
     deadline: Option<Instant>,
 }
 
-impl Patience {
-    pub fn lookup() -> Self {
+impl<'a> Patience<'a> {
+    pub fn lookup(hub: &'a Hub) -> Self {
         Self {
+            hub,
+            longest_pause: LONGEST_PAUSE,
             retries: 3,
             used: 0,
             deadline: Some(Instant::now() + Duration::from_secs(4)),
         }
     }
 
+    /// A check reports a rate limit instead of waiting it out.
+    pub fn check(hub: &'a Hub) -> Self {
+        Self {
+            longest_pause: LONGEST_SILENT_PAUSE,
+            ..Self::lookup(hub)
+        }
+    }
+
     /// A large file is worth waiting out a break of half a minute.
-    pub fn download(bytes: u64) -> Self {
+    pub fn download(hub: &'a Hub, bytes: u64) -> Self {
         Self {
             retries: if bytes > 64 << 20 { 7 } else { 3 },
-            used: 0,
             deadline: None,
+            ..Self::lookup(hub)
         }
     }
 
@@ -87,8 +102,16 @@ impl Patience {
             Failure::Passing(_) if self.deadline.is_none_or(|end| Instant::now() < end) => backoff,
             _ => return Err(failure),
         };
-        if self.used == self.retries || pause > LONGEST_PAUSE {
+        if self.used == self.retries || pause > self.longest_pause {
             return Err(failure);
+        }
+        if let Failure::Busy(status, Some(_)) = failure
+            && pause > LONGEST_SILENT_PAUSE
+        {
+            let (seconds, advice) = (pause.as_secs(), self.hub.client.rate_advice(status));
+            (self.hub.notices)(&format!(
+                "Waiting {seconds} s, as the hub asks (HTTP {status}){advice}"
+            ));
         }
         self.used += 1;
         std::thread::sleep(pause);

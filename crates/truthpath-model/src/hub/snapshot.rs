@@ -106,14 +106,14 @@ impl Snapshot {
             .transpose()
     }
 
-    /// The bytes that `find` would download; `None` if the commit does not have the file.
+    /// The bytes that `find` would download, as far as the hub tells; `None` if the commit does not have the file.
     pub fn pending(&self, file: &str) -> Result<Option<u64>> {
         if self.path(file).is_file() {
             return Ok(Some(0));
         }
         Ok(self.remote(file)?.map(|remote| {
             let is_cached = download::is_whole(&self.blob(&remote), &remote);
-            if is_cached { 0 } else { remote.size }
+            remote.size.filter(|_| !is_cached).unwrap_or(0)
         }))
     }
 
@@ -139,7 +139,7 @@ impl Snapshot {
         if self.hub.offline {
             return Err(Error::Offline(format!("{file} of {}", self.repo)).into());
         }
-        Patience::lookup().run(|| self.hub.client.head(address, self.hub.lookup_timeout))
+        Patience::lookup(&self.hub).run(|| self.hub.client.head(address, self.hub.lookup_timeout))
     }
 
     fn blob(&self, remote: &Remote) -> PathBuf {
@@ -152,14 +152,14 @@ impl Snapshot {
             return Ok(path);
         }
         let name = format!("{}/{file}", self.repo);
-        if remote.size > limit {
+        if remote.size.is_some_and(|size| size > limit) {
             return Err(Error::file(name, over_limit(limit)));
         }
         let blob = self.blob(remote);
         if !download::is_whole(&blob, remote) {
             let locks = self.hub.cache.join(".locks").join(self.repo.cache_folder());
             let lock = locks.join(format!("{}.lock", remote.etag));
-            download::fetch(&self.hub, remote, name, &blob, &lock)
+            download::fetch(&self.hub, remote, name, limit, &blob, &lock)
                 .map_err(|failure| self.explain(failure, file))?;
         }
         let up = "../".repeat(file.split('/').count() + 1);

@@ -43,6 +43,60 @@ fn a_gated_model_says_how_to_get_in() {
 }
 
 #[test]
+fn a_refused_token_is_named_by_where_it_came_from() {
+    let server = Server::start();
+    server.fail("HEAD", CONFIG, repeat_n(status(401), 3));
+    refused(load(&server), &["set HF_TOKEN", "hf auth login"]);
+    let file = server.home.path().join("token");
+    fs::write(&file, "made-up-token\n").unwrap();
+    let file = file.to_str().unwrap();
+    let message = refused(load(&server), &[file, "hf auth login"]);
+    assert!(!message.contains("HF_TOKEN") && !message.contains("made-up"));
+    let hub = server.hub_with(&[("HF_TOKEN", "made-up-too")]);
+    let message = refused(Checkpoint::open(MODEL, &hub), &["token in HF_TOKEN"]);
+    assert!(!message.contains(file));
+}
+
+fn rate_limit(seconds: u64) -> Fault {
+    Fault::Status(429, format!("RateLimit: \"resolvers\";r=0;t={seconds}\r\n"))
+}
+
+#[test]
+fn a_rate_limit_is_waited_out_with_a_notice() {
+    let server = Server::start();
+    server.fail("HEAD", CONFIG, [rate_limit(1)]);
+    let (sender, notices) = std::sync::mpsc::channel();
+    let hub = server.hub();
+    let hub = hub.with_notices(move |text| sender.send(text.to_owned()).unwrap());
+    Checkpoint::open(MODEL, &hub).unwrap();
+    let notice = notices.try_recv().unwrap();
+    assert!(notice.starts_with("Waiting 2 s") && notice.contains("set HF_TOKEN"));
+}
+
+#[test]
+fn a_rate_limit_that_is_not_waited_out_suggests_a_token() {
+    let server = Server::start();
+    server.fail("HEAD", CONFIG, [rate_limit(900), rate_limit(200)]);
+    refused(load(&server), &["429", "901 s", "set HF_TOKEN"]);
+    let hub = server.hub_with(&[("HF_TOKEN", "made-up-token")]);
+    assert!(!refused(hub.check_access(), &["201 s"]).contains("HF_TOKEN"));
+}
+
+#[test]
+fn a_mirror_need_not_tell_sizes() {
+    for sizeless in [&["HEAD"][..], &["HEAD", "GET"]] {
+        let server = Server::start();
+        server.state().sizeless = sizeless;
+        server.fail("GET", WEIGHTS, [Fault::Cut]);
+        load(&server).unwrap();
+        assert_whole(&server);
+        load(&server).unwrap();
+        let gets = [CONFIG, WEIGHTS].map(|file| server.requests("GET", &format!("/{file}")).len());
+        assert_eq!(gets, [1, 2]);
+    }
+}
+
+#[test]
 fn an_unknown_model_is_not_retried_and_leaves_nothing() {
     let server = Server::start();
     let result = Checkpoint::open("tiny/typo@v2", &server.hub());

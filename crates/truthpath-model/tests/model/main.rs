@@ -6,6 +6,9 @@ mod config;
 mod hub;
 mod hub_failures;
 mod prompts;
+// Only Linux answers on the whole loopback network.
+#[cfg(target_os = "linux")]
+mod proxies;
 mod server;
 mod support;
 mod tokens;

@@ -53,6 +53,8 @@ pub struct State {
     pub storage: Option<String>,
     /// Hang up on everybody.
     pub is_down: bool,
+    /// The methods whose answers tell no size, as a mirror's may not.
+    pub sizeless: &'static [&'static str],
     faults: HashMap<(String, String), VecDeque<Fault>>,
 }
 
@@ -64,7 +66,11 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::start_at("127.0.0.1")
+    }
+
+    pub fn start_at(loopback: &str) -> Self {
+        let listener = TcpListener::bind((loopback, 0)).unwrap();
         let server = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
             home: TempDir::new().unwrap(),
@@ -170,7 +176,7 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         .split_once("/resolve/")
         .ok_or(io::ErrorKind::InvalidData)?;
     let (_revision, file) = rest.split_once('/').ok_or(io::ErrorKind::InvalidData)?;
-    let (fault, commit, storage) = {
+    let (fault, commit, storage, tells_size) = {
         let mut state = state.lock().unwrap();
         state.requests.push(request.clone());
         if state.is_down {
@@ -183,12 +189,13 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
             faults.and_then(VecDeque::pop_front),
             state.commit.clone(),
             state.storage.clone(),
+            !state.sizeless.contains(&request.method.as_str()),
         )
     };
     let mut begin = |code: u16, headers: &str, length: usize| {
-        let head = format!(
-            "HTTP/1.1 {code} X\r\nConnection: close\r\nContent-Length: {length}\r\n{headers}\r\n"
-        );
+        let length = format!("Content-Length: {length}\r\n");
+        let length = if tells_size { &length } else { "" };
+        let head = format!("HTTP/1.1 {code} X\r\nConnection: close\r\n{length}{headers}\r\n");
         stream.write_all(head.as_bytes())
     };
     match &fault {

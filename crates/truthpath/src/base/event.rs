@@ -78,8 +78,9 @@ impl Events {
 
     /// The hub that the environment describes, with its downloads reported here.
     pub fn hub(&self) -> Hub {
-        let on_event = Arc::clone(&self.0);
-        Hub::from_env().with_progress(move |download| {
+        let (on_event, events) = (Arc::clone(&self.0), self.clone());
+        let hub = Hub::from_env().with_notices(move |text| events.notice(text));
+        hub.with_progress(move |download| {
             on_event(Event::Progress {
                 task: &format!("Downloading {}", download.file),
                 unit: Unit::Bytes,
