@@ -89,7 +89,7 @@ fn rehearse(binary: &Path, rehearsal: &Rehearsal) -> Result<()> {
     claim.lock()?;
 
     let submit = run.join("slurm/submit.sh");
-    let jobs = output(cluster.command("sh").arg(&submit))?;
+    let jobs = output(cluster.command("bash").arg(&submit))?;
     let array = jobs
         .lines()
         .find_map(|line| line.strip_prefix("array job "))
@@ -110,7 +110,7 @@ fn rehearse(binary: &Path, rehearsal: &Rehearsal) -> Result<()> {
     println!("Killed task 1 of array {array}; its analysis job did not run.");
 
     drop(claim);
-    output(cluster.command("sh").arg(&submit).arg("1"))?;
+    output(cluster.command("bash").arg(&submit).arg("1"))?;
     cluster.drain()?;
     ensure!(
         fs::read(&finished)? == seal,

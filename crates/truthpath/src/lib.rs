@@ -51,6 +51,7 @@ pub mod command {
     pub use crate::detector::methods::trainable_methods;
     pub use crate::pipeline::inputs::read_datasets;
     pub use crate::pipeline::{download_weights, register};
+    pub use crate::store::atomic::write as write_file;
     pub use crate::tools::bench::{BenchOptions, Rate, Throughput, bench};
     pub use crate::tools::doctor::{Diagnosis, Finding, doctor};
     pub use crate::tools::extract::{ExtractJob, extract_activations};

@@ -5,6 +5,8 @@ pub(crate) mod cuda;
 #[cfg(feature = "wgpu")]
 mod wgpu;
 
+use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate};
+
 use crate::kernels::Simd;
 use crate::{Device, Devices, Error, Result};
 
@@ -79,7 +81,7 @@ impl Devices {
 
 impl Device {
     /// The bytes that are free now, where the back end can tell. For the CPU that is main memory,
-    /// within a container's limit.
+    /// within the limit of a container or a Slurm job.
     pub fn free_memory(self) -> Option<u64> {
         let survey = survey(&Devices::List(vec![self]));
         survey.available.first()?.free_bytes
@@ -147,10 +149,23 @@ fn survey(devices: &Devices) -> Survey {
 fn free_host_memory() -> Option<u64> {
     let mut system = sysinfo::System::new().ok()?;
     system.refresh_memory();
-    // A container's page cache counts as used, but is given back on demand.
-    let limit = system
-        .cgroup_limits()
-        .map_or(u64::MAX, |c| c.total_memory.saturating_sub(c.rss));
+    let own = sysinfo::get_current_pid().ok()?;
+    let (only, nothing) = (
+        ProcessesToUpdate::Some(&[own]),
+        ProcessRefreshKind::nothing(),
+    );
+    system.refresh_processes_specifics(only, false, nothing.without_tasks());
+    // Slurm limits our own control group, and a container the root of those that we see.
+    let groups = [
+        system.process(own).and_then(Process::cgroup_limits),
+        system.cgroup_limits(),
+    ];
+    // Their page cache counts as used, but is given back on demand.
+    let left = groups
+        .into_iter()
+        .flatten()
+        .map(|c| c.total_memory.saturating_sub(c.rss));
+    let limit = left.min().unwrap_or(u64::MAX);
     Some(system.available_memory().min(limit)).filter(|&free| free > 0)
 }
 

@@ -115,6 +115,16 @@ impl Plan {
                 token_budget,
             });
         }
+        let mut unbudgeted = options.clone();
+        if let Some(tokens) = unbudgeted.token_budget.take()
+            && !options.gradients
+            && let Ok(plan) = Self::place(config, &unbudgeted, devices)
+        {
+            return Err(Error::DoesNotFit(format!(
+                "the model fits, but a cache of {tokens} tokens does not; start the run with --token-budget {}, or free more memory",
+                plan.token_budget
+            )));
+        }
         Err(does_not_fit(&footprint, &shares))
     }
 

@@ -3,6 +3,7 @@ use std::path::{self, Path};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use truthpath::command::write_file;
 use truthpath_report::printable;
 
 use crate::flags::StudyFlags;
@@ -76,13 +77,10 @@ pub fn run(args: Args) -> Result<()> {
     } else {
         &[]
     };
-    let extract = format!(
-        "{HEAD}{run} --shard \"$SLURM_ARRAY_TASK_ID/{}\"\n",
-        args.shards
-    );
+    let extract = format!("{run} --shard \"$SLURM_ARRAY_TASK_ID/{}\"\n", args.shards);
     // Logs are named relative to this folder, because sbatch reads `%` and `\` in a path as patterns.
     let submit = format!(
-        r#"{HEAD}cd {folder}
+        r#"cd {folder}
 array=$(sbatch --parsable --job-name=truthpath-extract --requeue --open-mode=append \
   --output=extract-%A_%a.log{array_options} --array="${{1:-0-{last}}}" extract.sh)
 array=${{array%%;*}}
@@ -97,18 +95,17 @@ echo "analysis job ${{analysis%%;*}}"
         analysis_options = options(&[inherited, &args.analysis_sbatch].concat()),
     );
 
-    fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
-    write(&folder.join("study.toml"), &study.to_toml()?)?;
-    write(&folder.join("extract.sh"), &extract)?;
-    write(&folder.join("analyse.sh"), &format!("{HEAD}{run}\n"))?;
+    write_file(&folder.join("study.toml"), study.to_toml()?)?;
+    write_script(&folder.join("extract.sh"), &extract)?;
+    write_script(&folder.join("analyse.sh"), &format!("{run}\n"))?;
     let script = folder.join("submit.sh");
-    write(&script, &submit)?;
+    write_script(&script, &submit)?;
 
     if args.submit {
-        let status = Command::new("sh")
+        let status = Command::new("bash")
             .arg(&script)
             .status()
-            .context("cannot start sh")?;
+            .context("cannot start bash")?;
         ensure!(
             status.success(),
             "{} failed; is this a machine with sbatch?",
@@ -117,14 +114,18 @@ echo "analysis job ${{analysis%%;*}}"
         Ok(())
     } else {
         terminal::notice("Nothing is submitted yet. To submit, pass --submit or run:");
-        terminal::print(format_args!("sh {}", printable(&quote_path(&script)?)))
+        terminal::print(format_args!("bash {}", printable(&quote_path(&script)?)))
     }
 }
 
-const HEAD: &str = "#!/bin/sh\n# Written by `truthpath slurm`.\nset -eu\n";
+/// `module` is a function that bash exports. Debian's `sh` neither imports it nor passes it on.
+const HEAD: &str = "#!/bin/bash\nset -e\n\n";
+const MARK: &str = "# Put your own lines, such as `module load`, above this one. `truthpath slurm` rewrites the rest.\n";
 
-fn write(path: &Path, text: &str) -> Result<()> {
-    fs::write(path, text).with_context(|| path.display().to_string())
+fn write_script(path: &Path, body: &str) -> Result<()> {
+    let earlier = fs::read_to_string(path).unwrap_or_default();
+    let head = earlier.split_once(MARK).map_or(HEAD, |(head, _)| head);
+    Ok(write_file(path, format!("{head}{MARK}set -eu\n{body}"))?)
 }
 
 fn quote(word: &str) -> String {

@@ -26,13 +26,7 @@ pub fn sibling(path: &Path, ending: &str) -> PathBuf {
 ///
 /// The unfinished file has a fixed name, so that the next attempt clears away a killed one's.
 pub fn write_with(path: &Path, fill: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
-    // The rename would replace a device or a pipe.
-    if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-        return Err(Error::content(
-            path,
-            "it is no plain file; choose another path",
-        ));
-    }
+    require_plain(path)?;
     create_folder(parent(path))?;
     let partial = sibling(path, PARTIAL);
     let result = File::create(&partial).at(path).and_then(|file| {
@@ -51,6 +45,18 @@ pub fn write_with(path: &Path, fill: impl FnOnce(&mut Writer) -> Result<()>) -> 
     result
 }
 
+/// A rename would replace a device or a pipe.
+pub fn require_plain(path: &Path) -> Result<()> {
+    if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        return Err(Error::content(
+            path,
+            "it is no plain file; choose another path",
+        ));
+    }
+    Ok(())
+}
+
+/// Replaces `path` with these bytes, or leaves it as it was.
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     write_with(path, |writer| writer.write_all(bytes.as_ref()).at(path))
 }
@@ -80,12 +86,19 @@ pub fn create_folder(path: &Path) -> Result<()> {
     Ok(())
 }
 
+pub fn remove_folder(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result.at(path),
+    }
+}
+
 /// Some file systems cannot sync a folder. What a power cut then loses is absent, not wrong.
 fn sync_folder(path: &Path) {
     let _ = File::open(path).and_then(|folder| folder.sync_all());
 }
 
-fn parent(path: &Path) -> &Path {
+pub fn parent(path: &Path) -> &Path {
     path.parent()
         .filter(|parent| !parent.as_os_str().is_empty())
         .unwrap_or(Path::new("."))

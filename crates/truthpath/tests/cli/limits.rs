@@ -62,3 +62,56 @@ fn a_chat_template_past_a_limit_is_named() {
         assert_has(&said, part);
     }
 }
+
+#[test]
+fn a_reply_length_or_token_budget_that_cannot_be_had_is_refused_by_its_flag() {
+    let desk = Desk::new();
+    for command in ["run", "train"] {
+        for (flag, value, code) in [
+            ("--max-new-tokens", 2040, 2),
+            ("--max-new-tokens", u64::MAX >> 1, 2),
+            ("--token-budget", 1 << 40, 1),
+            ("--token-budget", u64::MAX >> 1, 1),
+        ] {
+            let line =
+                format!("{command} --model llama --data quiz.jsonl --out {command} {flag} {value}");
+            let said = desk.fails(code, &line);
+            assert_has(&said, flag);
+            assert!(!said.contains("Loading") && desk.files(command).is_empty());
+        }
+    }
+}
+
+/// The process is shown made-up control groups, in a mount namespace of its own.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_memory_limit_of_a_slurm_job_is_seen() {
+    let desk = Desk::new();
+    let unshared = |script: &str| {
+        let mut command = desk.program("unshare");
+        command
+            .args(["-rm", "sh", "-ec", script, crate::support::BINARY])
+            .output()
+    };
+    if !unshared("mount --bind llama llama").is_ok_and(|output| output.status.success()) {
+        return eprintln!("skipped: this system gives no mount namespaces");
+    }
+    for (group, most) in [("job", "300000"), ("job/task", "max")] {
+        desk.write(format!("groups/{group}/memory.max"), most);
+        desk.write(format!("groups/{group}/memory.current"), "1000");
+        desk.write(format!("groups/{group}/memory.stat"), "anon 1000\n");
+    }
+    desk.write("groups/cgroup.controllers", "memory\n");
+    desk.write("cgroup", "0::/job/task\n");
+    let groups = desk.path("groups");
+    desk.write(
+        "mountinfo",
+        format!("1 1 0:1 / {} rw - cgroup2 cgroup2 rw\n", groups.display()),
+    );
+    let script = "for file in cgroup mountinfo; do mount --bind $file /proc/$$/$file; done
+        exec \"$0\" run --model llama --data quiz.jsonl --out run --dry-run";
+    let said = crate::support::ended(1, unshared(script).unwrap());
+    assert_has(&said.err, "does not fit");
+    desk.write("groups/job/memory.max", "max");
+    crate::support::ended(0, unshared(script).unwrap());
+}

@@ -110,3 +110,37 @@ fn an_analysis_with_gradients_gets_the_gpu_too() {
         assert_eq!(script.matches("--gres=gpu:1").count(), jobs);
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_module_line_reaches_the_job_and_outlasts_the_next_slurm_command() {
+    use std::os::unix::fs::PermissionsExt;
+    let desk = Desk::new();
+    let slurm = STUDY.replace("run", "slurm --shards 1 --limit 4 --out run");
+    desk.ok(&slurm);
+    let script = desk.read("run/slurm/extract.sh");
+    desk.write(
+        "run/slurm/extract.sh",
+        script.replacen("\n#", "\nmodule load cuda\n#", 1),
+    );
+
+    // As Slurm does, this runs a copy of the script by its first line.
+    let sbatch = r#"#!/bin/bash
+install "${@: -1}" job && SLURM_ARRAY_TASK_ID=0 ./job >&2 && echo 7
+"#;
+    desk.write("bin/sbatch", sbatch);
+    std::fs::set_permissions(desk.path("bin/sbatch"), PermissionsExt::from_mode(0o755)).unwrap();
+    // Like the real one, this `module` is an exported function that reads unset variables.
+    let login = format!(
+        r#"module() {{ echo "$2$UNSET" > loaded; }}; export -f module
+        PATH="$PWD/bin:$PATH" "$0" {slurm} --submit"#
+    );
+    ended(
+        0,
+        desk.program("bash")
+            .args(["-c", &login, BINARY])
+            .output()
+            .unwrap(),
+    );
+    assert_eq!(desk.read("run/slurm/loaded"), "cuda\n");
+}

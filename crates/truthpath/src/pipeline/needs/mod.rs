@@ -1,5 +1,6 @@
 //! What a study will take, from configs alone, and whether this machine has it.
 
+mod context;
 mod cost;
 mod disk;
 mod further;
@@ -17,6 +18,7 @@ use crate::inference::Job;
 use crate::probing::bytes_per_layer;
 use crate::store::tensors::VALUE_BYTES;
 use crate::store::{Folder, Manifest};
+pub(crate) use context::check_reply_room;
 use cost::Cost;
 pub(crate) use disk::Disk;
 use further::GradientNeeds;
@@ -192,6 +194,18 @@ impl Needs {
 impl ModelNeeds {
     fn new(job: &Job, manifest: &Manifest) -> Result<Self> {
         let (config, settings) = (job.checkpoint.config(), &manifest.settings.extraction);
+        let name = manifest.models[job.model].name.clone();
+        let mut datasets: Vec<_> = job.chunks.iter().collect();
+        datasets.dedup_by_key(|chunk| chunk.dataset);
+        let records = datasets.iter().flat_map(|chunk| chunk.all);
+        check_reply_room(
+            &name,
+            config,
+            &job.prompter,
+            records,
+            settings.max_new_tokens,
+        )?;
+
         let shares = job.plan.shares();
         let idle = job
             .plan
@@ -220,7 +234,7 @@ impl ModelNeeds {
         let readings = (2 * (settings.positions.len() + 1)).max(further::held(job));
         let vectors = readings * settings.sites.len() * config.layers;
         Ok(Self {
-            name: manifest.models[job.model].name.clone(),
+            name,
             questions: job.questions(),
             revisited: job.pass_questions(),
             download: job.checkpoint.pending_download()?,
