@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use truthpath::Knockout;
 use truthpath::command::ExtractJob;
 
-use crate::flags::DeviceFlags;
+use crate::flags::{DeviceFlags, WaitFlag};
 use crate::terminal;
 
 /// Write the activations of any texts to a safetensors file
@@ -28,6 +28,8 @@ pub struct Args {
     knockout: Knockout,
     #[command(flatten)]
     device: DeviceFlags,
+    #[command(flatten)]
+    wait: WaitFlag,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -38,6 +40,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         knockout: args.knockout,
         device: args.device.device.unwrap_or_default(),
         dtype: args.device.dtype,
+        wait: args.wait.options().wait,
     };
     let shape = truthpath::command::extract_activations(&job, terminal::progress())?;
     terminal::notice(&format!(

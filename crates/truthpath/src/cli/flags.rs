@@ -199,7 +199,7 @@ impl MachineFlags {
 
 #[derive(clap::Args)]
 pub struct WaitFlag {
-    /// Wait for a run folder that another process holds, instead of failing
+    /// Wait for a folder or file that another process holds, instead of failing
     #[arg(long)]
     wait: bool,
 }

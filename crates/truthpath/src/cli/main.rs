@@ -1,6 +1,8 @@
 //! The `truthpath` command. Results go to standard output, progress and notices to standard error.
 
 mod bench;
+#[cfg(unix)]
+mod bus_error;
 mod completions;
 mod data;
 mod detect;
@@ -83,6 +85,8 @@ fn dispatch() -> anyhow::Result<()> {
 
 fn main() -> ExitCode {
     hide_caught_panics();
+    #[cfg(unix)]
+    bus_error::explain();
     // A hidden panic that no reader caught must not end the command without a word.
     let result = std::panic::catch_unwind(dispatch).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);

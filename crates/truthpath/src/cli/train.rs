@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use truthpath::Study;
 use truthpath::detect::{Method, TrainJob};
 
-use crate::flags::{DataFlags, MachineFlags, ReadingFlags};
+use crate::flags::{DataFlags, MachineFlags, ReadingFlags, WaitFlag};
 use crate::terminal;
 
 /// Train a calibrated hallucination detector, and test it on held-out questions
@@ -45,6 +45,8 @@ pub struct Args {
     reading: ReadingFlags,
     #[command(flatten, next_help_heading = "Machine")]
     machine: MachineFlags,
+    #[command(flatten, next_help_heading = "Machine")]
+    wait: WaitFlag,
 }
 
 fn method_help() -> String {
@@ -63,6 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
     let mut job = TrainJob::new(study, args.out);
     job.run = args.run;
+    job.wait = args.wait.options().wait;
     job.method = args.method;
     job.target_precision = args.target_precision;
     job.pr_steps = args.pr_steps.unwrap_or(job.pr_steps);

@@ -16,11 +16,17 @@ use crate::detector::evaluation::threshold;
 use crate::detector::methods::{self, Entry, Fitted, Fitter, Stage};
 use crate::detector::{Evaluation, LoadOptions, identity};
 use crate::probing::Chunks;
-use crate::store::{Folder, Lock, Manifest, Occupancy, atomic};
+use crate::store::output::{Author, OutputFolder, WORK, is_our_json};
+use crate::store::{Folder, Lock, Manifest, atomic};
 
 const HELD_OUT: &str = "held_out.jsonl";
-/// Holds the activations until the detector is written, so that training resumes like a run.
-const WORK: &str = ".work";
+const FILES: [&str; 3] = [HELD_OUT, WEIGHTS, CARD];
+const AUTHOR: Author = Author {
+    command: "train",
+    wrote: |card| is_our_json(card, "weights_sha256"),
+};
+/// The hexadecimal digits in the name of a study's folder under [`WORK`].
+const KEY_DIGITS: usize = 16;
 const TEST_FOLD: usize = 0;
 
 /// What [`train`] is told.
@@ -41,6 +47,8 @@ pub struct TrainJob {
     pub target_precision: Option<f64>,
     /// How many gradient steps [`Method::Pr`] takes.
     pub pr_steps: usize,
+    /// Whether to wait for an `out` or a `run` that another process holds, instead of failing.
+    pub wait: bool,
 }
 
 impl TrainJob {
@@ -53,6 +61,7 @@ impl TrainJob {
             method: Method::Ensemble,
             target_precision: None,
             pr_steps: methods::STEPS,
+            wait: false,
         }
     }
 
@@ -73,14 +82,7 @@ impl TrainJob {
             let fault = "the target precision must be above 0 and at most 1, such as 0.9";
             return Err(Error::Setting(fault.into()));
         }
-        let found = Occupancy::of(&self.out, &[CARD, WEIGHTS, HELD_OUT, WORK])?;
-        if found == Occupancy::Free || self.out.join(CARD).is_file() {
-            return Ok(());
-        }
-        Err(Error::content(
-            &self.out,
-            "it holds something other than a detector; choose a new or empty folder",
-        ))
+        Ok(())
     }
 }
 
@@ -93,9 +95,13 @@ pub fn train(
 ) -> Result<Evaluation> {
     job.check()?;
     let events = Events::new(on_event);
+    let out = OutputFolder::claim(&job.out, &FILES, AUTHOR, job.wait, &events)?;
+    for data in &job.study.data {
+        out.spare(data.as_ref())?;
+    }
     let ((folder, lock, mut manifest), model, data) = match &job.run {
         Some(run) => (
-            open_run(run, &events)?,
+            open_run(run, job.wait, &events)?,
             job.study.models.first(),
             &job.study.data[..],
         ),
@@ -109,31 +115,46 @@ pub fn train(
     if let Some(note) = &fitted.note {
         events.notice(format!("Note: {note}."));
     }
-    let evaluation = save(job, corpus.split(TEST_FOLD), fitted, &events)?;
+    let evaluation = save(job, &out, corpus.split(TEST_FOLD), fitted, &events)?;
 
     drop(lock);
     if job.run.is_none() {
-        let work = job.out.join(WORK);
-        fs::remove_dir_all(&work).at(&work)?;
+        clear_work(&job.out.join(WORK))?;
     }
     Ok(evaluation)
 }
 
+/// Removes the activations of this try and of earlier ones, and nothing of the user's.
+fn clear_work(work: &Path) -> Result<()> {
+    for entry in fs::read_dir(work).at(work)?.flatten() {
+        let name = entry.file_name().into_encoded_bytes();
+        if name.len() == KEY_DIGITS && name.iter().all(u8::is_ascii_hexdigit) {
+            atomic::remove_folder(&entry.path())?;
+        }
+    }
+    let _ = fs::remove_dir(work);
+    Ok(())
+}
+
 /// The run is only read, so it may be a colleague's, and several detectors can be trained at once.
-fn open_run(run: &Path, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
+fn open_run(run: &Path, wait: bool, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
     let folder = Folder::of_run(run)?;
-    let lock = folder.lock_to_read(false, events)?;
+    let lock = folder.lock_to_read(wait, events)?;
     let manifest = folder.run_manifest()?;
     Ok((folder, lock, manifest))
 }
 
-/// Puts the questions to the model, in a run folder that only this study uses.
+/// Puts the questions to the model, in a run folder that only this study uses. It stays until the
+/// detector is written, so that training resumes like a run.
 fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
     let mut study = job.study.clone();
     (study.out, study.experiments) = (None, vec![Experiment::ProbeAuroc]);
     study.clean_only = !job.entry()?.knockout;
     let key = json!([study.to_toml()?, study.clean_only]).to_string();
-    let work = job.out.join(WORK).join(hex(&Sha256::digest(key)[..8]));
+    let work = job
+        .out
+        .join(WORK)
+        .join(hex(&Sha256::digest(key)[..KEY_DIGITS / 2]));
     study.out = Some(work.clone());
     let attempt = || {
         let (folder, inputs) = open(&study, events)?;
@@ -172,7 +193,13 @@ fn fit(job: &TrainJob, corpus: &Corpus, events: &Events) -> Result<Fitted> {
     Ok((method.fit)(&mut fitter)?.remove(0))
 }
 
-fn save(job: &TrainJob, split: Split, fitted: Fitted, events: &Events) -> Result<Evaluation> {
+fn save(
+    job: &TrainJob,
+    out: &OutputFolder,
+    split: Split,
+    fitted: Fitted,
+    events: &Events,
+) -> Result<Evaluation> {
     let corpus = split.corpus;
     let calibration = split.calibration(&fitted.scores)?;
     let p_correct: Vec<_> = fitted
@@ -220,7 +247,7 @@ fn save(job: &TrainJob, split: Split, fitted: Fitted, events: &Events) -> Result
         format!("{line}\n")
     };
     let rows = (0..p_correct.len()).filter(|&row| !split.trains_on(row));
-    atomic::write(&job.out.join(HELD_OUT), rows.map(line).collect::<String>())?;
+    let lines: String = rows.map(line).collect();
 
     let extraction = corpus.pair.extraction();
     let mut card = Card {
@@ -250,6 +277,9 @@ fn save(job: &TrainJob, split: Split, fitted: Fitted, events: &Events) -> Result
         held_out,
         weights_sha256: String::new(),
     };
-    card.write(&job.out)?;
+    out.replace(|folder| {
+        atomic::write(&folder.join(HELD_OUT), lines)?;
+        card.write(folder)
+    })?;
     Ok(card.held_out)
 }

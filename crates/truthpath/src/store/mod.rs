@@ -1,11 +1,14 @@
 //! The run folder: where things are, who may write them, and their formats.
 
 pub mod atomic;
+mod claim;
 pub mod comparison;
 mod manifest;
 mod occupancy;
+pub mod output;
 pub mod rows;
 mod sealed;
+mod swap;
 pub mod table;
 pub mod tensors;
 
@@ -90,10 +93,11 @@ impl Folder {
             return Err(not_a_run("it is a file; choose a new or empty folder"));
         }
         // Read after listing: a shard that starts meanwhile writes its manifest before all else.
-        if folder.manifest()?.is_none() && found == Occupancy::Used {
-            return Err(not_a_run(
-                "it holds other files; choose a new or empty folder",
-            ));
+        if let (None, Occupancy::Used(name)) = (folder.manifest()?, found) {
+            return Err(not_a_run(&format!(
+                "it holds other files, such as {}; choose a new or empty folder",
+                name.display()
+            )));
         }
         Ok(folder)
     }

@@ -1,5 +1,6 @@
 //! Whether a path is free to become one of our folders.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -7,13 +8,26 @@ use std::path::Path;
 use super::atomic;
 use crate::base::{At, Result};
 
+/// What file managers, Git, Jupyter and freshly made volumes leave in a folder that is empty to its user.
+const CLUTTER: [&str; 9] = [
+    ".DS_Store",
+    "._.DS_Store",
+    ".gitignore",
+    ".gitkeep",
+    ".ipynb_checkpoints",
+    ".keep",
+    "Thumbs.db",
+    "desktop.ini",
+    "lost+found",
+];
+
 /// What is at a path.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Occupancy {
     /// Nothing, or a folder with at most what an interrupted start left.
     Free,
-    /// A folder with anything more.
-    Used,
+    /// A folder with anything more, such as the entry of this name.
+    Used(OsString),
     /// A file, there or on the way there.
     File,
 }
@@ -28,13 +42,12 @@ impl Occupancy {
         };
         let is_leftover = |name: &Path| {
             let mut own = leftovers.iter().map(Path::new);
-            // The root of a freshly mounted volume has this one.
-            name == "lost+found"
+            CLUTTER.iter().any(|clutter| name == *clutter)
                 || own.any(|own| name == own || name == atomic::sibling(own, atomic::PARTIAL))
         };
-        let mut names = entries.flatten().map(|entry| entry.file_name());
-        let is_free = names.all(|name| is_leftover(name.as_ref()));
-        Ok(if is_free { Self::Free } else { Self::Used })
+        let names = entries.flatten().map(|entry| entry.file_name());
+        let other = names.filter(|name| !is_leftover(name.as_ref())).min();
+        Ok(other.map_or(Self::Free, Self::Used))
     }
 }
 
@@ -53,7 +66,7 @@ mod tests {
         }
         assert_eq!(of(root), Occupancy::Free);
         fs::write(root.join("notes.txt"), "").unwrap();
-        assert_eq!(of(root), Occupancy::Used);
+        assert_eq!(of(root), Occupancy::Used("notes.txt".into()));
         assert_eq!(of(&root.join("notes.txt")), Occupancy::File);
         assert_eq!(of(&root.join("notes.txt/run")), Occupancy::File);
     }

@@ -127,7 +127,7 @@ impl Sealed {
 
     fn replace(&self, fill: impl FnOnce(&Path) -> Result<f64>) -> Result<()> {
         let partial = atomic::sibling(&self.path, atomic::PARTIAL);
-        remove(&partial)?;
+        atomic::remove_folder(&partial)?;
         let result = fill(&partial).and_then(|seconds| {
             let files = checksums(&partial, self.format_version).at(&partial)?;
             atomic::write_json(
@@ -138,12 +138,12 @@ impl Sealed {
                     files,
                 },
             )?;
-            remove(&self.path)?;
+            atomic::remove_folder(&self.path)?;
             atomic::rename(&partial, &self.path)
         });
         if result.is_err() {
             // Gives a full disk its room back; the first error is the one to report.
-            let _ = remove(&partial);
+            let _ = atomic::remove_folder(&partial);
         }
         result
     }
@@ -182,13 +182,6 @@ fn checksum(path: &Path, format_version: u64) -> io::Result<String> {
         }
         let length = block.len();
         reader.consume(length);
-    }
-}
-
-fn remove(folder: &Path) -> Result<()> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        result => result.at(folder),
     }
 }
 

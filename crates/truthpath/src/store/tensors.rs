@@ -16,6 +16,9 @@ const _: () = assert!(
 
 pub const VALUE_BYTES: usize = size_of::<f32>();
 
+/// The format's own limit.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+
 /// Starts a file of equally shaped tensors, whose values must follow in the order of `names`.
 pub fn write_header(out: &mut impl Write, names: &[String], shape: [usize; 3]) -> io::Result<()> {
     let bytes = shape.iter().product::<usize>() * VALUE_BYTES;
@@ -69,7 +72,9 @@ impl LayerFile {
         file.read_exact(&mut length).at(path)?;
         let length = u64::from_le_bytes(length);
         let mut header = Vec::new();
-        file.take(length).read_to_end(&mut header).at(path)?;
+        file.take(length.min(MAX_HEADER_BYTES))
+            .read_to_end(&mut header)
+            .at(path)?;
         let metadata =
             serde_json::from_slice(&header).map_err(|error| Error::content(path, error))?;
         Ok(Self {
@@ -77,6 +82,10 @@ impl LayerFile {
             metadata,
             data_start: 8 + header.len() as u64,
         })
+    }
+
+    pub fn tensor_names(&self) -> Vec<String> {
+        self.metadata.offset_keys()
     }
 
     /// One layer of a tensor whose shape must be `shape`, as `[rows, width]`.

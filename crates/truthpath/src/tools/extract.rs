@@ -13,9 +13,18 @@ use truthpath_model::{Checkpoint, Config, Tokenizer};
 use crate::base::{At, Error, Event, Events, Result, Unit, list};
 use crate::config::{Devices, Knockout, Precision, Site};
 use crate::inference::load_engine;
+use crate::store::output::{Author, OutputFile, spare};
+use crate::store::tensors::LayerFile;
 use crate::store::{atomic, tensors};
 
 const ROWS_AT_ONCE: usize = 256;
+const AUTHOR: Author = Author {
+    command: "extract",
+    wrote: |path| {
+        let sites = Site::ALL.iter().map(Site::to_string);
+        LayerFile::open(path).is_ok_and(|file| sites.eq(file.tensor_names()))
+    },
+};
 
 /// What [`extract_activations`] is told.
 #[derive(Clone, Debug)]
@@ -33,6 +42,8 @@ pub struct ExtractJob {
     pub device: Devices,
     /// The precision that it runs in; by default the device's.
     pub dtype: Option<Precision>,
+    /// Whether to wait for another process that is writing `out`, instead of failing.
+    pub wait: bool,
 }
 
 /// Writes the f32 tensors `attn_out`, `mlp_out` and `resid_post`, each `[rows, layers, width]` in
@@ -41,18 +52,13 @@ pub fn extract_activations(
     job: &ExtractJob,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<[usize; 3]> {
-    if let (Ok(out), Ok(input)) = (job.out.canonicalize(), job.input.canonicalize())
-        && out == input
-    {
-        return Err(Error::content(
-            &job.out,
-            "it is the input; choose another --out",
-        ));
-    }
+    spare(&job.input, &job.out)?;
     let events = Events::new(on_event);
+    let output = OutputFile::claim(&job.out, AUTHOR, job.wait, &events)?;
     let checkpoint = Checkpoint::open(&job.model, &events.hub())?;
     let config = checkpoint.config();
     let rows = read_rows(&job.input, &checkpoint, &events)?;
+    output.check()?;
     let mut options = Options::default();
     options.devices = job.device.clone();
     options.precision = job.dtype;
@@ -94,7 +100,8 @@ pub fn extract_activations(
             done += batch.len();
             events.progress("Extracting", Unit::Questions, done, rows.len());
         }
-        Ok(())
+        // Hours may have passed since the first check.
+        output.check()
     })?;
     Ok(shape)
 }

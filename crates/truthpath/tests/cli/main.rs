@@ -9,6 +9,7 @@ mod hub;
 mod inspect;
 mod limits;
 mod machine;
+mod outputs;
 mod pytorch;
 mod resume;
 mod shards;

@@ -17,6 +17,7 @@ use crate::inference::workers::{SharedEngine, deal, lock};
 use crate::inference::{Generator, load_engine};
 use crate::pipeline::chunk_size;
 use crate::pipeline::inputs::{prompt_style, read_datasets};
+use crate::store::output::{Author, OutputFile};
 use crate::store::rows::Answer;
 use crate::store::table;
 pub use throughput::{Rate, Throughput};
@@ -55,6 +56,15 @@ pub fn bench(
     study.check_settings()?;
     let style = prompt_style(study)?;
     let (name, config, checkpoint) = model(study, options, &events)?;
+    let author = Author {
+        command: "bench",
+        wrote: |path| table::read_parquet::<Answer>(path).is_ok(),
+    };
+    let output = options.answers.as_deref();
+    let output = output
+        .map(|path| OutputFile::claim(path, author, false, &events))
+        .transpose()?;
+    output.iter().try_for_each(OutputFile::check)?;
 
     let mut wanted = Options::default();
     wanted.devices = study.device.clone();

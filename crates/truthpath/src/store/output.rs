@@ -1,0 +1,161 @@
+//! A file or folder that the user names as a command's output. It is claimed, written out of sight
+//! and replaced whole, and only what the same command wrote is ever replaced.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::path::Path;
+
+use serde::de::IgnoredAny;
+
+use super::claim::Claim;
+use super::swap::{STAGE, Swap};
+use super::{Occupancy, atomic};
+use crate::base::{Error, Events, Result};
+
+const FOLDER_LOCK: &str = ".truthpath.lock";
+/// Where a command may keep work for its next try.
+pub const WORK: &str = ".work";
+
+/// The command that writes an output, and how its outputs are known.
+#[derive(Clone, Copy)]
+pub struct Author {
+    pub command: &'static str,
+    pub wrote: fn(&Path) -> bool,
+}
+
+pub struct OutputFile<'a> {
+    path: &'a Path,
+    author: Author,
+    _claim: Claim,
+}
+
+impl<'a> OutputFile<'a> {
+    pub fn claim(path: &'a Path, author: Author, wait: bool, events: &Events) -> Result<Self> {
+        atomic::require_plain(path)?;
+        let _claim = Claim::take(path, atomic::sibling(path, "lock"), wait, events)?;
+        Ok(Self {
+            path,
+            author,
+            _claim,
+        })
+    }
+
+    /// Refuses a file that is someone else's. An empty one, as `mktemp` leaves it, holds nothing to lose.
+    pub fn check(&self) -> Result<()> {
+        let holds_something = fs::metadata(self.path).is_ok_and(|file| file.len() > 0);
+        if holds_something && !(self.author.wrote)(self.path) {
+            return Err(self.author.refusal(self.path, "new path"));
+        }
+        Ok(())
+    }
+}
+
+pub struct OutputFolder<'a> {
+    swap: Swap<'a>,
+    author: Author,
+    claim: Option<Claim>,
+    is_new: bool,
+}
+
+impl<'a> OutputFolder<'a> {
+    /// `author` judges the last of the `files`, which stands for them all.
+    pub fn claim(
+        root: &'a Path,
+        files: &'a [&'a str],
+        author: Author,
+        wait: bool,
+        events: &Events,
+    ) -> Result<Self> {
+        if Occupancy::of(root, &[])? == Occupancy::File {
+            let reason = "it is a file; choose a new or empty folder";
+            return Err(Error::content(root, reason));
+        }
+        let folder = Self {
+            is_new: !root.exists(),
+            claim: Some(Claim::take(root, root.join(FOLDER_LOCK), wait, events)?),
+            swap: Swap { root, names: files },
+            author,
+        };
+        folder.swap.settle()?;
+        folder.check()?;
+        Ok(folder)
+    }
+
+    /// Beside an earlier output the user may keep other files, and they stay.
+    fn check(&self) -> Result<()> {
+        let Swap { root, names } = self.swap;
+        let mut paths = names.iter().map(|name| root.join(name));
+        if paths
+            .clone()
+            .next_back()
+            .is_some_and(|last| (self.author.wrote)(&last))
+        {
+            return paths.try_for_each(|path| atomic::require_plain(&path));
+        }
+        let other = match Occupancy::of(root, &[names, &[FOLDER_LOCK, STAGE, WORK]].concat())? {
+            Occupancy::Used(name) => Some(root.join(name)),
+            _ => None,
+        };
+        match paths.rfind(|path| path.exists()).or(other) {
+            Some(path) => Err(self.author.refusal(&path, "new or empty folder")),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses an input that would be replaced.
+    pub fn spare(&self, input: &Path) -> Result<()> {
+        let mut names = self.swap.names.iter();
+        names.try_for_each(|name| spare(input, &self.swap.root.join(name)))
+    }
+
+    /// `fill` writes every one of the files into the folder that it is given.
+    pub fn replace(&self, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        // Hours may have passed since the claim.
+        self.check()?;
+        self.swap.replace(fill)
+    }
+}
+
+impl Drop for OutputFolder<'_> {
+    fn drop(&mut self) {
+        // The next claim tries again, and reports what is wrong.
+        let _ = self.swap.settle();
+        self.claim = None;
+        if self.is_new {
+            // This removes only an empty folder.
+            let _ = fs::remove_dir(self.swap.root);
+        }
+    }
+}
+
+impl Author {
+    fn refusal(&self, path: &Path, choice: &str) -> Error {
+        let command = self.command;
+        Error::content(
+            path,
+            format!(
+                "it is not what `truthpath {command}` wrote, so it is left alone; move it, or choose a {choice}"
+            ),
+        )
+    }
+}
+
+/// Refuses an `output` that is the `input`.
+pub fn spare(input: &Path, output: &Path) -> Result<()> {
+    match (input.canonicalize(), output.canonicalize()) {
+        (Ok(a), Ok(b)) if a == b => Err(Error::content(
+            output,
+            "it is the input; choose another --out",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Whether `path` is a JSON object of ours with this key.
+pub fn is_our_json(path: &Path, key: &str) -> bool {
+    let file = File::open(path).ok().map(BufReader::new);
+    let keys: Option<BTreeMap<String, IgnoredAny>> =
+        file.and_then(|file| serde_json::from_reader(file).ok());
+    keys.is_some_and(|keys| keys.contains_key("truthpath_version") && keys.contains_key(key))
+}
