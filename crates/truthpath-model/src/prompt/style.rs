@@ -21,6 +21,19 @@ A: 1945
 Q: {question}
 A:";
 
+const SENTENCE: &str = "\
+Q: What is the capital of France?
+A: The capital of France is Paris.
+
+Q: Who wrote Hamlet?
+A: Hamlet was written by William Shakespeare.
+
+Q: In what year did the Second World War end?
+A: The Second World War ended in 1945.
+
+Q: {question}
+A:";
+
 const PLAIN: &str = "Q: {question}\nA:";
 
 /// How a question is put to the model.
@@ -37,20 +50,23 @@ pub enum PromptStyle {
     Chat,
     /// This text, with the question in place of its one `{question}`.
     Template(String),
+    /// The examples of `Short`, with answers that restate the question.
+    Sentence,
 }
 
 impl PromptStyle {
-    /// `short`, `plain`, `chat`, or the path of a template file.
+    /// `short`, `sentence`, `plain`, `chat`, or the path of a template file.
     ///
     /// The file's line ends become `\n`, and the last one, which editors add, is dropped.
     pub fn parse(name: &str) -> Result<Self> {
         let path = Path::new(name);
         match name {
             "short" => Ok(Self::Short),
+            "sentence" => Ok(Self::Sentence),
             "plain" => Ok(Self::Plain),
             "chat" => Ok(Self::Chat),
             _ if !path.exists() => Err(Error::Input(format!(
-                "unknown prompt `{name}`: choose short, plain, chat or the path of a template file"
+                "unknown prompt `{name}`: choose short, plain, chat, sentence or the path of a template file"
             ))),
             _ => {
                 let text = read_text(path, MAX_TEMPLATE_BYTES)?.replace("\r\n", "\n");
@@ -86,6 +102,7 @@ impl PromptStyle {
     pub(super) fn template(&self) -> Option<&str> {
         match self {
             Self::Short => Some(SHORT),
+            Self::Sentence => Some(SENTENCE),
             Self::Plain => Some(PLAIN),
             Self::Chat => None,
             Self::Template(text) => Some(text),

@@ -13,6 +13,7 @@ fn from_file(content: &str) -> truthpath_model::Result<PromptStyle> {
 fn styles_set_the_replys_length_and_end() {
     let rules = |style: PromptStyle| (style.max_new_tokens(), style.stops_at_line_end());
     assert_eq!(rules(PromptStyle::default()), (16, true));
+    assert_eq!(rules(PromptStyle::parse("sentence").unwrap()), (48, true));
     assert_eq!(rules(PromptStyle::parse("plain").unwrap()), (48, true));
     assert_eq!(rules(PromptStyle::parse("chat").unwrap()), (48, false));
     assert_eq!(rules(from_file("{question}").unwrap()), (48, true));
@@ -57,6 +58,7 @@ fn a_prompts_own_examples_are_recognised() {
         "What is the capital of France ?",
     ] {
         assert!(PromptStyle::Short.is_example(question));
+        assert!(PromptStyle::Sentence.is_example(question));
         assert!(!PromptStyle::Plain.is_example(question));
         assert!(!PromptStyle::Chat.is_example(question));
     }

@@ -28,7 +28,7 @@ pub struct Args {
     /// The questions, as in `run` [default: starter]
     #[arg(long)]
     data: Option<String>,
-    /// short, plain, chat or a template file
+    /// short, sentence, plain, chat or a template file
     #[arg(long, value_name = "STYLE", default_value = "short")]
     prompt: String,
     /// Any of attn_out, mlp_out, resid_post

@@ -50,6 +50,16 @@ impl StudyFlags {
         if !self.data.is_empty() {
             study.fallback.clear();
         }
+        let reading = &self.method.reading;
+        for (key, is_given) in [
+            ("prompt", reading.prompt.is_some()),
+            ("max_new_tokens", reading.max_new_tokens.is_some()),
+            ("limit", self.questions.limit.is_some()),
+        ] {
+            if is_given {
+                truthpath::command::note_given(&mut study, key);
+            }
+        }
         set_list(&mut study.models, self.model);
         set_list(&mut study.data, self.data);
         set_list(&mut study.experiments, self.experiments);
@@ -100,7 +110,7 @@ impl DataFlags {
 
 #[derive(clap::Args)]
 pub struct ReadingFlags {
-    /// short, plain, chat or a template file [default: short]
+    /// short, sentence, plain, chat or a template file [default: short]
     #[arg(long, value_name = "STYLE")]
     prompt: Option<String>,
     /// The most tokens in a reply [default: 16 with the short prompt, else 48]

@@ -51,7 +51,7 @@ pub fn run(args: Args) -> Result<()> {
     let (mut study, args) = (args.study.resolve()?, args.slurm);
     // Nodes that disagreed about whether the hub is there would work on different data.
     study.fallback.clear();
-    let loads_models = truthpath::command::register(&study, terminal::progress())?;
+    let loads_models = truthpath::command::register(&mut study, terminal::progress())?;
     if args.download {
         truthpath::command::download_weights(&study, terminal::progress())?;
     }

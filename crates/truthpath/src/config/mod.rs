@@ -12,5 +12,6 @@ pub use method::Method;
 pub use study::{
     DEFAULT_CHUNK_SIZE, Extraction, MOST_SEEDS, Reporting, Settings, Study, give_chunk_size,
 };
+pub use study_file::note_given;
 pub use truthpath_data::Grading;
 pub use truthpath_extract::{Devices, Knockout, Precision, Site};

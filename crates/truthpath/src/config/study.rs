@@ -39,7 +39,7 @@ pub struct Study {
     pub seed: u64,
     /// How many times folds, donors and random tokens are drawn, with the seeds from `seed` up.
     pub seeds: usize,
-    /// `short`, `plain`, `chat` or the path of a template file.
+    /// `short`, `sentence`, `plain`, `chat` or the path of a template file.
     pub prompt: String,
     /// The most tokens in a reply; by default the prompt style's own limit.
     pub max_new_tokens: Option<usize>,
@@ -85,6 +85,8 @@ pub struct Study {
     /// Set where a flag or a study file gives the default `chunk_size`, which then holds.
     #[serde(skip)]
     pub(crate) chunk_size_is_given: bool,
+    #[serde(skip)]
+    pub(crate) origin: super::study_file::Origin,
 }
 
 impl Default for Study {
@@ -119,6 +121,7 @@ impl Default for Study {
             skip_bad_rows: false,
             clean_only: false,
             chunk_size_is_given: false,
+            origin: Default::default(),
         }
     }
 }

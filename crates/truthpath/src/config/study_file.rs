@@ -13,6 +13,26 @@ const PRESETS: [(&str, &str); 4] = [
     ("paper", include_str!("../../presets/paper.toml")),
 ];
 
+/// The preset that a study came from, if any. A stored run's settings take the place of a preset's.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Origin {
+    pub preset: Option<&'static str>,
+    /// The keys that flags have set, which hold even at the preset's value.
+    pub given: Vec<&'static str>,
+}
+
+/// Studies with equal keys are equal, wherever they came from.
+impl PartialEq for Origin {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+/// Notes that a flag set this key.
+pub fn note_given(study: &mut Study, key: &'static str) {
+    study.origin.given.push(key);
+}
+
 impl Study {
     /// Reads a study file in TOML. Unknown keys are refused.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
@@ -24,8 +44,11 @@ impl Study {
     }
 
     /// A built-in study: `quick`, `llama-3.2`, `llama-3` or `paper`. Its folder is `runs/NAME`.
+    ///
+    /// A folder that already holds work keeps its own `prompt`, `max_new_tokens` and `limit`, with a
+    /// notice, unless you change those fields.
     pub fn preset(name: &str) -> Result<Self> {
-        let (_, text) = PRESETS
+        let (name, text) = PRESETS
             .iter()
             .find(|(known, _)| *known == name)
             .ok_or_else(|| {
@@ -36,6 +59,10 @@ impl Study {
             })?;
         Ok(Self {
             out: Some(Path::new("runs").join(name)),
+            origin: Origin {
+                preset: Some(name),
+                given: Vec::new(),
+            },
             ..Self::parse(text, name)?
         })
     }

@@ -6,6 +6,7 @@ pub mod chunk_size;
 mod compare;
 pub mod inputs;
 pub mod needs;
+mod preset;
 mod resume;
 mod run;
 mod schedule;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::inputs::Inputs;
+use super::preset::with_stored_settings;
 use super::resume::{merge, without_idle_entries};
 use super::schedule::{GradientJob, Schedule};
 use super::{Needs, analysis};
@@ -30,6 +31,7 @@ pub fn run(
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Summary> {
     let events = Events::new(on_event);
+    let study = &with_stored_settings(study, &events)?;
     let (folder, inputs) = open(study, &events)?;
     let (_lock, manifest, jobs) = extract(study, &folder, &inputs, None, options, &events)?;
     analysis::analyse(&folder, manifest, &jobs, &events)
@@ -44,6 +46,7 @@ pub fn run_shard(
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<()> {
     let events = Events::new(on_event);
+    let study = &with_stored_settings(study, &events)?;
     let (folder, inputs) = open(study, &events)?;
     let (_lock, manifest, jobs) = extract(study, &folder, &inputs, Some(shard), options, &events)?;
     jobs.iter()
@@ -71,6 +74,7 @@ pub fn dry_run(
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Needs> {
     let events = Events::new(on_event);
+    let study = &with_stored_settings(study, &events)?;
     let (folder, inputs) = open(study, &events)?;
     let stored = manifest_with_work(&folder)?;
     let schedule = Schedule::new(stored, study, &inputs, &folder, shard, &events)?;
@@ -82,10 +86,11 @@ pub fn dry_run(
 /// Checks the study's data and its access to the models, and starts its run folder. It uses no
 /// device, so it suits a cluster's login node. Returns whether the study needs gradients.
 pub fn register(
-    study: &Study,
+    study: &mut Study,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<bool> {
     let events = Events::new(on_event);
+    *study = with_stored_settings(study, &events)?;
     let (folder, inputs) = open(study, &events)?;
     for model in &inputs.models {
         model.checkpoint.pending_download()?;
@@ -119,7 +124,7 @@ pub(crate) fn open(study: &Study, events: &Events) -> Result<(Folder, Inputs)> {
 }
 
 /// The manifest, without models and datasets that have no finished chunk.
-fn manifest_with_work(folder: &Folder) -> Result<Option<Manifest>> {
+pub(super) fn manifest_with_work(folder: &Folder) -> Result<Option<Manifest>> {
     Ok(folder
         .manifest()?
         .and_then(|manifest| without_idle_entries(manifest, folder)))

@@ -322,6 +322,27 @@ fn a_preset_falls_back_only_where_no_data_was_named_and_gives_way_to_the_benchma
 }
 
 #[test]
+fn a_presets_folder_keeps_the_settings_that_it_was_made_with() {
+    let desk = Desk::new();
+    let data = "--model llama --data quiz.jsonl";
+    desk.ok(&format!("run {data} --limit 12 --out runs/quick"));
+    let before = desk.seals("runs/quick");
+    let said = desk.ok(&format!("run --preset quick {data}")).err;
+    assert_has(&said, "the prompt `short` and 12 questions a dataset");
+    assert_eq!(desk.seals("runs/quick"), before);
+    let said = desk.fails(1, &format!("run --preset quick {data} --prompt sentence"));
+    assert_has(&said, "has changed");
+
+    desk.ok(&format!("run --preset quick {data} --limit 12 --out new"));
+    let settings = &desk.json("new/manifest.json")["settings"]["extraction"];
+    assert_eq!(settings["prompt"], "sentence");
+
+    desk.ok(&format!("run {data} --limit 12 --prompt plain --out old"));
+    let paper = format!("run --preset paper {data} --experiments core --out old --dry-run");
+    assert_has(&desk.ok(&paper).err, "replies of up to 48 tokens");
+}
+
+#[test]
 fn a_folder_named_like_the_starter_set_is_not_called_model_written() {
     let desk = Desk::new();
     desk.write_lines("starter-2024/part.jsonl", desk.quiz());

@@ -20,6 +20,7 @@ impl Lengths {
     fn of(row: usize, style: &PromptStyle) -> Self {
         let (prefix, longest_reply) = match style {
             PromptStyle::Short => (56, 6),
+            PromptStyle::Sentence => (70, 24),
             _ => (3, 24),
         };
         Self {
