@@ -21,13 +21,15 @@ pub enum Knockout {
     Mask,
 }
 
-/// A change to the attention from some queries to some keys, in every head. A token's attention
-/// to itself never changes.
+/// A change to the attention from some queries to some keys. A token's attention to itself never
+/// changes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Intervention {
     pub(crate) keys: Vec<usize>,
     pub(crate) queries: Range<usize>,
     layers: Range<usize>,
+    /// Pairs of layer and query head, in order. `None` stands for every head.
+    pub(crate) heads: Option<Vec<(usize, usize)>>,
     change: Change,
     pub(crate) readout: Option<Readout>,
 }
@@ -38,7 +40,7 @@ enum Change {
     Scale(Vec<f32>),
 }
 
-/// What an intervention does to its edges in one layer.
+/// What an intervention does to its edges in one head of one layer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Effect {
     pub hides: bool,
@@ -75,7 +77,7 @@ impl Readout {
 }
 
 impl Intervention {
-    /// Blocks attention to the positions `keys`, from every later position and in every layer.
+    /// Blocks attention to the positions `keys`, from every later position and in every layer and head.
     pub fn knockout(keys: Vec<usize>, mode: Knockout) -> Self {
         Self::new(keys, Change::Knockout(mode))
     }
@@ -93,6 +95,7 @@ impl Intervention {
             keys,
             queries: 0..usize::MAX,
             layers: 0..usize::MAX,
+            heads: None,
             change,
             readout: None,
         }
@@ -108,6 +111,17 @@ impl Intervention {
     #[must_use]
     pub fn layers(self, layers: Range<usize>) -> Self {
         Self { layers, ..self }
+    }
+
+    /// Limits the change to these heads, each given as its layer and its number among that layer's
+    /// query heads. Gradients still count every head.
+    #[must_use]
+    pub fn heads(self, mut heads: Vec<(usize, usize)>) -> Self {
+        heads.sort_unstable();
+        Self {
+            heads: Some(heads),
+            ..self
+        }
     }
 
     /// Also asks for the [`EdgeGradients`](crate::EdgeGradients) of `readout`. The engine must have
@@ -130,13 +144,22 @@ impl Intervention {
         query > key && self.queries.contains(&query)
     }
 
-    pub(crate) fn effect(&self, layer: usize) -> Effect {
+    /// How many leading heads a table of effects needs: every later head has the effect of the last
+    /// of them. It is 1 unless heads are named.
+    pub(crate) fn distinct_heads(&self) -> usize {
+        let named = self.heads.iter().flatten();
+        named.map(|&(_, head)| head + 2).max().unwrap_or(1)
+    }
+
+    pub(crate) fn effect(&self, layer: usize, head: usize) -> Effect {
+        let is_named = |heads: &Vec<_>| heads.binary_search(&(layer, head)).is_ok();
         let scaled = |factor| Effect {
             hides: false,
             factor,
         };
         match &self.change {
             _ if !self.layers.contains(&layer) => Effect::NONE,
+            _ if !self.heads.as_ref().is_none_or(is_named) => Effect::NONE,
             Change::Knockout(Knockout::Zero) => scaled(0.0),
             Change::Knockout(Knockout::Mask) => Effect {
                 hides: true,

@@ -167,10 +167,17 @@ impl Tile<'_> {
         }
     }
 
-    pub fn effect(&self, layer: usize) -> Effect {
+    /// See [`Intervention::distinct_heads`].
+    pub fn distinct_heads(&self) -> usize {
+        (self.segment.intervention).map_or(1, Intervention::distinct_heads)
+    }
+
+    pub fn effect(&self, layer: usize, head: usize) -> Effect {
         self.segment
             .intervention
-            .map_or(Effect::NONE, |intervention| intervention.effect(layer))
+            .map_or(Effect::NONE, |intervention| {
+                intervention.effect(layer, head)
+            })
     }
 
     /// The keys whose edge from `query` the intervention changes.

@@ -95,7 +95,7 @@ fn assert_products_agree(rows: usize, width: usize, ffn_width: usize, dtype: &st
     }
 }
 
-/// Each segment has a start below 70, a length, and one of three interventions or none. `check` also
+/// Each segment has a start below 70, a length, and one of five interventions or none. `check` also
 /// gets the portable kernels' result.
 pub(super) fn with_attention(
     [kv_heads, group, head_dim]: [usize; 3],
@@ -109,6 +109,9 @@ pub(super) fn with_attention(
         Intervention::knockout(keys(), Knockout::Zero),
         Intervention::knockout(keys(), Knockout::Mask),
         Intervention::scale(keys(), vec![1.7]).queries(5..20),
+        Intervention::knockout(keys(), Knockout::Zero).heads(vec![(0, 1), (1, 0)]),
+        Intervention::knockout(keys(), Knockout::Mask)
+            .heads(vec![(0, 0), (0, kv_heads * group - 1)]),
     ];
     let mut pass = Pass::default();
     for &(start, length, change) in segments {
@@ -203,7 +206,7 @@ proptest! {
     #[test]
     fn attention_agrees(
         (kv_heads, group, head_dim) in (1..3usize, 1..6usize, 1..21usize),
-        segments in prop::collection::vec((0..30usize, 1..36usize, 0..4usize), 1..4),
+        segments in prop::collection::vec((0..30usize, 1..36usize, 0..6usize), 1..4),
         window in prop::option::of(1..20usize),
     ) {
         with_attention([kv_heads, group, head_dim], &segments, window, |attention, pass, expected| {

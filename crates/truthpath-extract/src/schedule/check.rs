@@ -56,6 +56,15 @@ pub(super) fn reading(sequence: &Sequence, footprint: &Footprint) -> Checked {
                 length - 1
             ));
         }
+        let (layers, heads) = (footprint.config.layers, footprint.config.heads);
+        for &(layer, head) in intervention.heads.iter().flatten() {
+            ensure(layer < layers && head < heads, || {
+                format!(
+                    "there is no head {layer}.{head}; the model has {layers} layers of {heads} \
+                     heads, counted from 0"
+                )
+            })?;
+        }
         if let Some(wanted) = &intervention.readout {
             readout(wanted, reading.positions.len(), footprint)?;
         }

@@ -6,6 +6,7 @@ mod families;
 mod gradients;
 mod reference;
 mod refusals;
+mod targeted;
 
 use truthpath_extract::{Engine, Options, Precision};
 

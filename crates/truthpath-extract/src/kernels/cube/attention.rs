@@ -61,7 +61,7 @@ impl<R: CubeRuntime> Layout<R> {
                         sources[first_source + key] += IS_MARKED;
                     }
                     first_effect = effects.len();
-                    effects.extend((0..layers).flat_map(|layer| numbers(tile.effect(layer))));
+                    effects.extend((0..layers).flat_map(|layer| numbers(tile.effect(layer, 0))));
                     queries =
                         intervention.queries.start.min(end)..intervention.queries.end.min(end);
                 }

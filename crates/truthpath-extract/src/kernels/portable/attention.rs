@@ -46,7 +46,9 @@ struct Changes<B: Backend> {
     is_row: Tensor<B, 2, Bool>,
     /// 1 on the changed edges, `[tiles, 1, queries, keys]`.
     edges: Tensor<B, 4>,
-    /// `[tiles, layers, 1, 1]`: added to those edges' scores, and to their factor of 1.
+    /// The most [`Tile::distinct_heads`].
+    heads: usize,
+    /// `[tiles, layers × heads, 1, 1]`: added to those edges' scores, and to their factor of 1.
     score_shift: Tensor<B, 4>,
     factor_shift: Tensor<B, 4>,
     /// When differentiating: for each layer, a zero that was added to every edge's factor.
@@ -142,7 +144,10 @@ impl<B: Backend> Group<B> {
             indices::<B>(sources.iter().copied().map(pick).collect(), device)
         };
         let changes = pass.intervenes().then(|| {
-            let effects = tiles().flat_map(|tile| (0..layers).map(|layer| tile.effect(layer)));
+            let heads = tiles().map(Tile::distinct_heads).max().unwrap_or(1);
+            let effects = tiles().flat_map(|tile| {
+                (0..layers * heads).map(move |at| tile.effect(at / heads, at % heads))
+            });
             let (score_shift, factor_shift) = effects
                 .map(|effect| (if effect.hides { HIDDEN } else { 0.0 }, effect.factor - 1.0))
                 .unzip();
@@ -157,8 +162,9 @@ impl<B: Backend> Group<B> {
                 }),
                 is_row: is_row.unsqueeze_dim(1).equal_elem(1),
                 edges: dense(edges, [count, 1, queries, keys]),
-                score_shift: dense(score_shift, [count, layers, 1, 1]),
-                factor_shift: dense(factor_shift, [count, layers, 1, 1]),
+                heads,
+                score_shift: dense(score_shift, [count, layers * heads, 1, 1]),
+                factor_shift: dense(factor_shift, [count, layers * heads, 1, 1]),
                 leaves: (!pass.readouts.is_empty()).then(RefCell::default),
             }
         });
@@ -233,8 +239,15 @@ impl<B: Backend> Group<B> {
         let Some(changes) = &self.changes else {
             return softmax(scores, 3);
         };
+        let (first, heads) = (attention.layer * changes.heads, scores.dims()[1]);
         let on_edges = |shift: &Tensor<B, 4>| {
-            changes.edges.clone() * shift.clone().narrow(1, attention.layer, 1)
+            let shift = if changes.heads == 1 {
+                shift.clone().narrow(1, first, 1)
+            } else {
+                let columns = (0..heads).map(|head| (first + head.min(changes.heads - 1)) as i32);
+                (shift.clone()).select(1, indices(columns.collect(), &shift.device()))
+            };
+            changes.edges.clone() * shift
         };
         let weights = softmax(scores + on_edges(&changes.score_shift), 3);
         let mut factors = on_edges(&changes.factor_shift) + 1.0;

@@ -88,26 +88,23 @@ impl WithSimd for Task<'_> {
         let mut weights = vec![zero; positions.end.next_multiple_of(SUMS)];
         let (mut shifts, mut factors) = (weights.clone(), weights.clone());
         let pairs = positions.len() * group;
+        let differs_by_head = tile.distinct_heads() > 1;
         for first in (0..pairs).step_by(lanes) {
             // The tile's query and the head within its group, for each lane in use.
             let in_lanes = (first..pairs.min(first + lanes)).map(|i| (i / group, i % group));
             let seen = positions.start + (pairs.min(first + lanes) - 1) / group + 1;
-            shifts.fill(zero);
-            factors.fill(simd.splat_f32s(1.0));
-            for (lane, (query, _)) in in_lanes.clone().enumerate() {
-                let shifts = &mut bytemuck::cast_slice_mut(&mut shifts[..seen])[lane..];
-                let factors = &mut bytemuck::cast_slice_mut(&mut factors[..seen])[lane..];
-                mark_edges(
-                    operands,
-                    tile,
-                    positions.start + query,
-                    lanes,
-                    shifts,
-                    factors,
-                );
-            }
-
             for kv_head in 0..kv_heads {
+                if kv_head == 0 || differs_by_head {
+                    shifts.fill(zero);
+                    factors.fill(simd.splat_f32s(1.0));
+                    for (lane, (query, head)) in in_lanes.clone().enumerate() {
+                        let shifts = &mut bytemuck::cast_slice_mut(&mut shifts[..seen])[lane..];
+                        let factors = &mut bytemuck::cast_slice_mut(&mut factors[..seen])[lane..];
+                        let query = (positions.start + query, kv_head * group + head);
+                        mark_edges(operands, tile, query, lanes, shifts, factors);
+                    }
+                }
+
                 let column = |head| (kv_head * group + head) * head_dim;
                 heads.fill(zero);
                 for (lane, (query, head)) in in_lanes.clone().enumerate() {
@@ -154,12 +151,12 @@ fn lanes_of<V: bytemuck::Pod>(vector: &mut V) -> &mut [f32] {
     bytemuck::cast_slice_mut(std::slice::from_mut(vector))
 }
 
-/// Writes which keys one query cannot see, and the factors on the others. A key's entry is at
+/// Writes which keys one query head cannot see, and the factors on the others. A key's entry is at
 /// `key × stride`.
 fn mark_edges(
     operands: &Operands<'_>,
     tile: &Tile<'_>,
-    position: usize,
+    (position, head): (usize, usize),
     stride: usize,
     shifts: &mut [f32],
     factors: &mut [f32],
@@ -168,7 +165,7 @@ fn mark_edges(
     for key in too_old.chain(position + 1..shifts.len().div_ceil(stride)) {
         shifts[key * stride] = f32::NEG_INFINITY;
     }
-    let effect = tile.effect(operands.layer);
+    let effect = tile.effect(operands.layer, head);
     for key in tile.changed_keys(position) {
         factors[key * stride] = effect.factor;
         if effect.hides {
