@@ -97,11 +97,15 @@ def for_question(model: Model, tokenizer: Any, row: int) -> dict[str, torch.Tens
     def places(text: str, words: str) -> list[int]:
         return covering(tokenizer(text, return_offsets_mapping=True), text, words)
 
+    def before_answer(name: str) -> list[int]:
+        text = f"{opening(name)} {answer}"
+        return encode(text)[: places(text, answer)[0]]
+
     tokens = encode(f"{opening(subject)} {answer}")
     of_subject, of_relation = places(prompt, subject), places(prompt, relation)
     keys = of_relation + of_subject
     echo = places(opening(subject), relation) + places(opening(subject), subject)
-    reply = range(len(encode(prompt)), len(encode(opening(subject))))
+    reply = range(len(encode(prompt)), len(before_answer(subject)))
     others = [at for at in reply if at not in echo]
     found = {
         "subject": model.read(tokens, of_subject),
@@ -111,7 +115,7 @@ def for_question(model: Model, tokenizer: Any, row: int) -> dict[str, torch.Tens
         "echo": model.read(tokens, echo),
         "both": model.read(tokens, keys + echo),
         "question_other_words": model.read(tokens, keys + others),
-        "question_neutral_before": model.read(encode(opening("this one")), keys),
+        "question_neutral_before": model.read(before_answer("this one"), keys),
     }
     for layer in range(LAYERS):
         found[f"layers_{layer}-{layer}"] = model.read(tokens, keys, in_layers([layer]))

@@ -38,7 +38,7 @@ pub use dataset::{Dataset, Fields, ReadOptions, read_each};
 pub use error::{BadRow, Error, Place, Result};
 pub use grading::{Grade, Grading, Reason};
 pub use record::{Message, Record, fold_groups};
-pub use spans::{QuestionSpans, SpanSource, answer_span, question_spans};
+pub use spans::{EchoSpans, QuestionSpans, SpanSource, answer_span, echo_spans, question_spans};
 pub use starter::starter;
 pub use texts::{TextOptions, TextRow, Texts};
 

@@ -56,7 +56,7 @@ pub(crate) fn offers_choice(question: &[Word]) -> bool {
 }
 
 /// Enough of a word to tell that "directed" repeats "director", and "plays" repeats "play".
-fn stem(word: &Word) -> &str {
+pub(super) fn stem(word: &Word) -> &str {
     let stems = ["ing", "ed", "er", "or", "es", "s", "e"]
         .iter()
         .filter_map(|ending| word.folded.strip_suffix(ending));

@@ -3,12 +3,14 @@
 
 mod answer;
 mod clause;
+mod echo;
 mod question;
 
 use std::ops::Range;
 
 pub use answer::answer_span;
 pub(crate) use answer::offers_choice;
+pub use echo::{EchoSpans, echo_spans};
 pub use question::{QuestionSpans, SpanSource, question_spans};
 
 use crate::words::{extent, joined, runs, words};

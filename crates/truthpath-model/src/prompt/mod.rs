@@ -112,4 +112,20 @@ impl Prompt {
         self.text
             .tokens_in(place(bytes_in_question.start)..place(bytes_in_question.end))
     }
+
+    /// The positions of the question's tokens that hold none of the template's text, but for the
+    /// space that opens a word. Llama 3 writes `?` and the template's line end as one token.
+    pub fn inner_question_tokens(&self) -> Range<usize> {
+        let mut inner = self.question_tokens(self.shown.clone());
+        let start = self.text()[..self.start].trim_end_matches(' ').len();
+        let end = self.start + self.shown.len();
+        let spans = &self.text.spans;
+        while !inner.is_empty() && spans[inner.start].start < start {
+            inner.start += 1;
+        }
+        while !inner.is_empty() && spans[inner.end - 1].end > end {
+            inner.end -= 1;
+        }
+        inner
+    }
 }

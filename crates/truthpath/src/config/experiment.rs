@@ -35,6 +35,8 @@ named! {
         SelfAwareness = "self_awareness",
         /// Hallucination detectors, compared on held-out questions.
         Detection = "detection",
+        /// What the probe loses without the reply's own copy of the question's exact tokens.
+        EchoKnockout = "echo_knockout",
     }
 }
 

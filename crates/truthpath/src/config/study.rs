@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use truthpath_data::{Grading, ReadOptions};
-use truthpath_extract::{Devices, Knockout, Precision, Site};
+use truthpath_extract::{Devices, Intervention, Knockout, Precision, Site};
 use truthpath_model::PromptStyle;
 
 use super::{Experiment, Position};
@@ -136,6 +136,13 @@ impl Study {
         self.chunk_size == DEFAULT_CHUNK_SIZE && !self.chunk_size_is_given
     }
 
+    /// The single experiments that this study runs, in the report's order.
+    pub(crate) fn members(&self) -> Vec<Experiment> {
+        let mut members = Experiment::members_of(&self.experiments);
+        members.retain(|one| !self.origin.left_out.contains(one));
+        members
+    }
+
     /// Refuses a study that cannot run, and returns its folder.
     pub(crate) fn check(&self) -> Result<&Path> {
         let missing = match &self.out {
@@ -217,6 +224,13 @@ pub struct Extraction {
     pub clean_only: bool,
 }
 
+impl Extraction {
+    /// Blocks attention to these positions in the run's own way.
+    pub fn knockout_of(&self, keys: Vec<usize>) -> Intervention {
+        Intervention::knockout(keys, self.knockout)
+    }
+}
+
 /// What only the probe scores depend on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probing {
@@ -235,6 +249,9 @@ pub struct Reporting {
     pub seeds: usize,
     pub control_layers: usize,
     pub gradient_sample: usize,
+    /// False in a folder whose random knockout also drew from the template and the reply.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub draws_from_question: bool,
 }
 
 impl Settings {
@@ -266,12 +283,13 @@ impl Settings {
                 folds: study.folds,
             },
             reporting: Reporting {
-                experiments: Experiment::members_of(&study.experiments),
+                experiments: study.members(),
                 site: study.sites[0],
                 position: study.positions[0],
                 seeds: study.seeds,
                 control_layers: study.control_layers,
                 gradient_sample: study.gradient_sample,
+                draws_from_question: true,
             },
         }
     }

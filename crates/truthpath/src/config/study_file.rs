@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::{Study, give_chunk_size};
+use super::{Experiment, Study, give_chunk_size};
 use crate::base::{At, Error, Result, list};
 
 const PRESETS: [(&str, &str); 4] = [
@@ -19,6 +19,8 @@ pub(crate) struct Origin {
     pub preset: Option<&'static str>,
     /// The keys that flags have set, which hold even at the preset's value.
     pub given: Vec<&'static str>,
+    /// The experiments that joined `all` after the study's folder was made with it.
+    pub left_out: Vec<Experiment>,
 }
 
 /// Studies with equal keys are equal, wherever they came from.
@@ -61,7 +63,7 @@ impl Study {
             out: Some(Path::new("runs").join(name)),
             origin: Origin {
                 preset: Some(name),
-                given: Vec::new(),
+                ..Origin::default()
             },
             ..Self::parse(text, name)?
         })

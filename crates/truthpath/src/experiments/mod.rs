@@ -6,12 +6,14 @@ mod claims;
 mod controls;
 mod delta_p;
 mod detection;
+mod echo_knockout;
 mod findings;
 mod patching;
 mod pathways;
 mod popularity;
 mod probe_auroc;
 mod random_knockout;
+mod restatement;
 mod saliency;
 mod self_awareness;
 mod shared;
@@ -53,6 +55,7 @@ fn procedure(experiment: Experiment) -> Option<&'static dyn Procedure> {
         Experiment::Abstention => &abstention::Abstention,
         Experiment::Popularity => &popularity::Popularity,
         Experiment::SelfAwareness => &self_awareness::SelfAwareness,
+        Experiment::EchoKnockout => &echo_knockout::EchoKnockout,
         Experiment::Detection => &detection::Detection,
     })
 }

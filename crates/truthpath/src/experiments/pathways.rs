@@ -78,7 +78,7 @@ impl Procedure for VerdictSplit {
             Some((_, pathways)) => section.side_by_side(pathways.clone(), control),
             None => section.figure(control),
         });
-        Ok(())
+        super::restatement::present(results, out)
     }
 }
 

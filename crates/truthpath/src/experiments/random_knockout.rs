@@ -1,7 +1,5 @@
 //! The knockout with other tokens in place of the exact ones.
 
-use truthpath_extract::Intervention;
-
 use super::claims::{Claim, Effect};
 use super::shared::rescoring::{self, Rescored, shortfalls};
 use super::steps::Step;
@@ -34,6 +32,7 @@ impl Procedure for RandomKnockout {
         let pass = |repeat| Pass {
             seed: pair.seed(repeat),
             readings: 1,
+            version: 1 + u32::from(pair.reporting().draws_from_question),
             ..Pass::new(&format!("{NAME}-{repeat}"), sequences, trials)
         };
         rescoring::each_seed(NAME, pair, pass)
@@ -54,6 +53,13 @@ impl Procedure for RandomKnockout {
             out.claims
                 .judge(&CLAIM, probed, |layer| Effect::versus(probed, layer, sizes));
             notices.extend(random.faults(probed));
+            if !probed.pair.reporting().draws_from_question {
+                notices.push(format!(
+                    "{}: these random tokens were also drawn from the prompt's template and the reply. \
+                     To draw them from the question alone, pass `--experiments {NAME}`.",
+                    probed.pair.label()
+                ));
+            }
             short.extend(random.shortfall(probed));
         }
         let figure = delta_p::chart("ΔP with Random Tokens Blocked")
@@ -69,27 +75,25 @@ impl Procedure for RandomKnockout {
     }
 }
 
-/// Blocks as many tokens as there are exact ones, from the question's first up to the exact answer.
+/// Blocks as many tokens of the question as there are exact ones.
 fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
     let mut trials = Vec::new();
     for asked @ (row, answer) in &context.answers {
         let prompt = context.generator.prompter.prompt(&answer.question)?;
+        let question = prompt.question_tokens(0..answer.question.len());
+        let drawn_from = if context.pair.reporting().draws_from_question {
+            prompt.inner_question_tokens()
+        } else {
+            question.start..answer.answer_positions.first().copied().unwrap_or(0)
+        };
         // Position 0 is an attention sink, and blocking it breaks any model.
-        let first = prompt
-            .question_tokens(0..answer.question.len())
-            .start
-            .max(1);
-        let end = answer.answer_positions.first().copied().unwrap_or(first);
-        let others = (first..end).filter(|at| !answer.key_positions.contains(at));
+        let others = drawn_from.filter(|at| *at > 0 && !answer.key_positions.contains(at));
         let mut keys =
             SeededRng::new(NAME, seed, *row).pick(others.collect(), answer.key_positions.len());
         keys.sort_unstable();
         if !keys.is_empty() {
             trials.push(Trial {
-                intervention: Some(Intervention::knockout(
-                    keys.clone(),
-                    context.generator.settings.knockout,
-                )),
+                intervention: Some(context.generator.settings.knockout_of(keys.clone())),
                 changed: keys,
                 ..context.with_stored_reply(asked, VARIANT, answer.prompt_tokens.clone())?
             });

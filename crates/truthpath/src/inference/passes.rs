@@ -79,6 +79,8 @@ pub struct Trial {
 pub enum Reply {
     /// Teacher-forced. The sequence's last token is the one that is read.
     Given(Vec<u32>),
+    /// As `Given` with only so many leading tokens. It shares the passes of the whole reply's trials.
+    Opening(Vec<u32>, usize),
     /// Up to so many tokens, ended by the run's stop rule.
     Generated(usize),
 }
@@ -191,7 +193,7 @@ pub fn run(
     for (number, pass) in passes.iter().enumerate() {
         for trial in (pass.trials)(context, pass.seed)? {
             let length = match &trial.reply {
-                Reply::Given(reply) => reply.len(),
+                Reply::Given(reply) | Reply::Opening(reply, _) => reply.len(),
                 Reply::Generated(most) => *most,
             };
             if trial.prompt.len() + length <= context.generator.checkpoint.config().max_positions {
@@ -208,8 +210,8 @@ pub fn run(
     let outcomes = engine.run(&batch.requests, &mut reader)?;
 
     let mut outputs: Vec<_> = passes.iter().map(|_| PassOutput::default()).collect();
-    for (number, (request, intervention), trial) in placed {
-        outputs[number].add(context, trial, &outcomes[request], intervention)?;
+    for (number, place, trial) in placed {
+        outputs[number].add(context, trial, &outcomes[place.request], place)?;
     }
     Ok(outputs)
 }
@@ -220,12 +222,18 @@ impl PassOutput {
         context: &PassContext,
         trial: Trial,
         outcome: &Outcome,
-        intervention: Option<usize>,
+        place: Place,
     ) -> Result<()> {
-        let activations = intervention.map_or(&outcome.clean, |at| &outcome.intervened[at]);
+        let reply = match trial.reply {
+            Reply::Opening(_, length) => &outcome.reply[..length],
+            _ => &outcome.reply[..],
+        };
+        let activations = place
+            .intervention
+            .map_or(&outcome.clean, |at| &outcome.intervened[at]);
         let log_probs: Vec<_> = outcome.scores.iter().map(|score| score.log_prob).collect();
         let finite = activations.is_finite() && log_probs.iter().all(|value| value.is_finite());
-        let values = activations.get(context.pair.reading().0, 0);
+        let values = activations.get(context.pair.reading().0, place.position);
         let values = values.filter(|_| finite);
         self.activations.extend(values.map(<[f32]>::to_vec));
         self.trials.push(TrialRow {
@@ -234,12 +242,8 @@ impl PassOutput {
             variant: trial.variant.into(),
             prompt_tokens: trial.prompt,
             changed_positions: trial.changed,
-            reply: context
-                .generator
-                .prompter
-                .tokenizer()
-                .decode(&outcome.reply)?,
-            reply_tokens: outcome.reply.clone(),
+            reply: context.generator.prompter.tokenizer().decode(reply)?,
+            reply_tokens: reply.to_vec(),
             token_log_probs: if finite { log_probs } else { Vec::new() },
             non_finite: !finite,
             read: values.is_some(),
@@ -251,35 +255,56 @@ impl PassOutput {
 #[derive(Default)]
 struct Batch {
     requests: Vec<Request>,
-    /// For each request, the position to read and the interventions to read it under.
-    readings: Vec<(Option<usize>, Vec<Intervention>)>,
+    /// For each request, the positions to read and the interventions to read them under.
+    readings: Vec<(Vec<usize>, Vec<Intervention>)>,
     /// The request of each prompt and reply that is read.
     known: HashMap<(Vec<u32>, Vec<u32>), usize>,
 }
 
+/// A trial's request, and which of that request's positions and interventions are the trial's.
+#[derive(Clone, Copy)]
+struct Place {
+    request: usize,
+    position: usize,
+    intervention: Option<usize>,
+}
+
 impl Batch {
-    /// Returns the trial's request, and which of its interventions is the trial's.
-    fn add(&mut self, trial: &Trial, reads: bool) -> (usize, Option<usize>) {
+    fn add(&mut self, trial: &Trial, reads: bool) -> Place {
         let (prompt, next) = (trial.prompt.clone(), self.requests.len());
+        let mut read = |reply: &Vec<u32>, length: usize| {
+            let known = self.known.entry((prompt.clone(), reply.clone()));
+            let request = Request::given(prompt.clone(), reply.clone());
+            let last = (prompt.len() + length).saturating_sub(1);
+            (*known.or_insert(next), request, Some(last))
+        };
         let (index, request, position) = match &trial.reply {
             Reply::Generated(most) => (next, Request::generate(prompt, *most), None),
-            Reply::Given(reply) if reads => {
-                let last = (prompt.len() + reply.len()).saturating_sub(1);
-                let known = self.known.entry((prompt.clone(), reply.clone()));
-                let request = Request::given(prompt, reply.clone());
-                (*known.or_insert(next), request, Some(last))
-            }
+            Reply::Opening(reply, length) => read(reply, *length),
+            Reply::Given(reply) if reads => read(reply, reply.len()),
             Reply::Given(reply) => (next, Request::given(prompt, reply.clone()).scored(), None),
         };
         if index == next {
             self.requests.push(request);
-            self.readings.push((position, Vec::new()));
+            self.readings.push(Default::default());
         }
-        let interventions = &mut self.readings[index].1;
-        let number = trial.intervention.as_ref().map(|_| interventions.len());
-        interventions.extend(trial.intervention.clone());
-        (index, number)
+        let (positions, interventions) = &mut self.readings[index];
+        Place {
+            request: index,
+            position: position.map_or(0, |at| index_in(positions, at)),
+            intervention: (trial.intervention.clone()).map(|one| index_in(interventions, one)),
+        }
     }
+}
+
+/// Adds the item unless the list has it.
+fn index_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+    list.iter()
+        .position(|known| *known == item)
+        .unwrap_or_else(|| {
+            list.push(item);
+            list.len() - 1
+        })
 }
 
 struct BatchReader<'a> {
@@ -300,8 +325,8 @@ impl Reader for BatchReader<'_> {
     }
 
     fn reading(&mut self, request: usize, _reply: &[u32]) -> Reading {
-        let (position, interventions) = &self.batch.readings[request];
-        Reading::new(Vec::from_iter(*position), interventions.clone())
+        let (positions, interventions) = &self.batch.readings[request];
+        Reading::new(positions.clone(), interventions.clone())
     }
 
     fn finished(&mut self, _request: usize) {

@@ -1,24 +1,46 @@
-//! A preset may change between releases. A folder that it began keeps the settings that it began with.
+//! Presets and the set `all` change between releases. A folder keeps what they were when it began.
 
 use serde_json::json;
 use truthpath_model::PromptStyle;
 
 use super::run::manifest_with_work;
 use crate::base::{Events, Result};
-use crate::config::Study;
-use crate::store::Folder;
+use crate::config::{Experiment, Study};
+use crate::store::{Folder, Manifest};
 
-/// The study with its folder's own prompt, reply limit and sample size, where only its preset asks
-/// for others.
+/// These joined `all` after the first release.
+const ADDED: [Experiment; 1] = [Experiment::EchoKnockout];
+
+/// The study with its folder's own settings, where only a preset or `all` asks for others.
 pub fn with_stored_settings(study: &Study, events: &Events) -> Result<Study> {
     let mut study = study.clone();
-    let Some(name) = study.origin.preset else {
-        return Ok(study);
-    };
     let folder = Folder::at(study.check()?)?;
     let Some(stored) = manifest_with_work(&folder)? else {
         return Ok(study);
     };
+    keep_experiments(&mut study, &stored, events);
+    if let Some(name) = study.origin.preset {
+        keep_preset(&mut study, name, &stored, events)?;
+    }
+    Ok(study)
+}
+
+fn keep_experiments(study: &mut Study, stored: &Manifest, events: &Events) {
+    let mut missing = Experiment::members_of(&[Experiment::All]);
+    missing.retain(|one| !stored.settings.reporting.experiments.contains(one));
+    if study.experiments.contains(&Experiment::All) && missing.iter().all(|one| ADDED.contains(one))
+    {
+        missing.retain(|one| !study.experiments.contains(one));
+        for one in &missing {
+            events.notice(format!(
+                "This folder has every experiment but `{one}`. To add it, pass `--experiments {one}`."
+            ));
+        }
+        study.origin.left_out = missing;
+    }
+}
+
+fn keep_preset(study: &mut Study, name: &str, stored: &Manifest, events: &Events) -> Result<()> {
     let (preset, extraction) = (Study::preset(name)?, &stored.settings.extraction);
     let given = study.origin.given.clone();
     let is_open = |key, is_unchanged| is_unchanged && !given.contains(&key);
@@ -58,9 +80,9 @@ pub fn with_stored_settings(study: &Study, events: &Events) -> Result<Study> {
         events.notice(format!(
             "{} keeps what it was made with: {}. For the preset `{name}` as it is now, choose \
              another --out.",
-            folder.root().display(),
+            study.check()?.display(),
             kept.join(" and "),
         ));
     }
-    Ok(study)
+    Ok(())
 }

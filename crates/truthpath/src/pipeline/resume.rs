@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::inputs::Inputs;
 use crate::base::{Error, Result};
-use crate::config::{Settings, Study};
+use crate::config::{Experiment, Settings, Study};
 use crate::store::{DatasetEntry, FORMAT_VERSION, Folder, Manifest, ModelEntry, folder_name};
 
 /// A manifest that covers both the folder's work and the study.
@@ -51,6 +51,11 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
         }
         unchanged("seed", &stored.seed, &study.seed)?;
         fields_unchanged(&stored.settings.extraction, &manifest.settings.extraction)?;
+        // Stored random knockouts stand until the experiment is named again.
+        let was = &stored.settings.reporting;
+        manifest.settings.reporting.draws_from_question = was.draws_from_question
+            || !was.experiments.contains(&Experiment::RandomKnockout)
+            || study.experiments.contains(&Experiment::RandomKnockout);
         manifest
             .settings
             .reporting

@@ -8,7 +8,7 @@ use super::resume::{merge, without_idle_entries};
 use super::schedule::{GradientJob, Schedule};
 use super::{Needs, analysis};
 use crate::base::{Event, Events, Result};
-use crate::config::{Experiment, Shard, Study};
+use crate::config::{Shard, Study};
 use crate::experiments::steps_of;
 use crate::inference;
 use crate::report::Summary;
@@ -98,7 +98,7 @@ pub fn register(
     let _lock = folder.lock(Access::Exclusive, false, &events)?;
     let manifest = merge(manifest_with_work(&folder)?, study, &inputs)?.manifest;
     folder.save_manifest(&manifest)?;
-    let experiments = Experiment::members_of(&study.experiments);
+    let experiments = study.members();
     let mut steps = manifest
         .pairs()
         .flat_map(|pair| steps_of(&experiments, pair));

@@ -72,7 +72,7 @@ impl<'a> Schedule<'a> {
             .collect();
         let mut planner = Planner {
             study,
-            experiments: Experiment::members_of(&study.experiments),
+            experiments: study.members(),
             datasets,
             folder,
             shard: shard.unwrap_or(Shard::WHOLE),

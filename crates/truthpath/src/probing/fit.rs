@@ -4,6 +4,7 @@ use std::path::Path;
 
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, fold_auroc, for_each_layer};
 
+use super::restating::restates_subject;
 use super::{Labels, Sample, grade};
 use crate::base::{At, Error, Events, Result, Unit};
 use crate::config::{Position, Site};
@@ -28,8 +29,14 @@ pub struct Scored {
 
 impl Scored {
     pub fn read(sealed: &Sealed) -> Result<Self> {
+        let mut questions: Vec<Question> = table::read_parquet(&sealed.path().join(QUESTIONS))?;
+        // Older folders lack this column.
+        for question in &mut questions {
+            question.restates_subject =
+                (question.restates_subject).or_else(|| restates_subject(question));
+        }
         Ok(Self {
-            questions: table::read_parquet(&sealed.path().join(QUESTIONS))?,
+            questions,
             probes: table::read_parquet(&sealed.path().join(PROBES))?,
             scores: table::read_parquet(&sealed.path().join(SCORES))?,
         })
@@ -114,7 +121,7 @@ fn question(pair: Pair, row: usize, answer: &Answer) -> Question {
     let grade = answer.left_out.is_none().then(|| grade(pair, answer));
     let (correct, grade_reason) = grade.map(|it| (it.correct, it.reason.to_string())).unzip();
     let answer = answer.clone();
-    Question {
+    let mut question = Question {
         model: pair.model.name.clone(),
         dataset: pair.dataset.name.clone(),
         row,
@@ -135,7 +142,10 @@ fn question(pair: Pair, row: usize, answer: &Answer) -> Question {
         left_out: answer.left_out,
         group: None,
         fold: None,
-    }
+        restates_subject: None,
+    };
+    question.restates_subject = restates_subject(&question);
+    question
 }
 
 /// One layer's held-out probabilities that a reply is correct.

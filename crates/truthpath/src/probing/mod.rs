@@ -5,6 +5,7 @@ mod fit;
 mod labels;
 pub mod measures;
 mod probed;
+mod restating;
 mod sample;
 pub mod tables;
 mod words;

@@ -157,6 +157,8 @@ row! {
         /// Equal for equal questions and equal subjects.
         group: Option<usize>,
         fold: Option<usize>,
+        /// Null where the reply has no exact answer.
+        restates_subject: Option<bool>,
     }
 }
 

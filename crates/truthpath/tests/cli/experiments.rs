@@ -48,10 +48,14 @@ fn every_experiment_gives_a_table_and_a_figure_from_few_loadings() {
             assert_ne!(row["value"].is_null(), row["reason"].is_null(), "{row}");
         }
     }
+    assert_has(
+        &desk.read("whole/report.html"),
+        "no reply restates its subject",
+    );
     // For all passes, for saliency, and to learn and then to apply the reweighting.
     assert_eq!(WHOLE.0.err.matches("Loading").count(), 4, "{}", WHOLE.0.err);
     assert_has(&WHOLE.0.out, "The paper's claims: ");
-    assert_eq!(desk.parquet("whole/tables/claims.parquet").len(), 9);
+    assert_eq!(desk.parquet("whole/tables/claims.parquet").len(), 11);
 }
 
 #[test]
@@ -229,7 +233,8 @@ fn random_tokens_are_other_tokens_of_the_question_and_are_read_like_the_exact_on
                 numbers(&trial["changed_positions"]),
                 numbers(&answer["key_positions"]),
             );
-            let allowed = shared as f32 - 1.0..numbers(&answer["answer_positions"])[0];
+            // The prompt ends in the tokens `?\n`, `A` and `:`.
+            let allowed = shared as f32 - 1.0..numbers(&answer["prompt_tokens"]).len() as f32 - 3.0;
             assert_eq!(blocked.len(), keys.len());
             assert!(
                 blocked
@@ -294,7 +299,7 @@ fn every_experiment_survives_data_without_a_probe() {
     );
     let said = desk.ok("run --model llama --data one.jsonl none.jsonl --experiments all --out run");
     assert!(!said.err.contains("with gradients"));
-    assert_has(&said.out, "claims: too few questions (19).");
+    assert_has(&said.out, "claims: too few questions (23).");
 }
 
 #[test]
@@ -302,7 +307,7 @@ fn a_dry_run_counts_the_passes_and_says_when_gradients_do_not_fit() {
     let desk = Desk::new();
     let study = "run --model llama --data quiz.jsonl --gradient-sample 50 --dry-run --out run";
     let plan = desk.ok(&format!("{study} --experiments all")).out;
-    assert_has(&plan, "further passes: 600 questions");
+    assert_has(&plan, "further passes: 720 questions");
     // 50 for saliency, and two steps of 20 for the reweighting.
     assert_has(&plan, "with gradients: 90 questions\n  memory on cpu");
     assert!(!desk.ok(study).out.contains("gradients"));

@@ -3,10 +3,12 @@
 mod claims;
 mod commands;
 mod compare;
+mod echo;
 mod experiments;
 mod faults;
 mod hub;
 mod inspect;
+mod knockouts;
 mod limits;
 mod machine;
 mod outputs;

@@ -108,6 +108,17 @@ fn resumes_grows_and_trains(format: u64) {
         &format!("\"format_version\": {format},"),
     );
 
+    let drawn = "run/passes/llama/quiz/random_knockout-0";
+    let before = desk.seals(drawn);
+    assert_has(&desk.read("run/report.html"), "also drawn from the prompt");
+    desk.ok("run study.toml --experiments random_knockout,echo_knockout");
+    assert!(desk.seals(drawn) != before && desk.path("run/tables/echo_knockout.csv").exists());
+    assert!(
+        !desk
+            .read("run/report.html")
+            .contains("also drawn from the prompt")
+    );
+
     desk.ok("train --run run --method probe --out again");
     let [was, now] =
         ["probe", "again"].map(|name| lines(&desk.read(&format!("{name}/held_out.jsonl"))));

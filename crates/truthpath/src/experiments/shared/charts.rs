@@ -136,7 +136,7 @@ impl Chart {
             .when_empty("Nothing to draw: the table gives the reason for each missing figure")
     }
 
-    fn point(&self, x: f64, row: &MeasureRow) -> Point {
+    pub fn point(&self, x: f64, row: &MeasureRow) -> Point {
         let scaled = [row.value, row.ci_low, row.ci_high].map(|v| Some(v? * self.scale));
         let is_large = self.scale > 1.0 || scaled[0].is_some_and(|value| value.abs() > 10.0);
         let hover = reading(scaled, if is_large { 1 } else { 3 }, row.n, &row.reason);
@@ -212,7 +212,7 @@ fn is_of(row: &MeasureRow, probed: &Probed) -> bool {
     row.model == probed.pair.model.name && row.dataset == probed.pair.dataset.name
 }
 
-fn select<'a>(
+pub fn select<'a>(
     rows: &'a [MeasureRow],
     probed: &Probed,
     [measure, group]: [&str; 2],

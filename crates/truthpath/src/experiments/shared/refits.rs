@@ -8,6 +8,7 @@ use truthpath_probe::{CrossFit, Folds, Matrix, Params, Ranking};
 use crate::base::Result;
 use crate::experiments::steps::{self, Step};
 use crate::probing::{Probed, Rankings};
+use crate::store::rows::Question;
 use crate::store::table::{self, row};
 
 const HELD_OUT: &str = "held_out.parquet";
@@ -65,20 +66,34 @@ pub fn cross_fit(
 }
 
 pub fn write(into: &Path, probed: &Probed, refits: impl IntoIterator<Item = Refit>) -> Result<()> {
+    write_for(into, &Vec::from_iter(&probed.questions), refits)
+}
+
+/// For probes that were fitted to only some of the questions, in their order.
+pub fn write_for(
+    into: &Path,
+    questions: &[&Question],
+    refits: impl IntoIterator<Item = Refit>,
+) -> Result<()> {
     let (mut scores, mut unfitted) = (Vec::new(), Vec::new());
     for (probe, layer, fit) in refits {
         match fit {
-            Ok(fit) => scores.extend(probed.questions.iter().enumerate().map(
-                |(index, question)| HeldOutScore {
-                    row: question.row,
-                    id: question.id.clone(),
-                    probe: probe.into(),
-                    layer,
-                    label: fit.labels[index],
-                    fold: fit.folds[index],
-                    score: fit.scores[index],
-                },
-            )),
+            Ok(fit) => {
+                scores.extend(
+                    questions
+                        .iter()
+                        .enumerate()
+                        .map(|(index, question)| HeldOutScore {
+                            row: question.row,
+                            id: question.id.clone(),
+                            probe: probe.into(),
+                            layer,
+                            label: fit.labels[index],
+                            fold: fit.folds[index],
+                            score: fit.scores[index],
+                        }),
+                )
+            }
             Err(reason) => unfitted.push(Unfitted {
                 probe: probe.into(),
                 layer,
@@ -94,6 +109,8 @@ pub fn write(into: &Path, probed: &Probed, refits: impl IntoIterator<Item = Refi
 pub struct Refits {
     fitted: HashMap<(String, Option<usize>), Vec<HeldOut>>,
     unfitted: Vec<Unfitted>,
+    /// Those of the questions that were scored.
+    pub rows: Vec<usize>,
 }
 
 impl Refits {
@@ -104,10 +121,12 @@ impl Refits {
             return Ok(None);
         };
         let mut fitted = HashMap::<_, Vec<_>>::new();
+        let mut scored = Vec::new();
         for rows in scores
             .iter()
-            .flat_map(|rows| rows.chunks(probed.questions.len().max(1)))
+            .flat_map(|rows| rows.chunk_by(|a, b| a.row < b.row))
         {
+            scored = rows.iter().map(|row| row.row).collect();
             let key = (rows[0].probe.clone(), rows[0].layer);
             fitted.entry(key).or_default().push(HeldOut {
                 labels: rows.iter().map(|row| row.label).collect(),
@@ -118,6 +137,7 @@ impl Refits {
         Ok(Some(Self {
             fitted,
             unfitted: unfitted.concat(),
+            rows: scored,
         }))
     }
 

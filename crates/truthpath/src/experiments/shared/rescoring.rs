@@ -1,5 +1,6 @@
 //! The stored probes on the activations of a further pass.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use truthpath_probe::for_each_layer;
@@ -7,6 +8,7 @@ use truthpath_probe::for_each_layer;
 use crate::base::{Error, Result};
 use crate::experiments::steps::{self, Step, StepContext};
 use crate::inference::passes::Pass;
+use crate::probing::measures::MeasureRow;
 use crate::probing::{Case, Probed};
 use crate::store::Pair;
 use crate::store::rows::{ACTIVATIONS, TrialRow};
@@ -40,25 +42,51 @@ pub fn each_seed(name: &str, pair: Pair, pass: impl Fn(usize) -> Pass) -> Vec<St
     pair.repeats().map(step).collect()
 }
 
+/// The trials of a step's pass, and their stored activations.
+pub struct PassReadings<'a> {
+    pair: Pair<'a>,
+    pub trials: Vec<TrialRow>,
+    /// Each chunk's file, and how many trials it holds.
+    files: Vec<(LayerFile, usize)>,
+}
+
+impl<'a> PassReadings<'a> {
+    pub fn open(context: &StepContext<'_, 'a>) -> Result<Self> {
+        let (mut trials, mut files) = (Vec::new(), Vec::new());
+        for (chunk, rows) in context.pass_chunks()? {
+            let read = rows.iter().filter(|trial| trial.read).count();
+            files.push((LayerFile::open(&chunk.path().join(ACTIVATIONS))?, read));
+            trials.extend(rows);
+        }
+        Ok(Self {
+            pair: context.probed.pair,
+            trials,
+            files,
+        })
+    }
+
+    /// `[trials that were read, width]`.
+    pub fn layer(&self, layer: usize) -> Result<Vec<f32>> {
+        let (model, site) = (self.pair.model, self.pair.reading().0.to_string());
+        let mut values = Vec::new();
+        for (file, rows) in &self.files {
+            values.extend(file.layer(&site, [model.layers, *rows, model.width], layer)?);
+        }
+        Ok(values)
+    }
+}
+
 fn rescore(context: &mut StepContext, into: &Path) -> Result<()> {
     let (probed, repeat) = (context.probed, context.step.repeat);
-    let pair = probed.pair;
-    let (layers, width, site) = (pair.model.layers, pair.model.width, pair.reading().0);
-    let (mut trials, mut files) = (Vec::new(), Vec::new());
-    for (chunk, rows) in context.pass_chunks()? {
-        let read = rows.iter().filter(|trial| trial.read).count();
-        files.push((LayerFile::open(&chunk.path().join(ACTIVATIONS))?, read));
-        trials.extend(rows);
-    }
+    let (layers, width) = (probed.pair.model.layers, probed.pair.model.width);
+    let pass = PassReadings::open(context)?;
+    let trials = &pass.trials;
 
     let score_layer = |layer| {
         let Some(weights) = probed.weights(repeat, layer)? else {
             return Ok(vec![None; trials.len()]);
         };
-        let mut values = Vec::new();
-        for (file, rows) in &files {
-            values.extend(file.layer(&site.to_string(), [layers, *rows, width], layer)?);
-        }
+        let values = pass.layer(layer)?;
         let mut activations = values.chunks_exact(width);
         let score = |trial: &TrialRow| {
             let activation = trial.read.then(|| activations.next())??;
@@ -77,7 +105,7 @@ fn rescore(context: &mut StepContext, into: &Path) -> Result<()> {
         non_finite: trial.non_finite,
         p: scores.iter().map(|layer| layer[number]).collect(),
     };
-    let rows: Vec<_> = trials.into_iter().enumerate().map(row).collect();
+    let rows: Vec<_> = pass.trials.into_iter().enumerate().map(row).collect();
     table::write_parquet(&into.join(RESCORED), &rows)
 }
 
@@ -87,17 +115,33 @@ pub struct Rescored(Vec<Vec<Option<VariantScore>>>);
 impl Rescored {
     /// `steps` has one for each seed. `None` if one is not done.
     pub fn read(probed: &Probed, steps: &[Step], variant: &str) -> Result<Option<Self>> {
-        let place = |rows: Vec<VariantScore>| {
-            let mut placed = vec![None; probed.questions.len()];
-            for row in rows.into_iter().filter(|row| row.variant == variant) {
+        let all = Self::read_all(probed, steps)?;
+        Ok(all.map(|mut all| {
+            all.remove(variant)
+                .unwrap_or_else(|| Self::blank(probed, steps))
+        }))
+    }
+
+    /// Every variant that has a trial, by its name.
+    pub fn read_all(probed: &Probed, steps: &[Step]) -> Result<Option<HashMap<String, Self>>> {
+        let Some(files) = steps::read::<VariantScore>(probed, steps, RESCORED)? else {
+            return Ok(None);
+        };
+        let mut variants = HashMap::new();
+        for (repeat, rows) in files.into_iter().enumerate() {
+            for row in rows {
                 if let Some(index) = probed.index_of(row.row) {
-                    placed[index] = Some(row);
+                    let blank = || Self::blank(probed, steps);
+                    let variant = variants.entry(row.variant.clone()).or_insert_with(blank);
+                    variant.0[repeat][index] = Some(row);
                 }
             }
-            placed
-        };
-        let files = steps::read(probed, steps, RESCORED)?;
-        Ok(files.map(|files| Self(files.into_iter().map(place).collect())))
+        }
+        Ok(Some(variants))
+    }
+
+    fn blank(probed: &Probed, steps: &[Step]) -> Self {
+        Self(vec![vec![None; probed.questions.len()]; steps.len()])
     }
 
     /// The probability of "correct" in the case's variant.
@@ -112,6 +156,25 @@ impl Rescored {
         self.0.iter().flatten().flatten()
     }
 
+    /// The tokens that were blocked or replaced, over all trials.
+    pub fn all_changed(&self) -> usize {
+        self.rows().map(|row| row.changed_tokens).sum()
+    }
+
+    /// The mean number of tokens that a trial blocked or replaced, under the first seed.
+    pub fn changed_tokens(&self, probed: &Probed, measure: &str) -> MeasureRow {
+        let rows = self.0[0].iter().enumerate();
+        let counts: Vec<_> = rows
+            .filter_map(|(at, row)| Some((at, row.as_ref()?.changed_tokens as f64)))
+            .collect();
+        let mean = probed.estimate(|weights| {
+            let total: f64 = counts.iter().map(|&(at, _)| weights[at]).sum();
+            let sum: f64 = counts.iter().map(|&(at, count)| weights[at] * count).sum();
+            (total > 0.0).then(|| sum / total)
+        });
+        MeasureRow::new(probed, None, [measure, "all"], counts.len(), &mean)
+    }
+
     /// A notice, if the model gave values that are not finite.
     pub fn faults(&self, probed: &Probed) -> Option<String> {
         let count = self.rows().filter(|row| row.non_finite).count();
@@ -123,9 +186,8 @@ impl Rescored {
 
     /// The changed tokens as a share of the exact ones, if they are well under.
     pub fn shortfall(&self, probed: &Probed) -> Option<String> {
-        let changed: usize = self.rows().map(|row| row.changed_tokens).sum();
         let exact: usize = self.rows().map(|row| row.exact_tokens).sum();
-        let share = (100 * changed)
+        let share = (100 * self.all_changed())
             .checked_div(exact)
             .filter(|&share| share < 95)?;
         Some(format!("{} {share}%", probed.pair.label()))
