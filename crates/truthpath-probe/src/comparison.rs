@@ -42,8 +42,12 @@ pub struct Comparison {
     pub gap: Result<Estimate>,
     /// The gap if every observation had its stratum's mean: what the strata alone would give.
     pub expected_gap: Result<Estimate>,
-    /// `gap - expected_gap`. It is 0 where no stratum holds both sides.
+    /// `gap - expected_gap`. It equals `within_gap` times a factor that falls from 1 to 0 as the strata
+    /// come to separate the sides, so a value near 0 does not show that there is no effect.
     pub matched_gap: Result<Estimate>,
+    /// The mean of the strata's own gaps. A stratum whose sides have `a` and `b` observations has
+    /// the weight `a·b / (a + b)`. An error where no stratum holds both sides.
+    pub within_gap: Result<Estimate>,
 }
 
 impl Bootstrap {
@@ -59,6 +63,7 @@ impl Bootstrap {
             gap: found[3].clone(),
             expected_gap: found[4].clone(),
             matched_gap: found[5].clone(),
+            within_gap: found[6].clone(),
         }
     }
 }
@@ -83,7 +88,7 @@ impl Total {
 }
 
 /// In the order of [`Comparison`]'s fields.
-fn figures(observations: &[Observation], strata: usize, weights: &[f64]) -> [Option<f64>; 6] {
+fn figures(observations: &[Observation], strata: usize, weights: &[f64]) -> [Option<f64>; 7] {
     let mut cells = vec![[Total::default(); 2]; strata];
     for one in observations {
         let weight = weights.get(one.row).copied().unwrap_or(0.0);
@@ -94,14 +99,21 @@ fn figures(observations: &[Observation], strata: usize, weights: &[f64]) -> [Opt
     let [first, second] =
         [0, 1].map(|side| (cells.iter()).fold(Total::default(), |all, cell| all.and(cell[side])));
     let gap = first.mean().zip(second.mean()).map(|(a, b)| a - b);
-    // What the first side has over its strata's means, the second has under them.
-    let excess: f64 = cells
+    let within = cells
         .iter()
         .filter_map(|[a, b]| {
-            Some((a.mean()? - b.mean()?) * a.weight * b.weight / (a.weight + b.weight))
+            let (gap, weight) = (
+                a.mean()? - b.mean()?,
+                a.weight * b.weight / (a.weight + b.weight),
+            );
+            Some(Total {
+                weight,
+                sum: gap * weight,
+            })
         })
-        .fold(0.0, |sum, part| sum + part);
-    let matched = gap.map(|_| excess / first.weight + excess / second.weight);
+        .fold(Total::default(), Total::and);
+    // What the first side has over its strata's means, the second has under them.
+    let matched = gap.map(|_| within.sum / first.weight + within.sum / second.weight);
     [
         first.mean(),
         second.mean(),
@@ -109,5 +121,6 @@ fn figures(observations: &[Observation], strata: usize, weights: &[f64]) -> [Opt
         gap,
         gap.zip(matched).map(|(gap, matched)| gap - matched),
         matched,
+        within.mean(),
     ]
 }

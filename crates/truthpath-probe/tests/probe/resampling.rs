@@ -62,12 +62,16 @@ fn a_gap_is_split_into_what_the_strata_give_and_the_rest() {
         (found.gap, gap),
         (found.expected_gap, expected),
         (found.matched_gap, gap - expected),
+        // The strata's gaps are 0.4 and 0, with the weights 300/40 and 500/60.
+        (found.within_gap, 0.4 * 7.5 / (7.5 + 500.0 / 60.0)),
     ] {
         assert!((found.unwrap().value - by_hand).abs() < 1e-12);
     }
 
     let apart = observations(&[(50, true, 0, 0.9), (50, false, 1, 0.1)]);
-    let matched = each_alone(100).compare(&apart).matched_gap.unwrap();
+    let found = each_alone(100).compare(&apart);
+    assert_eq!(found.within_gap, Err(Error::NoRows));
+    let matched = found.matched_gap.unwrap();
     assert_eq!([matched.value, matched.low, matched.high], [0.0; 3]);
 }
 

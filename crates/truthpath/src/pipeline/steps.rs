@@ -28,7 +28,7 @@ impl<'a> StepRunner<'_, 'a> {
                 let steps = steps_of(&[experiment], probed.pair);
                 if let Some(why) = self.finish(&steps, probed, &mut model)? {
                     unfinished.push(format!(
-                        "`{experiment}` is not in the results of {}: {why}; pass \
+                        "Some or all of `{experiment}` is not in the results of {}: {why}; pass \
                          `--experiments {experiment}` to `truthpath run`.",
                         probed.pair.label()
                     ));

@@ -1,14 +1,13 @@
 //! Means by pathway with their intervals, and the long tables that hold them.
 
-use truthpath_probe::{Estimate, Observation, cohen_kappa};
+use truthpath_probe::{Estimate, cohen_kappa};
 
+use super::bands::Bands;
 use super::{Case, Probed};
 use crate::store::table::row;
 
 /// A group with fewer questions than this gets no estimate.
 pub const MIN_GROUP: usize = 10;
-/// The most bands of confidence that one verdict's questions are matched in.
-const BANDS: usize = 128;
 /// A number with its interval, or the reason why there is none.
 pub type Stat = Result<Estimate, String>;
 
@@ -71,9 +70,18 @@ pub fn mean_size(cases: usize, seeds: usize) -> usize {
 }
 
 /// Cohen's κ between "Q-Anchored" and the probe saying "correct", or with `said_correct` false, "wrong".
+/// There is none if a side of either split has too few questions.
 pub fn kappa(cases: &[Case], said_correct: bool) -> Result<f64, String> {
     let sides = |case: &Case| (case.said_correct() == said_correct, case.q_anchored());
     let (said, q_anchored): (Vec<_>, Vec<_>) = cases.iter().map(sides).unzip();
+    let seeds = cases.iter().map(|case| case.repeat + 1).max().unwrap_or(1);
+    for split in [&q_anchored, &said] {
+        let on_one_side = split.iter().filter(|&&side| side).count();
+        let smaller = mean_size(on_one_side.min(split.len() - on_one_side), seeds);
+        if smaller < MIN_GROUP {
+            return Err(too_few(smaller));
+        }
+    }
     cohen_kappa(&said, &q_anchored).map_err(|why| why.to_string())
 }
 
@@ -85,8 +93,14 @@ pub struct PathwayMeans {
     pub a: Stat,
     pub all: Stat,
     pub gap: Stat,
+    /// The gap that the probe's verdict and confidence alone would give.
     pub expected_gap: Stat,
+    /// `gap` minus `expected_gap`. It shrinks to 0 with the pathways' overlap, whatever the effect.
     pub matched_gap: Stat,
+    /// The gap between questions about which the probe was equally sure.
+    pub within_band_gap: Stat,
+    /// How many questions lie in bands that hold both pathways.
+    pub within_band_n: usize,
 }
 
 /// Compares the pathways on the questions for which `value` gives something.
@@ -96,24 +110,14 @@ pub fn compare(
     value: impl Fn(&Case) -> Option<f64>,
 ) -> PathwayMeans {
     let cases = probed.cases(layer).into_iter();
-    let mut cases: Vec<_> = cases
-        .filter_map(|case| Some((case, value(&case)?)))
-        .collect();
-    cases.sort_by(|a, b| a.0.clean.total_cmp(&b.0.clean));
+    let cases = cases.filter_map(|case| Some((case, value(&case)?)));
     let seeds = probed.repeats.len();
-    let mut observations = Vec::new();
-    for verdict in cases.chunk_by(|a, b| a.0.said_correct() == b.0.said_correct()) {
-        // Bands that are too wide leave confidence unmatched, and ones that are too narrow hold only
-        // one pathway. The square root of the count lies between.
-        let bands = (verdict.len() / seeds).isqrt().clamp(1, BANDS);
-        observations.extend(verdict.iter().enumerate().map(|(rank, (case, value))| {
-            let stratum = usize::from(case.said_correct()) * BANDS + rank * bands / verdict.len();
-            Observation::new(case.index, case.q_anchored(), stratum as u8, *value)
-        }));
-    }
+    let bands = Bands::new(cases.collect(), seeds);
+    let observations = &bands.observations;
 
     let in_q = observations.iter().filter(|one| one.first).count();
-    let sizes = [in_q, cases.len() - in_q, cases.len()].map(|n| mean_size(n, seeds));
+    let all = observations.len();
+    let sizes = [in_q, all - in_q, all].map(|n| mean_size(n, seeds));
     let no_probe = probed.reason(layer);
     let of = |size: usize, found| match &no_probe {
         Some(reason) => Err(reason.clone()),
@@ -121,17 +125,21 @@ pub fn compare(
         None => stat(found),
     };
     let (found, smaller) = (
-        probed.bootstrap.compare(&observations),
+        probed.bootstrap.compare(observations),
         sizes[0].min(sizes[1]),
     );
+    let gap = of(smaller, found.gap);
+    let overlap = gap.clone().and(bands.check_overlap());
     PathwayMeans {
         sizes,
         q: of(sizes[0], found.first),
         a: of(sizes[1], found.second),
         all: of(sizes[2], found.all),
-        gap: of(smaller, found.gap),
+        gap,
         expected_gap: of(smaller, found.expected_gap),
         matched_gap: of(smaller, found.matched_gap),
+        within_band_gap: overlap.and(stat(found.within_gap)),
+        within_band_n: bands.shared(),
     }
 }
 
@@ -150,6 +158,11 @@ pub fn by_layer(
             ("all", all, found.all),
             ("gap", all, found.gap),
             ("matched_gap", all, found.matched_gap),
+            (
+                "within_band_gap",
+                found.within_band_n,
+                found.within_band_gap,
+            ),
         ]
         .map(|(group, n, stat)| MeasureRow::new(probed, layer, [measure, group], n, &stat))
     };

@@ -1,6 +1,7 @@
 //! From stored activations to cross-fitted probes, the split by pathway, and its measures.
 
 pub mod agreement;
+mod bands;
 mod fit;
 mod labels;
 pub mod measures;

@@ -112,9 +112,9 @@ impl Tables {
                 ci_high,
             });
         }
-        let [kappa, mirror_kappa] = [true, false].map(|said| kappa(cases, said).ok());
-        let undefined = "every question has the same verdict and the same pathway";
-        let reason = reason.or_else(|| kappa.is_none().then(|| undefined.into()));
+        let kappas = [true, false].map(|said| kappa(cases, said));
+        let reason = reason.or_else(|| kappas[0].clone().err());
+        let [kappa, mirror_kappa] = kappas.map(Result::ok);
         for (verdict, side) in [("correct", true), ("wrong", false)] {
             let (n, [accuracy, ci_low, ci_high]) = accuracy(cases, |c| c.said_correct() == side);
             self.verdict_split.push(VerdictSplit {
@@ -231,13 +231,31 @@ mod tests {
         };
         assert_eq!((correct.n, correct.accuracy), (12, Some(1.0)));
         assert_eq!((wrong.n, wrong.accuracy, wrong.ci_low), (8, None, None));
+    }
+
+    #[test]
+    fn kappa_needs_ten_questions_on_each_side_of_both_splits() {
+        let kappa = |[q_correct, a_correct, q_wrong, a_wrong]: [usize; 4]| {
+            let kinds = [
+                (q_correct, true, 0.9, 0.1),
+                (a_correct, true, 0.8, 0.6),
+                (q_wrong, false, 0.2, 0.7),
+                (a_wrong, false, 0.4, 0.0),
+            ];
+            let row = tables(&kinds).verdict_split.remove(0);
+            assert_eq!(row.kappa.is_some(), row.mirror_kappa.is_some());
+            row.kappa.ok_or_else(|| row.reason.unwrap())
+        };
         // The splits agree on 14 of 20, and would on half by chance.
-        assert!((correct.kappa.unwrap() - 0.4).abs() < 1e-12);
+        assert!((kappa([7, 3, 3, 7]).unwrap() - 0.4).abs() < 1e-12);
+        for sizes in [[9, 20, 0, 50], [5, 4, 20, 50]] {
+            assert!(kappa(sizes).unwrap_err().contains("9 questions"));
+        }
     }
 
     #[test]
     fn a_knockout_that_pushes_all_to_correct_shows_in_the_mirror_kappa() {
-        let row = &tables(&[(2, true, 0.9, 0.9), (18, false, 0.1, 0.9)]).verdict_split[0];
+        let row = &tables(&[(10, true, 0.9, 0.9), (90, false, 0.1, 0.9)]).verdict_split[0];
         assert!(row.kappa.unwrap().abs() < 0.3);
         assert_eq!(row.mirror_kappa, Some(1.0));
     }

@@ -62,11 +62,6 @@ pub struct Column {
 
 pub trait Row: Serialize + DeserializeOwned {
     const COLUMNS: &[Column];
-
-    /// The name under which a field is written, for a table that is never read back.
-    fn heading(field: &str) -> &str {
-        field
-    }
 }
 
 /// Declares a struct whose fields are a table's columns.
@@ -92,7 +87,7 @@ pub fn write_parquet<R: Row>(path: &Path, rows: &[R]) -> Result<()> {
 }
 
 fn encode<R: Row>(file: impl Write + Send, rows: &[R]) -> Result<(), ParquetError> {
-    let fields: String = R::COLUMNS.iter().map(declaration::<R>).collect();
+    let fields: String = R::COLUMNS.iter().map(declaration).collect();
     let schema = parse_message_type(&format!("message table {{ {fields} }}"))?;
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
@@ -119,8 +114,8 @@ fn encode<R: Row>(file: impl Write + Send, rows: &[R]) -> Result<(), ParquetErro
     writer.close().map(drop)
 }
 
-fn declaration<R: Row>(column: &Column) -> String {
-    let name = R::heading(column.name);
+fn declaration(column: &Column) -> String {
+    let name = column.name;
     let scalar = |name: &str| match column.kind {
         Kind::Bool => format!("optional boolean {name};"),
         Kind::Integer => format!("optional int64 {name};"),
@@ -195,7 +190,7 @@ pub fn write_csv<R: Row>(path: &Path, rows: &[R]) -> Result<()> {
     let encode = |file: &mut atomic::Writer| {
         // Lines are joined here because the CSV crate hides the kind of an I/O error.
         let mut lines = csv::Writer::from_writer(Vec::new());
-        lines.write_record(R::COLUMNS.iter().map(|column| R::heading(column.name)))?;
+        lines.write_record(R::COLUMNS.iter().map(|column| column.name))?;
         for row in rows {
             let row = to_value(row)?;
             lines.write_record(R::COLUMNS.iter().map(|column| csv_cell(&row[column.name])))?;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const ROWS: usize = 600;
+const RUN: &str = "run --model llama --data world.jsonl --prompt plain --chunk-size 600 --out run";
 
 /// A question of the constructed world.
 struct Made {
@@ -17,7 +18,7 @@ struct Made {
     clean: Vec<f32>,
 }
 
-fn noise(random: &mut ChaCha8Rng) -> f32 {
+pub fn noise(random: &mut ChaCha8Rng) -> f32 {
     (0..12).map(|_| random.random::<f32>()).sum::<f32>() - 6.0
 }
 
@@ -47,7 +48,7 @@ fn study(exact: fn(&Made) -> f32, other: fn(&Made) -> f32, famous: fn(&Made) -> 
     }
     let desk = Desk::new();
     desk.write_lines("world.jsonl", &lines);
-    desk.ok("run --model llama --data world.jsonl --prompt plain --chunk-size 600 --experiments all --shard 0/1 --out run");
+    desk.ok(&format!("{RUN} --experiments all --shard 0/1"));
 
     let changed = |row: usize, feature: fn(&Made) -> f32| {
         [&[feature(&world[row])], &world[row].clean[1..]].concat()
@@ -113,8 +114,12 @@ const OF_PATHWAYS: [&str; 7] = [
     "self_awareness",
 ];
 
+/// Those of them that are a gap between the pathways.
+const GAPS: [&str; 4] = ["answer_accuracy", "patching", "answer_only", "popularity"];
+pub const NO_OVERLAP: &str = "cannot be told from the probe's verdict";
+
 #[test]
-fn two_planted_pathways_hold() {
+fn every_claim_holds_where_it_is_planted() {
     // Without the question, the signal of the anchored questions turns round; the others' stays.
     let exact = |made: &Made| made.clean[0] * if made.anchored { -4.0 } else { 1.0 };
     let desk = study(exact, |made| made.clean[0], |made| made.anchored);
@@ -147,13 +152,33 @@ fn two_planted_pathways_hold() {
     );
     let page = desk.read("run/report.html");
     assert!(page.find("<h2>") == page.find("<h2>The paper's claims"));
-    assert_has(&page, "<td><strong>holds</strong></td>");
+    assert_has(&page, "<strong>holds</strong>");
+
+    // Now obscure subjects, which are mostly A-Anchored, get "I don't know", and saliency has two peaks.
+    let questions = desk.parquet("run/tables/questions.parquet");
+    let is_famous = |row: usize| questions[row]["popularity"].as_f64().unwrap().log10() > 3.5;
+    desk.ok(&format!("{RUN} --experiments saliency"));
+    let results = "run/results/llama/world";
+    desk.edit_table(&format!("{results}/abstention"), "replies.parquet", |row| {
+        row["abstained"] = json!(!is_famous(whole(&row["row"])));
+    });
+    for part in 0..4 {
+        let folder = format!("{results}/saliency-{part:05}");
+        desk.edit_table(&folder, "saliency.parquet", |row| {
+            let saliency = json!(whole(&row["row"]) as f64 % 2.0);
+            (row["loss_to_answer"], row["logit_to_answer"]) = (saliency.clone(), saliency);
+        });
+    }
+    desk.ok("report run");
+    assert_verdicts(&desk, "holds", &["abstention", "saliency"]);
 }
 
 #[test]
-fn a_knockout_that_pushes_all_to_one_class_is_explained_by_the_control() {
+fn a_knockout_that_pushes_all_to_one_class_cannot_be_told_from_the_verdict() {
     let desk = study(|_| -30.0, |_| -30.0, |made| made.correct);
-    assert_verdicts(&desk, "explained by the control", &OF_PATHWAYS);
+    assert_verdicts(&desk, NO_OVERLAP, &GAPS);
+    let others = ["random_knockout", "patching_exact", "self_awareness"];
+    assert_verdicts(&desk, "explained by the control", &others);
     assert_eq!(control(&desk, "verdict_kappa"), [1.0; LAYERS]);
     assert_eq!(control(&desk, "matched_accuracy_gap"), [0.0; LAYERS]);
     assert_eq!(
@@ -179,14 +204,8 @@ fn a_knockout_that_only_shifts_the_probe_gives_no_pathways_either() {
             .iter()
             .all(|kappa| *kappa < 0.99)
     );
-    let claims = [
-        "answer_accuracy",
-        "patching",
-        "answer_only",
-        "popularity",
-        "self_awareness",
-    ];
-    assert_verdicts(&desk, "explained by the control", &claims);
+    assert_verdicts(&desk, NO_OVERLAP, &GAPS);
+    assert_verdicts(&desk, "explained by the control", &["self_awareness"]);
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod knockouts;
 mod limits;
 mod machine;
 mod outputs;
+mod planted;
 mod pytorch;
 mod resume;
 mod shards;

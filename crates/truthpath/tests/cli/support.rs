@@ -5,7 +5,9 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use parquet::file::reader::SerializedFileReader;
+use parquet::column::writer::ColumnWriter;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::file::writer::SerializedFileWriter;
 use parquet::record::Field;
 use safetensors::SafeTensors;
 use serde_json::{Value, json};
@@ -259,10 +261,49 @@ impl Desk {
             .flat_map(|value| value.to_le_bytes())
             .collect();
         bytes[8 + header..][start..end].copy_from_slice(&values);
+        self.write_sealed(folder, file, bytes);
+    }
+
+    /// Edits each row of a sealed folder's table, which has no lists, and mends the seal.
+    pub fn edit_table(&self, folder: &str, file: &str, edit: impl FnMut(&mut Value)) {
+        let path = format!("{folder}/{file}");
+        let mut rows = self.parquet(&path);
+        rows.iter_mut().for_each(edit);
+        let reader = SerializedFileReader::new(File::open(self.path(path)).unwrap()).unwrap();
+        let schema = reader.metadata().file_metadata().schema_descr();
+        let root = schema.root_schema_ptr();
+        let mut writer = SerializedFileWriter::new(Vec::new(), root, Default::default()).unwrap();
+        let mut group = writer.next_row_group().unwrap();
+        for column in schema.columns() {
+            let cells = || rows.iter().map(|row| &row[column.name()]);
+            let present = Vec::from_iter(cells().map(|cell| i16::from(!cell.is_null())));
+            let mut out = group.next_column().unwrap().unwrap();
+            macro_rules! write_as {
+                ($out:ident, $read:expr) => {{
+                    let values = Vec::from_iter(cells().filter_map($read));
+                    $out.write_batch(&values, Some(&present), None).unwrap()
+                }};
+            }
+            match out.untyped() {
+                ColumnWriter::BoolColumnWriter(out) => write_as!(out, Value::as_bool),
+                ColumnWriter::Int64ColumnWriter(out) => write_as!(out, Value::as_i64),
+                ColumnWriter::DoubleColumnWriter(out) => write_as!(out, Value::as_f64),
+                ColumnWriter::ByteArrayColumnWriter(out) => {
+                    write_as!(out, |cell| cell.as_str().map(Into::into))
+                }
+                _ => panic!("{} has another type", column.name()),
+            };
+            out.close().unwrap();
+        }
+        group.close().unwrap();
+        self.write_sealed(folder, file, writer.into_inner().unwrap());
+    }
+
+    fn write_sealed(&self, folder: &str, file: &str, bytes: Vec<u8>) {
         self.edit_json(&format!("{folder}/seal.json"), |seal| {
             seal["files"][file] = format!("{:08x}", crc32fast::hash(&bytes)).into()
         });
-        self.write(path, bytes);
+        self.write(format!("{folder}/{file}"), bytes);
     }
 
     /// Holds the claim on a chunk of [`STUDY`], which stops any process just before that chunk.

@@ -1,5 +1,6 @@
 //! What each format stored must open whole in every later version. Never rewrite those fixtures.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::labelled::{assert_near, lines, numbers};
@@ -25,21 +26,48 @@ fn desk(format: u64) -> Desk {
     desk
 }
 
-/// Each row as pairs of column and cell.
-fn rows(path: &Path) -> Vec<Vec<(String, String)>> {
+type Row = BTreeMap<String, String>;
+
+fn rows(path: &Path) -> Vec<Row> {
     let mut reader = csv::Reader::from_path(path).unwrap();
-    let columns = reader.headers().unwrap().clone();
-    let named = |row: csv::StringRecord| {
-        let cells = columns.iter().zip(&row);
-        cells
-            .map(|(name, cell)| (name.into(), cell.into()))
-            .collect()
-    };
-    reader.records().map(|row| named(row.unwrap())).collect()
+    reader.deserialize().map(Result::unwrap).collect()
 }
 
-/// A table may gain columns, and its reasons may be worded anew.
-fn assert_same_tables(desk: &Desk, format: u64) {
+/// Puts right what the release that stored the row had got wrong.
+fn correct(row: &mut Row) {
+    let is = |column: &str, any: &[&str]| row.get(column).is_some_and(|is| any.contains(&&**is));
+    // Layers 0 and 1 have 2 and 7 Q-Anchored questions, which is too few for a κ.
+    let cells: &[_] = if is("layer", &["0", "1"]) && row.contains_key("kappa") {
+        &[("kappa", ""), ("mirror_kappa", ""), ("reason", "too few")]
+    } else if is("layer", &["0", "1"]) && is("control", &["verdict_kappa", "mirror_kappa"]) {
+        &[("value", ""), ("reason", "too few")]
+    } else if is("claim", &["patching_exact", "saliency"]) {
+        // Their intervals run from no effect to a sizeable one.
+        &[("verdict", "inconclusive")]
+    } else {
+        &[]
+    };
+    row.extend(
+        cells
+            .iter()
+            .map(|&(column, cell)| (column.into(), cell.into())),
+    );
+}
+
+fn holds(now: &Row, was: &Row) -> bool {
+    was.iter().all(|(column, was)| {
+        let now = &now[column];
+        match (was.parse::<f64>(), now.parse::<f64>()) {
+            (Ok(was), Ok(now)) => (was - now).abs() <= 1e-6 * was.abs().max(1.0),
+            _ if column.ends_with("reason") || column == "note" => was.is_empty() == now.is_empty(),
+            _ => was == now,
+        }
+    })
+}
+
+/// A table may gain rows and columns, and its reasons may be worded anew. With `nested`, the claim
+/// `probe` has been measured again with a nested choice of layers.
+fn assert_same_tables(desk: &Desk, format: u64, nested: bool) {
     let stored = stored(format);
     let names = desk.files(format!("{stored}/run/tables")).into_keys();
     let names: Vec<_> = names.collect();
@@ -47,19 +75,17 @@ fn assert_same_tables(desk: &Desk, format: u64) {
     for name in names {
         let [old, new] = [Path::new(&stored), &desk.path("")]
             .map(|root| rows(&root.join("run/tables").join(&name)));
-        assert_eq!(old.len(), new.len(), "{}", name.display());
-        for (old, new) in old.iter().zip(&new) {
-            for (column, was) in old {
-                let (_, now) = new.iter().find(|(name, _)| name == column).unwrap();
-                let is_same = match (was.parse::<f64>(), now.parse::<f64>()) {
-                    (Ok(was), Ok(now)) => (was - now).abs() <= 1e-6 * was.abs().max(1.0),
-                    _ if column.ends_with("reason") || column == "note" => {
-                        was.is_empty() == now.is_empty()
-                    }
-                    _ => was == now,
-                };
-                assert!(is_same, "{}, {column}: {was} is now {now}", name.display());
+        let mut new = new.iter();
+        for mut was in old {
+            correct(&mut was);
+            if was.get("claim").is_some_and(|claim| claim == "probe") {
+                if nested {
+                    was.retain(|column, _| ["claim", "verdict", "control"].contains(&&**column));
+                }
+                was.insert("note".into(), if nested { "" } else { "favours" }.into());
             }
+            let is_kept = new.any(|now| holds(now, &was));
+            assert!(is_kept, "{} has lost {was:?}", name.display());
         }
     }
 }
@@ -78,7 +104,7 @@ fn gives_its_tables(format: u64) {
     let seals = desk.seals("run");
     desk.ok("report run");
     assert_kept(&seals, &desk.seals("run"));
-    assert_same_tables(&desk, format);
+    assert_same_tables(&desk, format, false);
     assert_has(&desk.read("run/figures/answer_accuracy.svg"), "Q-Anchored");
     assert_has(&desk.read("run/report.html"), "quiz");
 }
@@ -93,8 +119,12 @@ fn resumes_grows_and_trains(format: u64) {
     let seals = desk.seals("run");
     std::fs::remove_dir_all(desk.path("run/tables")).unwrap();
     desk.ok("run study.toml");
-    assert!(seals == desk.seals("run"), "something was computed");
-    assert_same_tables(&desk, format);
+    let mut now = desk.seals("run");
+    // The one step that the stored runs predate.
+    let added = Path::new("results/llama/quiz/layer_choice-0/seal.json");
+    assert!(now.remove(added).is_some());
+    assert!(seals == now, "something was computed");
+    assert_same_tables(&desk, format, true);
 
     let question = &lines(&desk.read("quiz.jsonl"))[3]["question"];
     assert_has(&desk.ok("inspect run q3").out, question.as_str().unwrap());

@@ -1,19 +1,18 @@
-//! The paper's claims, and the one rule that gives each its verdict.
+//! The paper's claims, and the evidence for each.
 
 mod page;
+mod rule;
 
 use truthpath_probe::Estimate;
 
-use crate::base::{list, named};
+use crate::base::list;
 use crate::probing::measures::{Stat, compare, parts};
 use crate::probing::{Case, Probed};
 use crate::store::table::row;
-
-/// A gap counts as explained where matching leaves less than this share of it.
-const LEAST_LEFT: f64 = 0.2;
+pub use rule::Conclusion;
 
 /// How [`Effect::gap`] is controlled, in words.
-pub const MATCHED: &str = "the gap that the probe's own verdict and confidence would give";
+pub const MATCHED: &str = "the probe's own verdict and confidence";
 
 /// What is claimed, and what is measured to judge it.
 pub struct Claim {
@@ -36,8 +35,14 @@ pub struct Effect {
     pub control: Stat,
     /// What is left once the control is accounted for, from the same resamples.
     pub net: Stat,
-    /// The share of `value` that `net` must reach for the claim to hold.
-    pub least_left: f64,
+    /// For a gap between the pathways, how many questions `net` rests on.
+    pub within_band_n: Option<usize>,
+    /// Which control it is, for a claim that has several.
+    pub control_name: Option<String>,
+    /// Whether each fold has a layer of its own, in place of the best one.
+    pub layer_by_fold: bool,
+    /// Where the measure departs from its definition.
+    pub note: Option<String>,
     /// The means of Q and A, where the value is their gap.
     pub pathways: [Option<f64>; 2],
 }
@@ -50,7 +55,10 @@ impl Effect {
             value,
             control,
             net,
-            least_left: 0.0,
+            within_band_n: None,
+            control_name: None,
+            layer_by_fold: false,
+            note: None,
             pathways: [None; 2],
         }
     }
@@ -59,11 +67,11 @@ impl Effect {
     pub fn gap(probed: &Probed, layer: usize, value: impl Fn(&Case) -> Option<f64>) -> Self {
         let means = compare(probed, layer, value);
         Self {
-            least_left: LEAST_LEFT,
+            within_band_n: Some(means.within_band_n),
             pathways: [&means.q, &means.a].map(|mean| parts(mean)[0]),
             ..Self::new(
                 means.sizes[2],
-                [means.gap, means.expected_gap, means.matched_gap],
+                [means.gap, means.expected_gap, means.within_band_gap],
             )
         }
     }
@@ -101,27 +109,6 @@ impl Effect {
             ..self
         }
     }
-
-    fn verdict(&self, null: f64) -> Conclusion {
-        match (&self.value, &self.net) {
-            (Ok(value), _) if value.low <= null => Conclusion::DoesNotHold,
-            (Ok(value), Ok(net)) if net.low > 0.0 && net.value >= self.least_left * value.value => {
-                Conclusion::Holds
-            }
-            (Ok(_), Ok(_)) => Conclusion::Explained,
-            _ => Conclusion::TooFew,
-        }
-    }
-}
-
-named! {
-    /// What a run says about a claim. The table calls it the verdict.
-    Conclusion {
-        Holds = "holds",
-        Explained = "explained by the control",
-        DoesNotHold = "does not hold",
-        TooFew = "too few questions",
-    }
 }
 
 row! {
@@ -146,16 +133,20 @@ row! {
         net_ci_low: Option<f64>,
         net_ci_high: Option<f64>,
         reason: Option<String>,
+        within_band_n: Option<usize>,
+        control_name: String,
+        note: Option<String>,
     }
 }
 
-struct Judged {
-    claim: &'static Claim,
-    model: String,
-    dataset: String,
+/// One claim on one model and dataset.
+pub struct Judged {
+    pub claim: &'static Claim,
+    pub model: String,
+    pub dataset: String,
     layer: Option<usize>,
-    effect: Effect,
-    verdict: Conclusion,
+    pub effect: Effect,
+    pub verdict: Conclusion,
 }
 
 /// By claim, then by model and dataset.
@@ -179,8 +170,8 @@ impl Claims {
                 claim,
                 model: probed.pair.model.name.clone(),
                 dataset: probed.pair.dataset.name.clone(),
-                layer: probed.layer,
-                verdict: effect.verdict(claim.null),
+                layer: probed.layer.filter(|_| !effect.layer_by_fold),
+                verdict: Conclusion::of(&effect, claim.null),
                 effect,
             },
         );
@@ -204,6 +195,15 @@ impl Claims {
 }
 
 impl Judged {
+    pub fn control_name(&self) -> &str {
+        (self.effect.control_name.as_deref()).unwrap_or(self.claim.control)
+    }
+
+    /// Why the value or the net figure is missing.
+    fn reason(&self) -> Option<String> {
+        self.effect.value.clone().and(self.effect.net.clone()).err()
+    }
+
     fn row(&self) -> ClaimRow {
         let effect = &self.effect;
         let [value, ci_low, ci_high] = parts(&effect.value);
@@ -228,60 +228,10 @@ impl Judged {
             net,
             net_ci_low,
             net_ci_high,
-            reason: effect.value.clone().and(effect.net.clone()).err(),
+            reason: self.reason(),
+            within_band_n: effect.within_band_n,
+            control_name: self.control_name().into(),
+            note: effect.note.clone(),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn around(value: f64, reach: f64) -> Stat {
-        Ok(Estimate {
-            value,
-            low: value - reach,
-            high: value + reach,
-        })
-    }
-
-    #[test]
-    fn each_verdict_has_its_case() {
-        let verdict = |value, net| {
-            let effect = Effect::new(0, [value, around(0.0, 0.0), net]);
-            Effect {
-                least_left: 0.2,
-                ..effect
-            }
-            .verdict(0.0)
-        };
-        assert_eq!(
-            verdict(around(0.5, 0.1), around(0.2, 0.1)),
-            Conclusion::Holds
-        );
-        assert_eq!(
-            verdict(around(0.5, 0.1), around(0.2, 0.3)),
-            Conclusion::Explained
-        );
-        assert_eq!(
-            verdict(around(0.5, 0.1), around(0.05, 0.01)),
-            Conclusion::Explained
-        );
-        assert_eq!(
-            verdict(around(0.5, 0.6), around(0.2, 0.1)),
-            Conclusion::DoesNotHold
-        );
-        assert_eq!(
-            verdict(around(-0.5, 0.1), around(0.2, 0.1)),
-            Conclusion::DoesNotHold
-        );
-        assert_eq!(
-            verdict(around(0.5, 0.1), Err(String::new())),
-            Conclusion::TooFew
-        );
-        assert_eq!(
-            verdict(Err(String::new()), around(0.2, 0.1)),
-            Conclusion::TooFew
-        );
     }
 }

@@ -102,10 +102,12 @@ fn verdict(one: &Judged) -> Cell {
     }
 }
 
-const RULE: &str = "A claim does not hold if its interval reaches the value that stands for no effect. \
-    Otherwise it is explained by the control if the interval of the net figure reaches 0, or if under a \
-    fifth of a gap between the pathways is left; and else it holds. Each is judged at the layer whose \
-    probe has the highest AUROC on these same questions, so that AUROC leans high. Intervals come from \
-    1,000 resamples of subjects, and are not adjusted for the number of claims. The published values \
-    are for far larger models, and most are rough readings of the paper's plots. tables/claims.csv says why \
-    a figure is missing.";
+const RULE: &str = "Found is what the paper measures, Control is what a simpler cause would give, and \
+    Net is what remains. For a gap between the pathways, Net is the gap among questions about which the \
+    probe was equally sure; if the pathways hardly overlap there, the claim cannot be told from the \
+    probe's verdict. A claim holds if both Found and Net lie clearly above no effect. It does not hold, \
+    or is explained by the control, only if the interval also rules out a sizeable effect: 10 points for \
+    a gap and 5 otherwise. Between these it is inconclusive. Claims are judged at the layer whose probe \
+    has the highest AUROC. Intervals come from 1,000 resamples of subjects, and are not adjusted for the \
+    number of claims. The published values are for far larger models, and most are rough readings of \
+    the paper's plots.";

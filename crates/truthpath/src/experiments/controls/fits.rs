@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use truthpath_probe::for_each_layer;
+use truthpath_probe::{Params, for_each_layer};
 
 use crate::base::{Error, Result, SeededRng, Unit};
 use crate::experiments::shared::refits::{self, cross_fit};
 use crate::experiments::steps::StepContext;
-use crate::probing::{self, Probed, bag_of_words, bytes_per_layer};
+use crate::probing::{self, Probed, Sample, bag_of_words, bytes_per_layer};
 use crate::store::rows::Capture;
 
 pub const KNOCKOUT_REFIT: &str = "knockout_refit_auroc";
@@ -64,28 +64,23 @@ pub fn make(context: &mut StepContext, into: &Path) -> Result<()> {
         Ok::<_, Error>((name, Some(layer), fit))
     })?;
 
-    let answers = || {
-        probed
-            .questions
-            .iter()
-            .map(|question| &sample.answers[question.row])
-    };
-    let lengths: Vec<_> = answers()
-        .map(|one| (one.reply_tokens.len() as f32).ln_1p())
-        .collect();
-    fits.push((
-        REPLY_LENGTH,
-        None,
-        cross_fit(&lengths, labels, &folds, &params),
-    ));
-    let words = bag_of_words(answers().map(|one| one.question.as_str()));
-    let mut params = params;
-    // Scaling would blow up the rarest words.
-    params.standardise = false;
-    fits.push((
-        QUESTION_WORDS,
-        None,
-        cross_fit(&words, labels, &folds, &params),
-    ));
+    for (name, values, params) in text_features(probed, sample) {
+        fits.push((name, None, cross_fit(&values, labels, &folds, &params)));
+    }
     refits::write(into, probed, fits)
+}
+
+/// The controls that read no activations: each one's name, features and way of fitting.
+pub fn text_features(probed: &Probed, sample: &Sample) -> [(&'static str, Vec<f32>, Params); 2] {
+    let lengths = sample
+        .kept()
+        .map(|one| (one.reply_tokens.len() as f32).ln_1p());
+    let words = bag_of_words(sample.kept().map(|one| one.question.as_str()));
+    let (scaled, mut unscaled) = (probing::params(probed.pair), probing::params(probed.pair));
+    // Scaling would blow up the rarest words.
+    unscaled.standardise = false;
+    [
+        (REPLY_LENGTH, lengths.collect(), scaled),
+        (QUESTION_WORDS, words, unscaled),
+    ]
 }

@@ -1,8 +1,8 @@
 //! The controls that need no further pass of the model.
 
 mod fits;
+mod layer_choice;
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use truthpath_report::LineStyle;
 
@@ -12,10 +12,10 @@ use super::shared::refits::Refits;
 use super::steps::Step;
 use super::{Findings, Procedure, Results};
 use crate::base::Result;
-use crate::probing::measures::{MeasureRow, Stat, compare, kappa, paired};
+use crate::probing::measures::{MeasureRow, Stat, compare, kappa};
 use crate::probing::{Case, Probed, Rankings};
 use crate::store::Pair;
-use crate::store::table::{Column, Row};
+use crate::store::table::row;
 use fits::{KNOCKOUT_REFIT, PROMPT_LAST, QUESTION_WORDS, REPLY_LENGTH, SHUFFLED};
 
 const PROBE: &str = "probe_auroc";
@@ -24,43 +24,101 @@ const CLAIM: Claim = Claim {
     name: "probe",
     statement: "Activations at the answer tell right from wrong",
     published: "AUROC 70–89 (Llama-3-8B)",
-    measure: "The probe's held-out AUROC, times 100; 50 is chance.",
-    control: "the best of the probes on the question's words, on the prompt's last token and on the reply's length",
+    measure: "The probe's held-out AUROC, times 100; 50 is chance. Each fold is scored at the layer \
+              that does best on the other folds.",
+    control: "a probe on the prompt's last token at any layer, on the question's words or on the \
+              reply's length, chosen in the same way",
     null: 0.5,
     in_points: true,
 };
 
-/// The table `controls` calls a measure a control.
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-struct ControlRow(MeasureRow);
-
-impl Row for ControlRow {
-    const COLUMNS: &[Column] = MeasureRow::COLUMNS;
-
-    fn heading(field: &str) -> &str {
-        if field == "measure" { "control" } else { field }
+row! {
+    /// A [`MeasureRow`], whose measure is called a control.
+    ControlRow {
+        model: String,
+        dataset: String,
+        layer: Option<usize>,
+        control: String,
+        group: String,
+        n: usize,
+        value: Option<f64>,
+        ci_low: Option<f64>,
+        ci_high: Option<f64>,
+        reason: Option<String>,
+        note: Option<String>,
     }
+}
+
+impl From<MeasureRow> for ControlRow {
+    fn from(row: MeasureRow) -> Self {
+        Self {
+            note: misses_chance(&row).then(|| format!("The interval excludes 0.5. {MISSED}")),
+            model: row.model,
+            dataset: row.dataset,
+            layer: row.layer,
+            control: row.measure,
+            group: row.group,
+            n: row.n,
+            value: row.value,
+            ci_low: row.ci_low,
+            ci_high: row.ci_high,
+            reason: row.reason,
+        }
+    }
+}
+
+const MISSED: &str = "It covers the sampling of questions but not the choice of shuffles, so a small \
+    miss is no sign of a leak. An AUROC well above 0.5 that stays under another --seed would be one.";
+
+fn misses_chance(row: &MeasureRow) -> bool {
+    let ends = row.ci_low.zip(row.ci_high);
+    row.measure == SHUFFLED && ends.is_some_and(|(low, high)| low > 0.5 || high < 0.5)
+}
+
+/// A comment on the shuffled labels whose interval excludes chance.
+fn shuffle_notice(results: &Results, rows: &[MeasureRow]) -> Option<String> {
+    let place = |row: &MeasureRow| {
+        let (dataset, layer, auroc) = (results.title(&row.dataset), row.layer?, row.value?);
+        Some(format!(
+            "{} on {dataset}, layer {layer} ({auroc:.3})",
+            row.model
+        ))
+    };
+    let missing = rows.iter().filter(|row| misses_chance(row));
+    let places: Vec<_> = missing.filter_map(place).collect();
+    (!places.is_empty()).then(|| {
+        let places = places.join("; ");
+        format!("With shuffled labels, the AUROC's interval excludes 0.5 for {places}. {MISSED}")
+    })
+}
+
+fn control_steps(pair: Pair) -> Vec<Step> {
+    let step = |repeat| Step {
+        key: json!(pair.reporting().control_layers.min(pair.model.layers)),
+        ..Step::new(format!("controls-{repeat}"), repeat, fits::make)
+    };
+    pair.repeats().map(step).collect()
 }
 
 pub struct Controls;
 
 impl Procedure for Controls {
     fn steps(&self, pair: Pair) -> Vec<Step> {
-        let step = |repeat| Step {
-            key: json!(pair.reporting().control_layers.min(pair.model.layers)),
-            ..Step::new(format!("controls-{repeat}"), repeat, fits::make)
-        };
-        pair.repeats().map(step).collect()
+        let mut steps = control_steps(pair);
+        steps.extend(layer_choice::steps(pair));
+        steps
     }
 
     fn present(&self, results: &Results, out: &mut Findings) -> Result<()> {
         let mut rows = Vec::new();
         for probed in results.pairs {
-            if let Some(refits) = Refits::read(probed, &self.steps(probed.pair))? {
+            if let Some(refits) = Refits::read(probed, &control_steps(probed.pair))? {
                 rows.extend(aurocs(probed, &refits));
+                let nested = layer_choice::effect(probed)?;
                 out.claims.judge(&CLAIM, probed, |layer| {
-                    effect(probed, &refits, layer).unwrap_or_else(|why| Effect::none(&why))
+                    nested
+                        .or_else(|why| layer_choice::unnested(probed, &refits, layer, &why))
+                        .unwrap_or_else(|why| Effect::none(&why))
                 });
             }
             rows.extend((0..probed.pair.model.layers).flat_map(|layer| splits(probed, layer)));
@@ -82,8 +140,9 @@ impl Procedure for Controls {
              next three bars see nothing of the answer's content, so the probe reads the answer only as \
              far as it rises above them; shuffled labels must stay near 0.5.",
         );
-        out.show("Controls", &[], "controls", figure);
-        let rows: Vec<_> = rows.into_iter().map(ControlRow).collect();
+        let notice = shuffle_notice(results, &rows);
+        out.show("Controls", notice.as_slice(), "controls", figure);
+        let rows: Vec<_> = rows.into_iter().map(ControlRow::from).collect();
         out.table("controls", &rows)
     }
 }
@@ -115,27 +174,6 @@ fn aurocs(probed: &Probed, refits: &Refits) -> Vec<MeasureRow> {
         add(name, None, refits.rankings(name, None));
     }
     rows
-}
-
-fn effect(probed: &Probed, refits: &Refits, layer: usize) -> Result<Effect, String> {
-    let probe = probed.rankings(probed.pair.reading(), layer)?;
-    let whole = vec![1.0; probed.questions.len()];
-    // A control that cannot be fitted, as when all replies are equally long, is skipped.
-    let rivals = [
-        (PROMPT_LAST, Some(layer)),
-        (QUESTION_WORDS, None),
-        (REPLY_LENGTH, None),
-    ]
-    .into_iter()
-    .filter_map(|(name, layer)| refits.rankings(name, layer).ok())
-    .filter_map(|rival| Some((rival.auroc(&whole)?, rival)));
-    let (_, best) = rivals
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .ok_or("no control could be fitted")?;
-    let found = paired(probed, |weights| {
-        probe.auroc(weights).zip(best.auroc(weights))
-    });
-    Ok(Effect::new(whole.len(), found))
 }
 
 /// How far one layer's pathways coincide with its probe's predictions.
@@ -171,7 +209,9 @@ fn splits(probed: &Probed, layer: usize) -> Vec<MeasureRow> {
             }
         }
     }
-    let matched = compare(probed, layer, |case| Some(f64::from(case.correct))).matched_gap;
-    rows.push(row(["matched_accuracy_gap", "all"], n, &matched));
+    let means = compare(probed, layer, |case| Some(f64::from(case.correct)));
+    rows.push(row(["matched_accuracy_gap", "all"], n, &means.matched_gap));
+    let (within, gap) = (means.within_band_n, &means.within_band_gap);
+    rows.push(row(["within_band_gap", "all"], within, gap));
     rows
 }
