@@ -35,7 +35,7 @@ pub struct Args {
     /// Flag as many replies as possible while this share of the flagged is wrong [default: flag below 0.5]
     #[arg(long, value_name = "P")]
     target_precision: Option<f64>,
-    /// Gradient steps of --method pr [default: 6]
+    /// The most gradient steps of --method pr, which ends once the validation loss stops falling [default: 400]
     #[arg(long, value_name = "N")]
     pr_steps: Option<usize>,
 

@@ -45,7 +45,8 @@ pub struct TrainJob {
     pub method: Method,
     /// The share of flagged replies that should be wrong. Without it the threshold is 0.5.
     pub target_precision: Option<f64>,
-    /// How many gradient steps [`Method::Pr`] takes.
+    /// The most gradient steps that [`Method::Pr`] takes. It stops sooner once the validation loss
+    /// stops falling.
     pub pr_steps: usize,
     /// Whether to wait for an `out` or a `run` that another process holds, instead of failing.
     pub wait: bool,

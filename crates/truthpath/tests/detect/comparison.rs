@@ -87,7 +87,7 @@ fn the_comparison_agrees_with_its_scores_and_with_train_and_grows_without_redoin
     for method in ["probe", "ensemble", "mop", "pr"] {
         assert!(of(method) > 0.75, "{method}");
         desk.ok(&format!(
-            "train --run run --data labelled --method {method} --out d"
+            "train --run run --data labelled --method {method} --pr-steps 6 --out d"
         ));
         let trained = numbers(&lines(&desk.read("d/held_out.jsonl")), "p_correct");
         assert_near(&trained, &numbers(&in_fold(method, 0), "p_correct"), 0.01);

@@ -91,7 +91,7 @@ fn reweighting_by_zero_is_the_plain_probe_and_training_moves_alpha() {
     let plain = scores("--method probe");
     assert_near(&scores("--method pr --pr-steps 0"), &plain, 1e-3);
 
-    let learned = scores("--method pr");
+    let learned = scores("--method pr --pr-steps 6");
     assert!(
         learned
             .iter()

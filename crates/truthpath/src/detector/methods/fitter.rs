@@ -17,7 +17,7 @@ pub struct Fitter<'a> {
     pub events: &'a Events,
     /// Where the tuned probes are fitted.
     pub sources: Vec<Source>,
-    /// For the gradient stage: the model, and how many gradient steps to take.
+    /// For the gradient stage: the model, and the most gradient steps to take.
     pub gradients: Option<(ModelLoader, usize)>,
     /// Each held-out fold's best layer, if it is known without fitting the tuned probes.
     pub best_layers: Option<Vec<usize>>,

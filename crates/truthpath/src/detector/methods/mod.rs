@@ -22,7 +22,7 @@ pub use learner::Fitted;
 use learner::{BaseLearner, narrow};
 use mixture::Ablation::{PlainExperts, RandomGate};
 use mixture::mixture;
-pub use reweighting::{QUESTIONS_PER_STEP, STEPS};
+pub use reweighting::{QUESTIONS_PER_STEP, ROUND, STEPS};
 
 /// The two methods that every other is measured against.
 pub const LITERATURE: &str = "literature_probe";

@@ -15,16 +15,21 @@ use super::steps::{self, Step, StepContext};
 use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::config::Experiment;
-use crate::detector::methods::{Fitter, METHODS, PROBE, QUESTIONS_PER_STEP, Stage};
+use crate::detector::methods::{Fitter, METHODS, PROBE, QUESTIONS_PER_STEP, ROUND, Stage};
 use crate::store::Pair;
 use scores::{FITS, FoldFit, MethodScores, write_scores};
 
 pub struct Detection;
 
-/// The number of gradient steps: as many as the study's sample for gradients allows, and at least one.
+/// The most gradient steps: as many as the study's sample for gradients allows, and at least one.
+/// Only a training that is validated may go over the questions more than once.
 fn gradient_steps(pair: Pair) -> usize {
-    let sample = pair.reporting().gradient_sample.min(pair.dataset.questions);
-    (sample / QUESTIONS_PER_STEP).max(1)
+    match pair.reporting().gradient_sample / QUESTIONS_PER_STEP {
+        validated if validated > ROUND => validated,
+        steps => steps
+            .min(pair.dataset.questions / QUESTIONS_PER_STEP)
+            .max(1),
+    }
 }
 
 /// One step for each stage of the methods. The last one reads the first.
@@ -40,7 +45,10 @@ fn scoring_steps(pair: Pair) -> [Step; 3] {
             ..step("detection-p_true", Stage::PTrue, p_true::judge)
         },
         Step {
-            key: json!(gradient_steps(pair)),
+            key: match gradient_steps(pair) {
+                steps @ ..=ROUND => json!(steps),
+                steps => json!({ "at_most": steps }),
+            },
             gradients: gradient_steps(pair) * QUESTIONS_PER_STEP,
             ..step("detection-pr", Stage::Gradients, with_gradients)
         },
