@@ -8,6 +8,8 @@ use crate::{Error, Figure, Result, draw, font};
 
 /// 288 dots an inch at the figure's own size.
 const PNG_SCALE: f32 = 3.0;
+/// 600 dots an inch, which publishers ask of line drawings.
+const PRINTED_PNG_SCALE: f32 = 6.25;
 /// Bounds the bitmap at 256 MB, however many panels there are.
 const PNG_MAX_PIXELS: f32 = 64e6;
 const POINTS_PER_PIXEL: f32 = 0.75;
@@ -18,7 +20,8 @@ impl Figure {
         draw::sheet(self, &font::css())
     }
 
-    /// A PNG on white, at three times the SVG's size (less if that passes 64 million pixels).
+    /// A PNG on white, at three times the SVG's size, or at 600 dots an inch if the figure has a
+    /// [width](Figure::width). It is smaller if that passes 64 million pixels.
     pub fn to_png(&self) -> Result<Vec<u8>> {
         let failed = |reason: String| Error::Export {
             format: "PNG",
@@ -26,8 +29,10 @@ impl Figure {
         };
         let tree = self.tree().map_err(|error| failed(error.to_string()))?;
         let (width, height) = (tree.size().width(), tree.size().height());
-        let scale = PNG_SCALE.min((PNG_MAX_PIXELS / (width * height)).sqrt());
-        let mut pixmap = tiny_skia::Pixmap::new((width * scale) as u32, (height * scale) as u32)
+        let scale = self.inches.map_or(PNG_SCALE, |_| PRINTED_PNG_SCALE);
+        let scale = scale.min((PNG_MAX_PIXELS / (width * height)).sqrt());
+        let [across, down] = [width, height].map(|length| (length * scale).round() as u32);
+        let mut pixmap = tiny_skia::Pixmap::new(across, down)
             .ok_or_else(|| failed("it is too large; use fewer panels".into()))?;
         let transform = tiny_skia::Transform::from_scale(scale, scale);
         resvg::render(&tree, transform, &mut pixmap.as_mut());

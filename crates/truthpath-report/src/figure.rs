@@ -1,5 +1,7 @@
 //! What a figure shows. How it looks is decided in `draw`.
 
+use std::ops::RangeInclusive;
+
 use crate::HeatMap;
 
 /// What a figure without panels says, and by default a panel without values.
@@ -14,9 +16,14 @@ pub struct Figure {
     pub(crate) columns: Option<usize>,
     pub(crate) notes: Vec<String>,
     pub(crate) guide: String,
+    pub(crate) inches: Option<f64>,
+    pub(crate) is_bare: bool,
 }
 
 impl Figure {
+    /// The widths, in inches, that [`Figure::width`] lays a figure out for.
+    pub const WIDTHS: RangeInclusive<f64> = 2.0..=20.0;
+
     /// A figure without panels. An empty title takes no room.
     pub fn new(title: impl Into<String>) -> Self {
         Self {
@@ -25,6 +32,8 @@ impl Figure {
             columns: None,
             notes: Vec::new(),
             guide: String::new(),
+            inches: None,
+            is_bare: false,
         }
     }
 
@@ -38,6 +47,19 @@ impl Figure {
     /// four panels make two rows of two. A report fits panels to the window instead.
     pub fn columns(mut self, columns: usize) -> Self {
         self.columns = Some(columns);
+        self
+    }
+
+    /// Lays the exported figure out for print at this width, with labels of 7 to 8 points and fewer
+    /// panels to a row if need be. A width outside [`Figure::WIDTHS`] counts as the nearest end.
+    pub fn width(mut self, inches: f64) -> Self {
+        self.inches = Some(inches.max(*Self::WIDTHS.start()).min(*Self::WIDTHS.end()));
+        self
+    }
+
+    /// Leaves the title and the notes out of the exported figure, for a paper that has a caption.
+    pub fn bare(mut self) -> Self {
+        self.is_bare = true;
         self
     }
 

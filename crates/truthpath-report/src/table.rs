@@ -11,6 +11,7 @@ pub struct Cell {
     text: String,
     kind: Kind,
     is_strong: bool,
+    note: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -54,11 +55,18 @@ impl Cell {
         self
     }
 
+    /// Sets a few words that a report shows under the value, such as why there is none.
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.note = note.into();
+        self
+    }
+
     fn new(text: String, kind: Kind) -> Self {
         Self {
             text,
             kind,
             is_strong: false,
+            note: String::new(),
         }
     }
 
@@ -102,6 +110,7 @@ pub struct Table {
     rows: Vec<Vec<Cell>>,
     /// Each with the number of rows above it.
     subheadings: Vec<(usize, String)>,
+    pub(crate) is_stacked: bool,
 }
 
 impl Table {
@@ -112,6 +121,7 @@ impl Table {
             headings: headings.into_iter().map(Into::into).collect(),
             rows: Vec::new(),
             subheadings: Vec::new(),
+            is_stacked: false,
         }
     }
 
@@ -130,6 +140,12 @@ impl Table {
     /// Adds a line across all columns, which heads the rows that are added next.
     pub fn subheading(mut self, text: impl Into<String>) -> Self {
         self.subheadings.push((self.rows.len(), text.into()));
+        self
+    }
+
+    /// On a phone, shows each row as a list of headings and values, in place of scrolling sideways.
+    pub fn stacked(mut self) -> Self {
+        self.is_stacked = true;
         self
     }
 
@@ -192,7 +208,16 @@ impl Table {
                 if row.get(column).is_some_and(|cell| cell.is_strong) {
                     text = format!("<strong>{text}</strong>");
                 }
-                put!(out, "<{tag}{class}{dataset}>{text}</{tag}>");
+                if let Some(cell) = row.get(column).filter(|cell| !cell.note.is_empty()) {
+                    put!(text, "<small>{}</small>", escape(&cell.note));
+                }
+                let label = match text_at(&self.headings, column) {
+                    heading if self.is_stacked && tag == "td" => {
+                        format!(" data-label=\"{}\"", escape(heading))
+                    }
+                    _ => String::new(),
+                };
+                put!(out, "<{tag}{class}{dataset}{label}>{text}</{tag}>");
             }
             out
         };

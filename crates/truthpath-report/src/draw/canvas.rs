@@ -131,26 +131,36 @@ impl Canvas {
     pub fn into_element(self, width: f64, height: f64, attributes: &str) -> String {
         format!(
             "<svg {} {attributes}>\n{}</svg>",
-            size(width, height),
+            size(width, height, None),
             self.body
         )
     }
 
-    /// A file of its own, on white.
-    pub fn into_document(self, width: f64, height: f64, label: &str, css: &str) -> String {
+    /// A file of its own, on white. With `inches`, it is scaled to that width.
+    pub fn into_document(
+        self,
+        (width, height): (f64, f64),
+        inches: Option<f64>,
+        label: &str,
+        css: &str,
+    ) -> String {
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" {} {}>\n\
              <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{}<style>\n{css}</style>\n</svg>\n",
-            size(width, height),
+            size(width, height, inches),
             picture(label),
             self.body
         )
     }
 }
 
-fn size(width: f64, height: f64) -> String {
+fn size(width: f64, height: f64, inches: Option<f64>) -> String {
     let (width, height) = (width.ceil(), height.ceil());
-    format!("width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\"")
+    let [across, down] = [width, height].map(|pixels| match inches {
+        Some(inches) => format!("{}in", (pixels * inches / width * 1e4).round() / 1e4),
+        None => pixels.to_string(),
+    });
+    format!("width=\"{across}\" height=\"{down}\" viewBox=\"0 0 {width} {height}\"")
 }
 
 /// The attributes of a drawing that has text, and a name for screen readers.

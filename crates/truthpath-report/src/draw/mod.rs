@@ -23,21 +23,64 @@ const ROW_GAP: f64 = 14.0;
 /// A panel's width with its labels, and the height of its plot.
 const GRID_PANEL: (f64, f64) = (440.0, 250.0);
 const LONE_PANEL: (f64, f64) = (660.0, 330.0);
+/// In print a pixel is 0.6 points, so that tick labels have 7 points and axis labels 8.
+const PRINTED_PIXELS_PER_INCH: f64 = 120.0;
+const PRINTED_MARGIN: f64 = 2.0;
+/// In print, panels share a row only if each gets this width.
+const NARROWEST_PANEL: f64 = 260.0;
+
+/// How a sheet is divided.
+struct Grid {
+    columns: usize,
+    margin: f64,
+    panel_width: f64,
+    plot_height: f64,
+}
+
+impl Grid {
+    fn new(figure: &Figure) -> Self {
+        let count = figure.panels.len();
+        let automatic = if count == 4 { 2 } else { 3 };
+        let columns = figure.columns.unwrap_or(automatic).clamp(1, count.max(1));
+        let Some(inches) = figure.inches else {
+            let (panel_width, plot_height) = if columns == 1 { LONE_PANEL } else { GRID_PANEL };
+            return Self {
+                columns,
+                margin: MARGIN,
+                panel_width,
+                plot_height,
+            };
+        };
+        let inner = (inches * PRINTED_PIXELS_PER_INCH).round() - 2.0 * PRINTED_MARGIN;
+        let columns = columns.min((inner / NARROWEST_PANEL) as usize).max(1);
+        let panel_width = inner / columns as f64;
+        Self {
+            columns,
+            margin: PRINTED_MARGIN,
+            panel_width,
+            plot_height: (panel_width / 2.0).clamp(170.0, LONE_PANEL.1),
+        }
+    }
+}
 
 /// The whole figure as one document, with `css` as its style sheet.
 pub(crate) fn sheet(figure: &Figure, css: &str) -> String {
-    let count = figure.panels.len();
-    let automatic = if count == 4 { 2 } else { 3 };
-    let columns = figure.columns.unwrap_or(automatic).clamp(1, count.max(1));
-    let (panel_width, plot_height) = if columns == 1 { LONE_PANEL } else { GRID_PANEL };
+    let Grid {
+        columns,
+        margin,
+        panel_width,
+        plot_height,
+    } = Grid::new(figure);
     let inner = panel_width * columns as f64;
-    let width = inner + 2.0 * MARGIN;
+    let width = (inner + 2.0 * margin).round();
 
-    let mut canvas = Canvas::default();
-    let title = theme::TITLE.wrap(&figure.title, inner);
-    let mut y = canvas.lines(&title, theme::TITLE, Anchor::Middle, width / 2.0, MARGIN) + 8.0;
+    let (mut canvas, mut y) = (Canvas::default(), margin);
+    if !figure.is_bare {
+        let title = theme::TITLE.wrap(&figure.title, inner);
+        y = canvas.lines(&title, theme::TITLE, Anchor::Middle, width / 2.0, y) + 8.0;
+    }
 
-    if count == 0 {
+    if figure.panels.is_empty() {
         canvas.text(
             NOTHING_TO_DRAW,
             theme::MESSAGE,
@@ -61,12 +104,12 @@ pub(crate) fn sheet(figure: &Figure, css: &str) -> String {
         }
     }
 
-    y = legend::draw(&mut canvas, figure, MARGIN, y, inner);
-    for note in &figure.notes {
+    y = legend::draw(&mut canvas, figure, margin, y, inner);
+    for note in figure.notes.iter().filter(|_| !figure.is_bare) {
         let lines = theme::NOTE.wrap(note, inner - 8.0);
-        y = canvas.lines(&lines, theme::NOTE, Anchor::Start, MARGIN + 4.0, y + 2.0);
+        y = canvas.lines(&lines, theme::NOTE, Anchor::Start, margin + 4.0, y + 2.0);
     }
-    canvas.into_document(width, y + MARGIN, &figure.title, css)
+    canvas.into_document((width, y + margin), figure.inches, &figure.title, css)
 }
 
 /// One panel as an element of a page, with hover areas.

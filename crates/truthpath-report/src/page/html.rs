@@ -6,13 +6,15 @@ use crate::text::{dataset_attribute, escape, put};
 use crate::{Figure, draw, font};
 
 const STYLE: &str = include_str!("assets/style.css");
-/// One module, so that the later files may use what the first two define.
+/// One module, so that each file may use what the earlier ones define.
 const SCRIPT: &str = concat!(
     include_str!("assets/dom.js"),
     include_str!("assets/datasets.js"),
     include_str!("assets/hover.js"),
+    include_str!("assets/search.js"),
     include_str!("assets/questions.js"),
 );
+const HINT: &str = "Point at the figure, or tap it, to see its values.";
 /// Has the browser refuse any request that the page might make.
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; font-src data:";
@@ -29,6 +31,10 @@ pub(super) fn page(report: &Report) -> String {
         font::css()
     );
     paragraph(&mut out, "subtitle", &report.subtitle);
+    paragraph(&mut out, "lead", &report.lead);
+    for text in &report.opening {
+        paragraph(&mut out, "opening", text);
+    }
     contents(&mut out, report);
     out.push_str("</header>\n<main>\n");
     for (index, section) in report.sections.iter().enumerate() {
@@ -72,7 +78,8 @@ fn block(out: &mut String, block: &Block) {
         }
         Block::Table(table) => put!(
             out,
-            "<div class=\"scroll\" tabindex=\"0\">\n{}</div>\n",
+            "<div class=\"scroll{}\" tabindex=\"0\">\n{}</div>\n",
+            if table.is_stacked { " stacked" } else { "" },
             table.to_html()
         ),
         Block::Questions(sets) => question_table::write(out, sets),
@@ -116,6 +123,9 @@ fn figure(out: &mut String, figure: &Figure) {
         put!(out, "{}\n", draw::inline_panel(panel, &figure.title));
     }
     out.push_str("</div>\n<div class=\"notes\">\n");
+    if !figure.panels.is_empty() {
+        paragraph(out, "hint", HINT);
+    }
     figure
         .notes
         .iter()

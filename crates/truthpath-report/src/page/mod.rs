@@ -15,6 +15,8 @@ use crate::{Figure, QuestionSet, Table};
 pub struct Report {
     title: String,
     subtitle: String,
+    lead: String,
+    opening: Vec<String>,
     sections: Vec<Section>,
 }
 
@@ -24,6 +26,8 @@ impl Report {
         Self {
             title: title.into(),
             subtitle: String::new(),
+            lead: String::new(),
+            opening: Vec::new(),
             sections: Vec::new(),
         }
     }
@@ -31,6 +35,17 @@ impl Report {
     /// Sets a line under the title.
     pub fn subtitle(mut self, subtitle: impl Into<String>) -> Self {
         self.subtitle = subtitle.into();
+        self
+    }
+
+    /// Sets what stands before the links to the sections: a sentence in bold, and paragraphs.
+    pub fn opening(
+        mut self,
+        lead: impl Into<String>,
+        paragraphs: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.lead = lead.into();
+        self.opening = paragraphs.into_iter().map(Into::into).collect();
         self
     }
 

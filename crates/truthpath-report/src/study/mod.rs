@@ -53,15 +53,7 @@ pub fn verdict_split(rows: &[VerdictRow], data_note: &str) -> Result<Figure> {
         .reference(0.0)
         .when_empty("κ is undefined at every layer");
         for curve in &model.curves {
-            let point = |row: &VerdictRow| {
-                score(
-                    row.layer,
-                    row.kappa,
-                    2,
-                    row.said_correct.n.saturating_add(row.said_wrong.n),
-                )
-            };
-            strip = strip.series(curve.series("κ", point).unlisted());
+            strip = strip.series(curve.series("κ", kappa).unlisted());
         }
         let names = ["Probe said correct", "Probe said wrong"];
         let panel = split_panel(&model, names, fewest(rows));
@@ -71,7 +63,7 @@ pub fn verdict_split(rows: &[VerdictRow], data_note: &str) -> Result<Figure> {
         .note(data_note)
         .note(
             "Cohen's κ is the agreement between \"probe said correct\" and \"Q-Anchored\": 1 if \
-             they are the same questions, 0 at chance, a gap where it is undefined.",
+             they are the same questions, 0 at chance, a gap where it is undefined or a group is too small.",
         )
         .note(bands_and_gaps(fewest(rows)))
         .guide(
@@ -133,10 +125,11 @@ fn accuracy(layer: usize, group: Group) -> Point {
     }
 }
 
-fn score(layer: usize, value: Option<f64>, decimals: u8, n: usize) -> Point {
-    let x = layer as f64;
-    match value {
-        Some(value) => Point::new(x, value).hover(format!("{}, n = {n}", fixed(value, decimals))),
-        None => Point::gap(x).hover(format!("no value, n = {n}")),
+fn kappa(row: &VerdictRow) -> Point {
+    let x = row.layer as f64;
+    let n = row.said_correct.n.saturating_add(row.said_wrong.n);
+    match (row.kappa, row.reason.as_deref()) {
+        (Some(kappa), _) => Point::new(x, kappa).hover(format!("{}, n = {n}", fixed(kappa, 2))),
+        (None, why) => Point::gap(x).hover(format!("{}, n = {n}", why.unwrap_or("no value"))),
     }
 }

@@ -80,6 +80,7 @@ pub struct VerdictRow {
     pub(super) said_correct: Group,
     pub(super) said_wrong: Group,
     pub(super) kappa: Option<f64>,
+    pub(super) reason: Option<String>,
 }
 
 impl VerdictRow {
@@ -98,12 +99,19 @@ impl VerdictRow {
             said_correct,
             said_wrong,
             kappa: None,
+            reason: None,
         }
     }
 
     /// Sets Cohen's κ between "said correct" and "Q-Anchored". Without one, its curve has a gap.
     pub fn kappa(mut self, kappa: impl Into<Option<f64>>) -> Self {
         self.kappa = kappa.into();
+        self
+    }
+
+    /// Sets why there is no κ, which a report shows at the gap.
+    pub fn reason(mut self, reason: impl Into<Option<String>>) -> Self {
+        self.reason = reason.into();
         self
     }
 }

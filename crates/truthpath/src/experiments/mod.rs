@@ -19,6 +19,7 @@ mod self_awareness;
 mod shared;
 pub mod steps;
 
+pub use claims::{Claims, Conclusion, Judged};
 pub use findings::{Findings, Results, Run};
 pub use shared::rescoring::{RESCORED, VariantScore};
 

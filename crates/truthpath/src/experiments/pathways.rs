@@ -65,6 +65,7 @@ impl Procedure for VerdictSplit {
                 side(wrong),
             )
             .kappa(correct.kappa)
+            .reason(correct.reason.clone())
         };
         let table = &results.tables.verdict_split;
         let rows: Vec<_> = table.as_chunks().0.iter().map(row).collect();

@@ -5,7 +5,7 @@ use super::steps::StepRunner;
 use crate::base::{Error, Events, Result};
 use crate::experiments::Run;
 use crate::probing::{self, Chunks, Probed};
-use crate::report::{Summary, present};
+use crate::report::{FigureStyle, Summary, present};
 use crate::store::{Folder, Manifest, Pair};
 
 /// Every stage after extraction, for each pair whose chunks are complete. Only the `jobs` load a
@@ -14,6 +14,7 @@ pub fn analyse(
     folder: &Folder,
     mut manifest: Manifest,
     jobs: &[GradientJob],
+    style: FigureStyle,
     events: &Events,
 ) -> Result<Summary> {
     let chunks = manifest.pairs().flat_map(|pair| folder.chunks(pair));
@@ -51,7 +52,7 @@ pub fn analyse(
         name: "",
         manifest: &manifest,
     };
-    present(&[run], &pairs, &unfinished, folder.root()).map(|(summary, _)| summary)
+    present(&[run], &pairs, &unfinished, style, folder.root()).map(|(summary, _)| summary)
 }
 
 /// A shard's part of the gradient steps, on the pairs whose probes are already fitted.

@@ -32,7 +32,7 @@ pub fn compare(
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Summary> {
     let paths: Vec<_> = runs.iter().map(AsRef::as_ref).collect();
-    side_by_side(&paths, out.as_ref(), options.wait, &Events::new(on_event))
+    side_by_side(&paths, out.as_ref(), options, &Events::new(on_event))
 }
 
 /// A run that is held for reading.
@@ -43,7 +43,13 @@ struct Source {
     _lock: Option<Lock>,
 }
 
-fn side_by_side(paths: &[&Path], out: &Path, wait: bool, events: &Events) -> Result<Summary> {
+fn side_by_side(
+    paths: &[&Path],
+    out: &Path,
+    options: &RunOptions,
+    events: &Events,
+) -> Result<Summary> {
+    let (wait, style) = (options.wait, options.figure_style()?);
     let mut sources = open(paths, out, wait, events)?;
     reconcile_names(&mut sources);
     let runs: Vec<_> = (sources.iter())
@@ -57,7 +63,7 @@ fn side_by_side(paths: &[&Path], out: &Path, wait: bool, events: &Events) -> Res
     notices.iter().for_each(|notice| events.notice(notice));
 
     let comparison = Comparison::begin(out, wait, events)?;
-    let (summary, findings) = present(&runs, &pairs, &notices, out)?;
+    let (summary, findings) = present(&runs, &pairs, &notices, style, out)?;
     comparison.finish(&Contents::new(
         runs.iter()
             .map(|run| (run.name.into(), json!(run.manifest)))

@@ -11,7 +11,7 @@ use crate::base::{Event, Events, Result};
 use crate::config::{Shard, Study};
 use crate::experiments::steps_of;
 use crate::inference;
-use crate::report::Summary;
+use crate::report::{FigureStyle, Summary};
 use crate::store::{Access, Folder, Lock, Manifest};
 
 /// How a process behaves, as opposed to what it computes.
@@ -20,6 +20,16 @@ use crate::store::{Access, Folder, Lock, Manifest};
 pub struct RunOptions {
     /// Whether to wait for a folder that another process holds, instead of failing.
     pub wait: bool,
+    /// The printed width of the files in `figures/`, in inches. Without it they suit a screen.
+    pub figure_width: Option<f64>,
+    /// Whether those files lack their titles and notes, which a paper's caption would hold.
+    pub bare_figures: bool,
+}
+
+impl RunOptions {
+    pub(super) fn figure_style(&self) -> Result<FigureStyle> {
+        FigureStyle::new(self.figure_width, self.bare_figures)
+    }
 }
 
 /// Computes whatever the study's folder still lacks, then writes its tables, figures and page.
@@ -30,11 +40,11 @@ pub fn run(
     options: &RunOptions,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Summary> {
-    let events = Events::new(on_event);
+    let (events, style) = (Events::new(on_event), options.figure_style()?);
     let study = &with_stored_settings(study, &events)?;
     let (folder, inputs) = open(study, &events)?;
     let (_lock, manifest, jobs) = extract(study, &folder, &inputs, None, options, &events)?;
-    analysis::analyse(&folder, manifest, &jobs, &events)
+    analysis::analyse(&folder, manifest, &jobs, style, &events)
 }
 
 /// Makes one shard's chunks and further passes, and its share of the gradients where the probes are
@@ -59,10 +69,10 @@ pub fn report(
     options: &RunOptions,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Summary> {
-    let events = Events::new(on_event);
+    let (events, style) = (Events::new(on_event), options.figure_style()?);
     let folder = Folder::of_run(folder.as_ref())?;
     let _lock = folder.lock(Access::Exclusive, options.wait, &events)?;
-    analysis::analyse(&folder, folder.run_manifest()?, &[], &events)
+    analysis::analyse(&folder, folder.run_manifest()?, &[], style, &events)
 }
 
 /// Works out what [`run`], or a shard, would download, hold and write, and roughly how long it would

@@ -15,6 +15,16 @@ pub fn sentences(tables: &Tables) -> Vec<String> {
     models.iter().map(sentence).collect()
 }
 
+/// The κ that [`sentences`] judges: the median, over the model's curves, with the closer verdict.
+pub fn median_kappa(model: &str, tables: &Tables) -> Option<f64> {
+    let kappas = kappas(model, tables);
+    (!kappas.is_empty()).then(|| median_of_closer(&kappas))
+}
+
+fn median_of_closer(kappas: &[(f64, f64)]) -> f64 {
+    median(kappas.iter().map(|pair| pair.0.max(pair.1)))
+}
+
 /// κ and mirror κ at each layer and dataset where the figure draws both pathways.
 fn kappas(model: &str, tables: &Tables) -> Vec<(f64, f64)> {
     let layers = tables
@@ -40,7 +50,7 @@ fn control(model: &str, kappas: &[(f64, f64)]) -> String {
         );
     }
     let plain = median(kappas.iter().map(|pair| pair.0));
-    let either = median(kappas.iter().map(|pair| pair.0.max(pair.1)));
+    let either = median_of_closer(kappas);
     let mirrored = match kappas.iter().filter(|pair| pair.1 > pair.0).count() {
         0 => String::new(),
         count => format!(

@@ -1,5 +1,6 @@
 //! Probe scores in, the core procedure's tables out.
 
+use truthpath_data::Reason;
 use truthpath_probe::wilson;
 
 use super::measures::{MIN_GROUP, kappa, mean_size};
@@ -64,6 +65,8 @@ row! {
         question_fallback: usize,
         /// Those whose marked exact answer is not in the reply.
         answer_fallback: usize,
+        /// Those whose grade is the data's own label.
+        labelled: usize,
     }
 }
 
@@ -180,6 +183,9 @@ fn count(pair: Pair, questions: &[Question]) -> Counts {
         accuracy: (probed > 0).then(|| correct as f64 / probed as f64),
         question_fallback: fell_back(|q| Some(&q.exact_question_source)),
         answer_fallback: fell_back(|q| q.exact_answer_source.as_deref()),
+        labelled: with(None)
+            .filter(|question| question.grade_reason == Some(Reason::Labelled.to_string()))
+            .count(),
     }
 }
 

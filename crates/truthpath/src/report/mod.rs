@@ -1,5 +1,7 @@
 //! What a reader gets: the summary, the tables and figures, and the page.
 
+mod figures;
+mod opening;
 mod page;
 mod questions;
 mod settings;
@@ -11,6 +13,7 @@ use crate::base::Result;
 use crate::experiments::{Findings, Results, Run};
 use crate::probing::Probed;
 use crate::probing::tables::Tables;
+pub use figures::FigureStyle;
 pub use summary::{PairSummary, Summary};
 
 /// Writes the tables, figures and page of these pairs. `notices` say what is not among them.
@@ -18,6 +21,7 @@ pub fn present<'a>(
     runs: &[Run],
     pairs: &[Probed],
     notices: &[String],
+    style: FigureStyle,
     into: &'a Path,
 ) -> Result<(Summary, Findings<'a>)> {
     let tables = Tables::new(pairs);
@@ -28,7 +32,9 @@ pub fn present<'a>(
         tables: &tables,
     };
     let findings = Findings::gather(&results, into)?;
-    page::write(into, &results, &summary, &findings, notices)?;
     summary.claims = findings.claims.tally();
+    summary.opening = opening::Opening::new(&results, &summary.results, &findings.claims);
+    style.write(into, &findings.figures)?;
+    page::write(&results, &summary, &findings, notices)?;
     Ok((summary, findings))
 }

@@ -1,8 +1,5 @@
-//! The experiments' findings in, `figures/` and `report.html` out.
+//! The experiments' findings in, `report.html` out.
 
-use std::path::Path;
-
-use rayon::prelude::*;
 use truthpath_report::{Cell, Report, Section, Table};
 
 use super::{Summary, questions, settings};
@@ -13,19 +10,11 @@ use crate::store::atomic;
 
 /// `notices` say what is not in the results.
 pub fn write(
-    into: &Path,
     results: &Results,
     summary: &Summary,
     findings: &Findings,
     notices: &[String],
 ) -> Result<()> {
-    findings.figures.par_iter().try_for_each(|(name, figure)| {
-        let path = into.join("figures").join(name);
-        atomic::write(&path.with_extension("svg"), figure.to_svg())?;
-        atomic::write(&path.with_extension("png"), figure.to_png()?)?;
-        atomic::write(&path.with_extension("pdf"), figure.to_pdf()?)
-    })?;
-
     let sections = [warnings(results, summary, notices)]
         .into_iter()
         .chain(findings.claims.section(results))
@@ -41,7 +30,9 @@ pub fn write(
         list(results.by_model().map(|pairs| &pairs[0].pair.model.name)),
         list(results.datasets().map(|data| &data.title))
     );
-    let report = Report::new("Two Pathways to Truthfulness").subtitle(subtitle);
+    let report = Report::new("Two Pathways to Truthfulness")
+        .subtitle(subtitle)
+        .opening(&summary.opening.conclusion, &summary.opening.paragraphs);
     atomic::write(
         &summary.page,
         sections.fold(report, Report::section).to_html(),
@@ -50,10 +41,20 @@ pub fn write(
 
 /// What a reader must know before any figure.
 fn warnings(results: &Results, summary: &Summary, notices: &[String]) -> Section {
-    (summary.fallback.iter().cloned())
-        .chain(settings::differences(results))
-        .chain(notices.iter().cloned())
+    let differences = settings::differences(results);
+    (summary.fallback.iter().chain(&differences).chain(notices))
+        .map(|notice| without_folders(notice))
         .fold(Section::new(""), Section::notice)
+        .paragraph(&summary.opening.caveats)
+}
+
+/// The page gets shared, so an absolute path that an error quotes keeps only its last part.
+fn without_folders(text: &str) -> String {
+    let words = text.split(' ').map(|word| {
+        let (before, path) = word.split_at(word.len() - word.trim_start_matches(['(', '`']).len());
+        format!("{before}{}", settings::shown_source(path))
+    });
+    Vec::from_iter(words).join(" ")
 }
 
 fn overview(results: &Results, mut summary: Summary) -> Section {
@@ -62,12 +63,12 @@ fn overview(results: &Results, mut summary: Summary) -> Section {
     }
     (summary.reasons())
         .fold(Section::new("Summary"), Section::notice)
-        .table(summary.table())
+        .table(summary.table().stacked())
 }
 
 fn counts(results: &Results) -> Section {
     type Count = fn(&Counts) -> usize;
-    let columns: [(&str, Count); 13] = [
+    let columns: [(&str, Count); 14] = [
         ("Bad rows", |row| row.bad_rows),
         ("Duplicates", |row| row.duplicates),
         ("Sampled", |row| row.questions),
@@ -79,6 +80,7 @@ fn counts(results: &Results) -> Section {
         ("Probed", |row| row.probed),
         ("Cut off", |row| row.truncated),
         ("Correct", |row| row.correct),
+        ("Graded by the data", |row| row.labelled),
         ("Subject or property not found", |row| row.question_fallback),
         ("Exact answer not found", |row| row.answer_fallback),
     ];
@@ -99,4 +101,17 @@ fn counts(results: &Results) -> Section {
                  in the text, the rule marks others in their place. tables/questions.csv has every question.",
             )
             .table(results.tables.counts.iter().map(cells).fold(Table::new(headings), Table::row))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_quoted_path_loses_its_folders() {
+        let notice =
+            "no PopQA (/home/ada/.cache/popqa.tsv: denied) from https://a.b/c, see tables/x";
+        assert_eq!(
+            super::without_folders(notice),
+            "no PopQA (popqa.tsv: denied) from https://a.b/c, see tables/x"
+        );
+    }
 }

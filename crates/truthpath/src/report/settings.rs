@@ -1,5 +1,8 @@
 //! What the results were made with, and where several runs differ.
 
+use std::ffi::OsStr;
+use std::path::Path;
+
 use truthpath_report::{Section, Table};
 
 use crate::base::{distinct, duration, list};
@@ -92,12 +95,21 @@ fn model(Pair { model, .. }: Pair) -> String {
         .unwrap_or_default();
     format!(
         "{}: {} at revision {:.12}{dtype}",
-        model.name, model.source, model.revision
+        model.name,
+        shown_source(&model.source),
+        model.revision
     )
 }
 
 fn source(Pair { dataset, .. }: Pair) -> String {
-    format!("{}: {}", dataset.title, dataset.source)
+    format!("{}: {}", dataset.title, shown_source(&dataset.source))
+}
+
+/// Of an absolute path only the last part, since the rest says who and where its author is.
+pub fn shown_source(source: &str) -> &str {
+    let path = Path::new(source);
+    let name = path.file_name().filter(|_| path.is_absolute());
+    name.and_then(OsStr::to_str).unwrap_or(source)
 }
 
 /// The samples and the settings: what should be equal where models are compared.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use truthpath_report::{Cell, Table, printable};
 
+use super::opening::Opening;
 use crate::probing::tables::{Counts, Tables};
 use crate::probing::{Probed, agreement};
 
@@ -22,6 +23,7 @@ pub struct Summary {
     pub claims: Option<String>,
     /// Why the results are on the study's stand-in data, if they are.
     pub fallback: Option<String>,
+    pub(super) opening: Opening,
 }
 
 /// One model on one dataset. Accuracies run from 0 to 1.
@@ -51,6 +53,8 @@ pub struct PairSummary {
     pub kappa: Option<f64>,
     /// Why no layer has a probe, if none has.
     pub reason: Option<String>,
+    /// Why a pathway's accuracy or κ is missing at that layer, if one is.
+    missing: Option<String>,
 }
 
 impl Summary {
@@ -76,47 +80,30 @@ impl Summary {
         })
     }
 
-    /// Why some rows of the table are blank.
+    /// Why some cells of the table are blank.
     pub(crate) fn reasons(&self) -> impl Iterator<Item = String> {
         self.results.iter().filter_map(|row| {
-            Some(format!(
-                "No probe for {} on {}: {}.",
-                row.model,
-                row.dataset,
-                row.reason.as_ref()?
-            ))
+            let pair = format!("{} on {}", row.model, row.dataset);
+            let no_probe = (row.reason.as_ref()).map(|why| format!("No probe for {pair}: {why}."));
+            no_probe.or_else(|| Some(format!("Blank for {pair}: {}.", row.missing.as_ref()?)))
         })
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.table().to_text())?;
-        let left_out: usize = self
-            .results
-            .iter()
-            .map(|row| row.questions - row.probed)
-            .sum();
-        if left_out > 0 {
-            writeln!(
-                f,
-                "Questions left out: {left_out}. tables/counts.csv says why."
-            )?;
+        let opening = &self.opening;
+        for line in self.fallback.iter().chain(&opening.paragraphs) {
+            writeln!(f, "{}", printable(line))?;
         }
-        for line in self.reasons().chain(
-            self.control
-                .iter()
-                .chain(&self.claims)
-                .chain(&self.fallback)
-                .cloned(),
-        ) {
-            writeln!(f, "{}", printable(&line))?;
+        write!(f, "\n{}", self.table().to_text())?;
+        // Few lines, and the conclusion last: the end is what stays in view.
+        let caveats = Vec::from_iter(self.reasons().chain([opening.caveats.clone()]));
+        writeln!(f, "{}", printable(&caveats.join(" ")))?;
+        if let Some(claims) = &self.claims {
+            writeln!(f, "{}", format!("{} {claims}", opening.conclusion).trim())?;
         }
-        write!(
-            f,
-            "\nReport: {}",
-            printable(&self.page.display().to_string())
-        )
+        write!(f, "Report: {}", printable(&self.page.display().to_string()))
     }
 }
 
@@ -129,6 +116,7 @@ pub fn summarise(pairs: &[Probed], tables: &Tables, page: PathBuf) -> Summary {
             .collect(),
         control: agreement::sentences(tables),
         claims: None,
+        opening: Opening::default(),
         fallback: pairs
             .iter()
             .find_map(|one| one.pair.manifest.fallback.clone()),
@@ -156,5 +144,6 @@ fn headline(probed: &Probed, counts: &Counts, tables: &Tables) -> PairSummary {
         a_accuracy: at.and_then(|q| tables.answer_accuracy[q + 1].accuracy),
         kappa: at.and_then(|row| tables.verdict_split[row].kappa),
         reason: probed.reason(0).filter(|_| layer.is_none()),
+        missing: at.and_then(|row| tables.verdict_split[row].reason.clone()),
     }
 }

@@ -139,11 +139,26 @@ fn on_a_phone_nothing_sticks_out_and_a_tap_gives_values() {
         tip.left >= 0 && tip.right <= 390 && tip.top >= 0 && tip.bottom <= innerHeight";
     assert_eq!(page.eval(fits), true);
 
-    page.enter("search", "xxxx");
+    page.enter("search", "long why");
     assert_eq!(page.texts(".questions tbody tr").len(), 1);
     assert_eq!(page.eval(width), 390);
     let overflow = "const [box] = all('.questions .scroll'); box.scrollWidth - box.clientWidth";
     assert_eq!(page.eval(overflow), 0);
+    page.assert_no_fault();
+}
+
+#[test]
+fn on_a_phone_the_first_screen_says_what_was_found_and_verdicts_are_stacked() {
+    let mut page = open(Device::Phone);
+    let opening = page.texts(".lead, .opening");
+    assert_has(&opening[0], "paper's main result");
+    assert!(opening[3].starts_with("Found: ") && opening[4].starts_with("Control: "));
+    let bottom = page.eval("all('.opening').at(-1).getBoundingClientRect().bottom");
+    assert!(bottom.as_f64().unwrap() < 660.0, "{bottom}");
+
+    let overflows = "all('.stacked').map((box) => box.scrollWidth - box.clientWidth)";
+    assert_eq!(page.eval(overflows), serde_json::json!([0, 0, 0]));
+    assert_eq!(page.texts(".hint").len(), page.texts("figure h3").len());
     page.assert_no_fault();
 }
 

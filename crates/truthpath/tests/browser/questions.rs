@@ -35,9 +35,10 @@ fn filters_give_the_groups_that_the_figure_is_made_of() {
 fn rows_show_the_stored_probabilities() {
     let mut page = open(Device::Desktop);
     page.choose("layer", "1");
-    page.enter("search", "q10");
+    page.choose("dataset", "quiz");
+    page.enter("search", "river");
     let (ids, probes) = (page.texts("td.question small"), page.texts("td.probe"));
-    assert_eq!(ids.len(), 11, "q10, and q100 to q109");
+    assert!(ids.len() > 10, "{ids:?}");
     for (id, probe) in ids.iter().zip(probes) {
         let id = id.strip_prefix("quiz, id ").unwrap();
         let stored = STUDY.scores.iter().find(|row| row["id"] == id).unwrap();
@@ -55,7 +56,7 @@ fn exact_words_are_marked_in_any_script_and_markup_stays_text() {
     let mut page = open(Device::Desktop);
     let html =
         |page: &mut Page, cell: &str| page.eval(&format!("all('td.{cell} .text')[0].innerHTML"));
-    page.enter("search", "大阪");
+    page.enter("search", "cjk");
     assert_eq!(
         html(&mut page, "question"),
         "🙂 Who 🙂 sang <mark>東京</mark> <mark>Who</mark>?"
@@ -69,6 +70,26 @@ fn exact_words_are_marked_in_any_script_and_markup_stays_text() {
     );
     assert_eq!(page.eval("all('img, b, i').length"), 0);
     assert_eq!(page.texts(".datasets label"), ["quiz", ODD]);
+    page.assert_no_fault();
+}
+
+#[test]
+fn search_matches_whole_words_and_shows_each_match() {
+    let mut page = open(Device::Desktop);
+    for (words, count, hits) in [
+        // Not q100 to q109.
+        ("q10", 1, ["q10"].as_slice()),
+        ("lak", 0, &[]),
+        ("zurich 42?", 1, &["42", "?", "Zürich", "Zürich"]),
+        // These scripts have no spaces between words.
+        ("阪", 1, &["阪"]),
+        // The last of five gold answers.
+        ("edo", 1, &["Edo"]),
+    ] {
+        page.enter("search", words);
+        assert_eq!(found(&mut page), count, "{words}");
+        assert_eq!(page.texts("mark.hit"), hits, "{words}");
+    }
     page.assert_no_fault();
 }
 

@@ -23,7 +23,7 @@ pub static STUDY: LazyLock<Study> = LazyLock::new(|| {
     let desk = Desk::new();
     let mut odd = vec![
         json!({"id": "cjk", "question": "🙂 Who 🙂 sang 東京 Who?", "subject": "Who", "property": "東京",
-               "answers": ["é"], "reply": "👩‍🔬 é 大阪 🙂", "exact_answer": "大阪"}),
+               "answers": ["é", "b", "c", "d", "Edo"], "reply": "👩‍🔬 é 大阪 🙂", "exact_answer": "大阪"}),
         json!({"id": "markup", "question": MARKUP, "answers": ["</script>"], "reply": "<b>Yes</b>"}),
         json!({"id": "long", "question": "Why? ".repeat(4000), "answers": ["x".repeat(300)]}),
     ];

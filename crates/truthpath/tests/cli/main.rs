@@ -14,6 +14,7 @@ mod machine;
 mod outputs;
 mod planted;
 mod pytorch;
+mod report;
 mod resume;
 mod shards;
 mod study;

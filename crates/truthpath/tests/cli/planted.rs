@@ -98,6 +98,12 @@ fn an_effect_of_30_points_is_recovered_wherever_the_pathways_overlap() {
         );
         assert!(whole(&within["n"]) > 1500, "{within}");
         assert_eq!(claim["verdict"], "holds");
+        let page = desk.read("run/report.html");
+        assert_has(&page, "appears here, and survives its control.");
+        assert_has(
+            &page,
+            &format!("remains on world ({:+.0} points", 100.0 * value),
+        );
         // With verdicts of equal size, matching shrinks the effect by 1 - κ².
         let matched = find(&desk, "controls", &[("control", "matched_accuracy_gap")]);
         let shrunk = 0.3 * (1.0 - kappa * kappa);
@@ -110,7 +116,16 @@ fn an_effect_of_30_points_is_recovered_wherever_the_pathways_overlap() {
 
 #[test]
 fn without_overlap_the_same_effect_cannot_be_told_from_the_verdict() {
-    let (_, claim, within) = with_overlap(1.0, 0.3);
+    let (desk, claim, within) = with_overlap(1.0, 0.3);
+    let page = desk.read("run/report.html");
+    assert_has(
+        &page,
+        "appears here, but this run does not show that two pathways cause it.",
+    );
+    assert_has(
+        &page,
+        "Blank: at equal confidence the pathways overlap in 0 pairs",
+    );
     assert_eq!(claim["verdict"], NO_OVERLAP);
     assert!(within["value"].is_null() && within["n"] == 0, "{within}");
     assert_has(within["reason"].as_str().unwrap(), "overlap in 0 pairs");

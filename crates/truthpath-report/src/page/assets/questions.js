@@ -12,11 +12,6 @@ const ORDERS = {
   moved: (row) => -Math.abs(row.after - row.before),
 };
 
-/** Without case and accents. */
-function folded(text) {
-  return text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
-}
-
 function counted(number) {
   return number.toLocaleString("en");
 }
@@ -47,7 +42,7 @@ function holdsWord(row, word) {
   const { asked } = row;
   asked.text ??= folded([asked.id, asked.question.join(""), asked.answers.join("\n")].join("\n"));
   row.text ??= folded(row.reply.join(""));
-  return asked.text.includes(word) || row.text.includes(word);
+  return matches(asked.text, word) || matches(row.text, word);
 }
 
 function sorted(rows, key) {
@@ -69,30 +64,36 @@ function markedText(pieces) {
   return text;
 }
 
-function goldAnswers(answers) {
+/** Those that the search found come first, so that they are in view. */
+function goldAnswers(all, words) {
+  const isFound = (answer) => words.some((word) => matches(folded(answer), word));
+  const answers = [...all].sort((a, b) => isFound(b) - isFound(a));
   const [first, rest] = [answers.slice(0, ANSWERS_SHOWN), answers.slice(ANSWERS_SHOWN)];
   const summary = element("summary", {}, `${counted(rest.length)} more`);
   const more = rest.length ? element("details", {}, summary, rest.join("; ")) : "";
-  return element("div", { className: "text", dir: "auto" }, first.join("; "), more);
+  return element("div", { className: "text", dir: "auto" }, first.join("; "), more && " ", more);
 }
 
-function tableRow(row, source) {
+function tableRow(row, source, words) {
   const cell = (className, ...children) => element("td", { className }, ...children);
-  const small = (text) => element("small", {}, text);
+  const small = (...children) => element("small", {}, ...children);
   const probability = (percentage) => (percentage / 100).toFixed(2);
   const probe = row.group ? `${probability(row.before)} → ${probability(row.after)}` : "no probe";
   const scores = row.grade === "left out" && !row.group ? [] : [probe, small(`layer ${row.layer}`)];
   const grade = element("span", { className: row.grade }, SIGNS[row.grade] + row.grade);
-  return element(
+  const id = element("span", { className: "id" }, row.asked.id);
+  const made = element(
     "tr",
     {},
-    cell("question", markedText(row.asked.question), small(`${source}, id ${row.asked.id}`)),
+    cell("question", markedText(row.asked.question), small(`${source}, id `, id)),
     cell("reply", markedText(row.reply)),
-    cell("gold", goldAnswers(row.asked.answers)),
+    cell("gold", goldAnswers(row.asked.answers, words)),
     cell("grade", grade, small(row.note)),
     cell("probe number", ...scores),
     cell("group", row.group),
   );
+  for (const text of made.querySelectorAll(".text, .id")) markHits(text, words);
+  return made;
 }
 
 function addQuestionTable(root) {
@@ -102,7 +103,7 @@ function addQuestionTable(root) {
   const { search, model, dataset, layer, group, grade, order } = form.elements;
   const { count, previous, page, pages, next } = form.elements;
   const [models, datasets] = [model, dataset].map((select) => [...select.options].slice(1));
-  let found = [];
+  let [found, words] = [[], []];
 
   function source(set) {
     const name = datasets[set.dataset].text;
@@ -115,7 +116,7 @@ function addQuestionTable(root) {
     [page.value, page.max, pages.value] = [number, last, `of ${counted(last)}`];
     [previous.disabled, next.disabled] = [number === 1, number === last];
     const shown = found.slice((number - 1) * PAGE_ROWS, number * PAGE_ROWS);
-    form.querySelector("tbody").replaceChildren(...shown.map((row) => tableRow(row, source(row.set))));
+    form.querySelector("tbody").replaceChildren(...shown.map((row) => tableRow(row, source(row.set), words)));
     form.querySelector(".scroll").scrollTop = 0;
   }
 
@@ -126,7 +127,7 @@ function addQuestionTable(root) {
     const isChosen = (set) =>
       allows(model, set.model) && allows(dataset, set.dataset) && !datasets[set.dataset].disabled;
     const sets = new Set(data.sets.filter(isChosen));
-    const words = folded(search.value).split(/\s+/).filter(Boolean);
+    words = searchPatterns(search.value);
     const [atLayer, inGroup, ofGrade] = [layer.value, group.value, grade.value];
     found = rows.filter((row) => {
       if (!sets.has(row.set) || (ofGrade && row.grade !== ofGrade)) return false;

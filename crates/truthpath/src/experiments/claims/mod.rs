@@ -177,6 +177,11 @@ impl Claims {
         );
     }
 
+    /// One claim on each model and dataset.
+    pub fn named(&self, name: &str) -> Vec<&Judged> {
+        self.0.iter().filter(|one| one.claim.name == name).collect()
+    }
+
     pub fn rows(&self) -> Vec<ClaimRow> {
         self.0.iter().map(Judged::row).collect()
     }

@@ -37,14 +37,14 @@ impl Claims {
         let headings = (["Claim"].into_iter().chain(several.then_some("Model")))
             .map(Cell::from)
             .chain(results.datasets().map(|data| Cell::dataset(&data.title)));
-        let mut table = Table::new(headings).caption("Verdicts");
+        let mut table = Table::new(headings).caption("Verdicts").stacked();
         for rows in self.by_claim() {
             for (index, of_model) in rows.chunk_by(|a, b| a.model == b.model).enumerate() {
                 let claim = (index == 0).then_some(rows[0].claim.statement);
                 let model = several.then(|| Cell::from(&of_model[0].model));
                 let verdicts = results.datasets().map(|data| {
                     let found = of_model.iter().find(|one| one.dataset == data.name);
-                    Cell::from(found.map(verdict))
+                    Cell::from(found.map(|one| verdict(one).note(winner(one).unwrap_or_default())))
                 });
                 table = table.row([Cell::from(claim)].into_iter().chain(model).chain(verdicts));
             }
@@ -58,7 +58,9 @@ impl Claims {
             "Dataset", "Verdict", "Layer", "Q", "A", "Found", "Control", "Net",
         ];
         let headings = several.then_some("Model").into_iter().chain(rest);
-        let mut table = Table::new(headings).caption("Figures, with 95% intervals");
+        let mut table = Table::new(headings)
+            .caption("Figures, with 95% intervals")
+            .stacked();
         for (index, one) in self.by_claim().flat_map(|rows| rows.iter().enumerate()) {
             if index == 0 {
                 let (statement, published) = (one.claim.statement, one.claim.published);
@@ -81,13 +83,19 @@ impl Claims {
             let model = several.then(|| Cell::from(&one.model));
             table = table.row(model.into_iter().chain([
                 Cell::dataset(results.title(&one.dataset)),
-                verdict(one),
-                Cell::from(one.layer),
+                verdict(one).note(remarks(one).join(" ")),
+                match one.layer {
+                    None if one.effect.layer_by_fold => Cell::from("by fold"),
+                    layer => Cell::from(layer),
+                },
                 q,
                 a,
                 shown(&one.effect.value),
                 shown(&one.effect.control),
-                shown(&one.effect.net),
+                match (one.effect.within_band_n, &one.effect.net) {
+                    (Some(n), net @ Ok(_)) => shown(net).note(format!("from {n} questions")),
+                    (_, net) => shown(net),
+                },
             ]));
         }
         table
@@ -95,11 +103,19 @@ impl Claims {
 }
 
 fn verdict(one: &Judged) -> Cell {
-    let cell = Cell::from(one.verdict.to_string());
-    match one.verdict {
-        Conclusion::Holds => cell.strong(),
-        _ => cell,
-    }
+    Cell::from(one.verdict.to_string()).strong()
+}
+
+/// The control's name, where it wins or is one of several.
+fn winner(one: &Judged) -> Option<String> {
+    (one.verdict == Conclusion::Explained || one.effect.control_name.is_some())
+        .then(|| format!("Control: {}.", one.control_name()))
+}
+
+fn remarks(one: &Judged) -> Vec<String> {
+    let blank = one.reason().map(|why| format!("Blank: {why}."));
+    let note = (one.effect.note.as_ref()).map(|note| format!("Measured {note}."));
+    [winner(one), blank, note].into_iter().flatten().collect()
 }
 
 const RULE: &str = "Found is what the paper measures, Control is what a simpler cause would give, and \

@@ -14,7 +14,7 @@ use crate::probing::measures::MIN_GROUP;
 
 const BLACK: usize = 4;
 const MOST_POINTS: usize = 200;
-const NOTHING: &str = "Nothing to draw: the table gives the reasons";
+const NOTHING: &str = "Nothing to draw: no detector has scores here";
 const POOLED: &str =
     "The folds' calibrated held-out scores are pooled. Intervals are 95% Wilson intervals.";
 

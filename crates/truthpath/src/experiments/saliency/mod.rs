@@ -8,7 +8,8 @@ use truthpath_report::Panel;
 
 use super::claims::{Claim, Effect};
 use super::shared::charts::{
-    INTERVALS, density_curve, density_panel, density_points, figure, layers_note, of_dataset,
+    INTERVALS, density_curve, density_panel, density_points, figure, layers_note, nothing_to_draw,
+    of_dataset,
 };
 use super::steps::{self, Step};
 use super::{Findings, Procedure, Results};
@@ -136,8 +137,16 @@ impl Procedure for Saliency {
             }
             panels.extend(KINDS.iter().zip(series).map(|(kind, series)| {
                 let title = format!("{}: {}", pairs[0].pair.model.name, kind.title);
+                let is_own = |row: &&DensityRow| {
+                    let model = pairs[0].pair.model.name.as_str();
+                    [&*row.model, &row.target, &row.edges] == [model, kind.target, kind.edges]
+                };
+                let reason = table
+                    .iter()
+                    .find(is_own)
+                    .and_then(|row| row.reason.as_deref());
                 let panel = density_panel(&title, "Saliency over Its Mean")
-                    .when_empty("Nothing to draw: the table gives the reason");
+                    .when_empty(nothing_to_draw(reason));
                 series.into_iter().fold(panel, Panel::series)
             }));
         }

@@ -78,7 +78,7 @@ impl Chart {
     /// A line for each dataset and curve. Curves after the first are dashed.
     pub fn lines(&self, results: &Results, rows: &[MeasureRow]) -> Figure {
         let panel = |pairs: &[Probed]| {
-            let mut panel = self.panel(pairs, layer_axis());
+            let mut panel = self.panel(pairs, layer_axis(), rows);
             for probed in pairs {
                 for (index, curve) in self.curves.iter().enumerate() {
                     let points: Vec<_> = select(rows, probed, curve.rows)
@@ -111,7 +111,7 @@ impl Chart {
             let x = Axis::new("").datasets(shown.iter().map(|one| &one.pair.dataset.title));
             self.curves
                 .iter()
-                .fold(self.panel(pairs, x), |panel, curve| {
+                .fold(self.panel(pairs, x, rows), |panel, curve| {
                     let points = shown.iter().zip(0..).map(|(probed, x)| {
                         select(rows, probed, curve.rows)
                             .find(|row| row.layer.is_none() || row.layer == probed.layer)
@@ -130,10 +130,14 @@ impl Chart {
             ))
     }
 
-    fn panel(&self, pairs: &[Probed], x: Axis) -> Panel {
+    fn panel(&self, pairs: &[Probed], x: Axis, rows: &[MeasureRow]) -> Panel {
+        let own = rows
+            .iter()
+            .filter(|row| pairs.iter().any(|one| is_of(row, one)));
+        let mut reasons = own.filter_map(|row| row.reason.as_deref());
         Panel::new(&pairs[0].pair.model.name, x, self.y.clone())
             .reference(self.reference)
-            .when_empty("Nothing to draw: the table gives the reason for each missing figure")
+            .when_empty(nothing_to_draw(reasons.next()))
     }
 
     pub fn point(&self, x: f64, row: &MeasureRow) -> Point {
@@ -142,6 +146,14 @@ impl Chart {
         let hover = reading(scaled, if is_large { 1 } else { 3 }, row.n, &row.reason);
         banded(x, scaled).hover(hover)
     }
+}
+
+/// What an empty panel says, given the reason for the first of its missing values.
+pub fn nothing_to_draw(reason: Option<&str>) -> String {
+    format!(
+        "Nothing to draw: {}",
+        reason.unwrap_or("this was not measured on these data")
+    )
 }
 
 /// A value with its interval, or a gap.
