@@ -127,7 +127,7 @@ fn control(kappa: Option<f64>, gaps: &[&Judged], results: &Results) -> Option<St
             Conclusion::NoOverlap => "cannot be told from the probe's verdict",
             Conclusion::Inconclusive => "is inconclusive",
             Conclusion::DoesNotHold => "does not favour Q-Anchored to begin with",
-            Conclusion::TooFew => "has too few questions",
+            Conclusion::TooFew => "cannot be measured for lack of questions",
         };
         (!places.is_empty()).then(|| format!("{words} on {places}"))
     };

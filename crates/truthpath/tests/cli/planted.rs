@@ -1,5 +1,6 @@
 //! Effects of a known size, planted in place of the tiny model's activations.
 
+use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -63,12 +64,21 @@ fn number(row: &Value, column: &str) -> f64 {
 fn with_overlap(kappa: f64, effect: f32) -> (Desk, Value, Value) {
     let random = &mut ChaCha8Rng::seed_from_u64(0);
     let draw = |_| {
-        let score = lean(random.random_bool(0.5)) * random.random_range(1.0..2.0);
+        let score = lean(random.random_bool(0.5)) * random.random_range(1.0_f32..2.0);
         let anchored = (score > 0.0) != random.random_bool((1.0 - kappa) / 2.0);
-        let chance = 0.5 + 0.15 * score + effect / 2.0 * lean(anchored);
-        (score, anchored, random.random_bool(chance.into()))
+        (score, anchored, false)
     };
-    let world = Vec::from_iter((0..2500).map(draw));
+    let mut world = Vec::from_iter((0..2000).map(draw));
+    // Grades are dealt out by rising score and not drawn, so the sample holds the very effect.
+    world.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut owed = [0.0; 2];
+    for (score, anchored, correct) in &mut world {
+        let owed = &mut owed[usize::from(*anchored)];
+        *owed += 0.5 + 0.15 * *score + effect / 2.0 * lean(*anchored);
+        *correct = *owed >= 0.5;
+        *owed -= f32::from(*correct);
+    }
+    world.shuffle(random);
     let desk = graded(world.iter().map(|made| made.2), "answer_accuracy,controls");
     plant(&desk, CLEAN, world.iter().map(|made| [made.0]));
     plant(
@@ -93,10 +103,10 @@ fn an_effect_of_30_points_is_recovered_wherever_the_pathways_overlap() {
         let (desk, claim, within) = with_overlap(kappa, 0.3);
         let [value, low, high] = ["value", "ci_low", "ci_high"].map(|name| number(&within, name));
         assert!(
-            (value - 0.3).abs() < 0.08 && low < 0.3 && 0.3 < high,
+            (value - 0.3).abs() < 0.03 && low < 0.3 && 0.3 < high,
             "{within}"
         );
-        assert!(whole(&within["n"]) > 1500, "{within}");
+        assert!(whole(&within["n"]) > 1200, "{within}");
         assert_eq!(claim["verdict"], "holds");
         let page = desk.read("run/report.html");
         assert_has(&page, "appears here, and survives its control.");

@@ -80,7 +80,7 @@ fn assert_same_tables(desk: &Desk, format: u64, nested: bool) {
             correct(&mut was);
             if was.get("claim").is_some_and(|claim| claim == "probe") {
                 if nested {
-                    was.retain(|column, _| ["claim", "verdict", "control"].contains(&&**column));
+                    was.retain(|column, _| ["claim", "n", "control"].contains(&&**column));
                 }
                 was.insert("note".into(), if nested { "" } else { "favours" }.into());
             }
