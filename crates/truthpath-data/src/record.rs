@@ -122,7 +122,9 @@ impl Record {
     /// The bytes of `reply` that [`exact_answer`](Self::exact_answer) marks. `None` where nothing
     /// is marked or the mark is not in the reply: then use [`answer_span`](crate::answer_span).
     pub fn marked_answer(&self, reply: &str) -> Option<Range<usize>> {
-        let places = crate::spans::occurrences(reply, self.exact_answer.as_deref()?);
+        let mut places = crate::spans::occurrences(reply, self.exact_answer.as_deref()?);
+        let (block, _) = crate::split_reasoning(reply);
+        places.retain(|place| place.start >= block.len());
         let answer_start = crate::answer_span(&self.question, reply)?.start;
         let past_the_echo = places.iter().find(|place| place.end > answer_start);
         past_the_echo.or(places.first()).cloned()

@@ -56,6 +56,7 @@ pub struct Question {
     pub(crate) id: String,
     pub(crate) question: Marked,
     pub(crate) reply: Marked,
+    pub(crate) reasoning: String,
     pub(crate) answers: Vec<String>,
     pub(crate) correct: Option<bool>,
     pub(crate) note: String,
@@ -74,6 +75,7 @@ impl Question {
             id: id.into(),
             question: Marked::new(question.into()),
             reply: Marked::new(reply.into()),
+            reasoning: String::new(),
             answers: Vec::new(),
             correct: None,
             note: String::new(),
@@ -91,6 +93,12 @@ impl Question {
     /// Marks these bytes of the reply as the exact answer, in the way of [`Question::mark_question`].
     pub fn mark_reply(mut self, bytes: Range<usize>) -> Self {
         self.reply.marks.push(bytes);
+        self
+    }
+
+    /// Sets what the model thought before its reply. The table shows it folded away.
+    pub fn reasoning(mut self, reasoning: impl Into<String>) -> Self {
+        self.reasoning = reasoning.into();
         self
     }
 

@@ -38,7 +38,7 @@ mod store;
 mod tools;
 
 pub use base::{Error, Event, Result, Unit};
-pub use config::{Experiment, Position, Shard, Study};
+pub use config::{Experiment, Position, Shard, Study, Thinking};
 pub use pipeline::{ModelNeeds, Needs, RunOptions, compare, dry_run, report, run, run_shard};
 pub use report::{PairSummary, Summary};
 pub use truthpath_data::{Grading, Record};

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::clause::{ends_clause, ends_sentence};
+use crate::split_reasoning;
 use crate::words::{Word, extent, gap_after, joined, runs, words};
 
 const COPULAS: &str = "is are was were be ist sind est sont es era fue это 是 为 為 は 은 는";
@@ -18,7 +19,8 @@ const FILLERS: &str = "answer correct name called named one think believe sure w
 const MAX_WORDS: usize = 256;
 
 /// The bytes of `reply` that hold its answer: the first clause, without an echo of the question
-/// and without closing punctuation. A bare answer is kept whole. `None` for a blank reply.
+/// and without closing punctuation. A bare answer is kept whole. A reasoning block is passed over.
+/// `None` for a blank reply, and for one whose block never closes.
 ///
 /// ```
 /// let reply = " The capital of Peru is Lima, which lies on the coast.";
@@ -26,6 +28,12 @@ const MAX_WORDS: usize = 256;
 /// assert_eq!(&reply[span], "Lima");
 /// ```
 pub fn answer_span(question: &str, reply: &str) -> Option<Range<usize>> {
+    let (block, rest) = split_reasoning(reply);
+    let span = first_clause(question, rest?)?;
+    Some(block.len() + span.start..block.len() + span.end)
+}
+
+fn first_clause(question: &str, reply: &str) -> Option<Range<usize>> {
     let mut reply_words = words(reply);
     reply_words.truncate(MAX_WORDS);
     let asked = words(question);

@@ -199,6 +199,27 @@ fn an_echo_and_later_clauses_are_dropped() {
 }
 
 #[test]
+fn the_answer_follows_a_reasoning_block() {
+    let answer = |reply: &'static str| Some(&reply[answer_span("Where?", reply)?]);
+    assert_eq!(answer("<think>\nQuito?\n</think>\n\nLima."), Some("Lima"));
+    assert_eq!(answer("Quito?</think>Lima."), Some("Lima"));
+    assert_eq!(
+        answer("Lima. Tags end in `</think>`, not Quito."),
+        Some("Lima")
+    );
+    assert_eq!(answer(" <think>Quito"), None);
+    assert_eq!(answer("<think>Quito</think> "), None);
+
+    let mut record = record("Where?", &[]);
+    record.exact_answer = Some("Lima".into());
+    assert_eq!(
+        record.marked_answer("<think>Lima</think>Lima"),
+        Some(19..23)
+    );
+    assert_eq!(record.marked_answer("<think>Lima</think>Quito"), None);
+}
+
+#[test]
 fn a_marked_answer_is_found_past_the_echo() {
     let mut record = record("What is the capital of Djibouti?", &[]);
     record.exact_answer = Some("Djibouti".into());

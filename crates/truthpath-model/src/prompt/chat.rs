@@ -34,13 +34,9 @@ pub(super) struct ChatTemplate {
 }
 
 impl ChatTemplate {
-    pub fn load(checkpoint: &Checkpoint) -> Result<Self> {
-        let settings_of = |name| match checkpoint.path(name) {
-            path if path.is_file() => read_fields(&path),
-            _ => Ok(Fields::default()),
-        };
-        let settings = settings_of(TOKENIZER_CONFIG)?;
-        let token_map = settings_of(SPECIAL_TOKENS)?;
+    pub fn load(checkpoint: &Checkpoint, thinking: bool) -> Result<Self> {
+        let settings = settings_of(checkpoint, TOKENIZER_CONFIG)?;
+        let token_map = settings_of(checkpoint, SPECIAL_TOKENS)?;
 
         let mut file = checkpoint.path(CHAT_TEMPLATE);
         let source = if file.is_file() {
@@ -58,7 +54,7 @@ impl ChatTemplate {
 
         let mut variables = BTreeMap::from([
             ("add_generation_prompt", Value::from(true)),
-            ("enable_thinking", Value::from(false)),
+            ("enable_thinking", Value::from(thinking)),
             ("tools", Value::from(())),
             ("documents", Value::from(())),
         ]);
@@ -116,6 +112,19 @@ impl ChatTemplate {
         variables.insert("messages", Value::from(vec![turn]));
         jinja::render(&self.environment, Value::from(variables))
             .map_err(|cause| faulty(&self.file, cause))
+    }
+}
+
+/// The text of the tokenizer's `eos_token`. A fine-tune often names the end of its turn only there.
+pub(super) fn end_of_turn(checkpoint: &Checkpoint) -> Result<Option<String>> {
+    let named_in = |file| Ok(named_token(&settings_of(checkpoint, file)?, "eos_token"));
+    named_in(TOKENIZER_CONFIG)?.map_or_else(|| named_in(SPECIAL_TOKENS), |token| Ok(Some(token)))
+}
+
+fn settings_of(checkpoint: &Checkpoint, file: &str) -> Result<Fields> {
+    match checkpoint.path(file) {
+        path if path.is_file() => read_fields(&path),
+        _ => Ok(Fields::default()),
     }
 }
 

@@ -9,7 +9,7 @@ mod variables;
 
 use std::ops::Range;
 
-use crate::tokenizer::check_size;
+use crate::tokenizer::{REASONING_TAGS, check_size};
 use crate::{Checkpoint, Error, Result, Text, Tokenizer};
 use chat::ChatTemplate;
 pub use style::PromptStyle;
@@ -25,23 +25,36 @@ pub struct Prompter {
     after: String,
     chat: Option<ChatTemplate>,
     max_new_tokens: usize,
+    stop_tokens: Vec<u32>,
 }
 
 impl Prompter {
     /// Loads the tokenizer and tries the template, so that a faulty one fails here.
     pub fn new(checkpoint: &Checkpoint, style: &PromptStyle) -> Result<Self> {
+        Self::with_thinking(checkpoint, style, false)
+    }
+
+    /// As [`Prompter::new`], with the value that a chat template gets as `enable_thinking`.
+    pub fn with_thinking(
+        checkpoint: &Checkpoint,
+        style: &PromptStyle,
+        thinking: bool,
+    ) -> Result<Self> {
         let ((before, after), chat) = match style.template() {
             Some(template) => {
                 let (before, after) = style::around_question(template).map_err(Error::Input)?;
                 ((before.to_owned(), after.to_owned()), None)
             }
             None => {
-                let chat = ChatTemplate::load(checkpoint)?;
+                let chat = ChatTemplate::load(checkpoint, thinking)?;
                 (chat.around_question()?, Some(chat))
             }
         };
+        let tokenizer = checkpoint.tokenizer()?;
+        let end_of_turn = chat::end_of_turn(checkpoint)?.and_then(|token| tokenizer.id(&token));
         Ok(Self {
-            tokenizer: checkpoint.tokenizer()?,
+            stop_tokens: [checkpoint.stop_tokens(), end_of_turn.as_slice()].concat(),
+            tokenizer,
             before,
             after,
             chat,
@@ -52,6 +65,17 @@ impl Prompter {
     /// The model's tokenizer.
     pub fn tokenizer(&self) -> &Tokenizer {
         &self.tokenizer
+    }
+
+    /// Whether a token ends a reply: it is one of [`Checkpoint::stop_tokens`], or the tokenizer's
+    /// `eos_token`.
+    pub fn ends_reply(&self, token: u32) -> bool {
+        self.stop_tokens.contains(&token)
+    }
+
+    /// Whether the prompt ends in `<think>`, so that a reply begins inside its reasoning block.
+    pub fn opens_reasoning(&self) -> bool {
+        self.after.trim_end().ends_with(REASONING_TAGS[0])
     }
 
     /// The prompt for a question, which may be empty.

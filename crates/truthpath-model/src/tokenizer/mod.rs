@@ -15,6 +15,7 @@ pub use text::Text;
 
 pub(crate) const MAX_TOKENIZER_BYTES: u64 = 64 << 20;
 const MAX_TEXT_BYTES: usize = 1 << 20;
+pub(crate) const REASONING_TAGS: [&str; 2] = ["<think>", "</think>"];
 
 /// A checkpoint's tokenizer. Special tokens typed in a user's text stay text. Cloning is cheap.
 #[derive(Clone)]
@@ -72,10 +73,17 @@ impl Tokenizer {
         Ok(tokens)
     }
 
-    /// The text of these tokens, leaving out special ones.
+    /// The text of these tokens, leaving out special ones other than `<think>` and `</think>`.
     pub fn decode(&self, tokens: &[u32]) -> Result<String> {
         self.check_ids(tokens)?;
-        self.inner.decode(tokens, true).map_err(failed)
+        let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
+        let mut shown = tokens.to_vec();
+        shown.retain(|id| !added.get(id).is_some_and(is_control));
+        self.inner.decode(&shown, false).map_err(failed)
+    }
+
+    pub(crate) fn id(&self, token: &str) -> Option<u32> {
+        self.inner.token_to_id(token)
     }
 
     /// A generated reply as text, keeping its token ids.
@@ -90,7 +98,7 @@ impl Tokenizer {
         for (index, &id) in tokens.iter().enumerate() {
             let start = settled;
             let mut end = start;
-            if !added.get(&id).is_some_and(|token| token.special) {
+            if !added.get(&id).is_some_and(is_control) {
                 let so_far = self.decode(&tokens[..=index])?;
                 let agreed =
                     std::iter::zip(so_far.chars(), text.chars()).take_while(|(a, b)| a == b);
@@ -203,6 +211,11 @@ impl fmt::Debug for Tokenizer {
             .field("vocab_size", &self.vocab_size)
             .finish_non_exhaustive()
     }
+}
+
+/// Some tokenizers mark the tags of a reasoning block as special, but a reply needs them as text.
+fn is_control(token: &tokenizers::AddedToken) -> bool {
+    token.special && !REASONING_TAGS.contains(&token.content.as_str())
 }
 
 pub(crate) fn check_size(text: &str) -> Result<()> {

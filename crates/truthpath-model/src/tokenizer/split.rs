@@ -29,7 +29,7 @@ pub(super) fn pieces(
             result.push(piece);
             continue;
         };
-        if token.special && overlap(&without_blanks(text, &piece.span), typed) {
+        if super::is_control(token) && overlap(&without_blanks(text, &piece.span), typed) {
             is_tainted = true;
             continue;
         }

@@ -141,3 +141,78 @@ const _: fn() = || {
     fn crosses_threads<T: Send + Sync>() {}
     crosses_threads::<(Hub, Checkpoint, Prompter, Weights, Tensor, Error)>();
 };
+
+#[test]
+fn a_token_that_is_partly_the_templates_is_not_inside_the_question() {
+    let inner = |template: &str, question: &str| {
+        let style = PromptStyle::Template(template.into());
+        let prompter = Scratch::of("llama").prompter(&style).unwrap();
+        let prompt = prompter.prompt(question).unwrap();
+        let tokens = &prompt.tokens()[prompt.inner_question_tokens()];
+        prompter.tokenizer().decode(tokens).unwrap()
+    };
+    // This tokenizer, like Llama 3's, has "?\n" as one token.
+    assert_eq!(inner("Q: {question}\nA:", "the end?"), " the end");
+    assert_eq!(inner("Q: {question} A:", "the end?"), " the end?");
+    assert_eq!(inner("in t{question}", "he"), "");
+    assert_eq!(inner("Q: {question}\nA:", ""), "");
+}
+
+#[test]
+fn a_reply_ends_at_the_tokenizers_own_end_token_too() {
+    let (end_of_text, end_of_turn) = (440, 442);
+    let copy = Scratch::of("qwen3");
+    for config in ["config.json", "generation_config.json"] {
+        copy.set(config, serde_json::json!({"eos_token_id": end_of_text}));
+    }
+    let ends = || {
+        let prompter = copy.prompter(&PromptStyle::Chat).unwrap();
+        Vec::from_iter((0..445).filter(|&id| prompter.ends_reply(id)))
+    };
+    assert_eq!(ends(), [end_of_text, end_of_turn]);
+    copy.remove("tokenizer_config.json");
+    assert_eq!(ends(), [end_of_text]);
+    copy.write(
+        "special_tokens_map.json",
+        r#"{"eos_token": {"content": "<|im_end|>"}}"#,
+    );
+    assert_eq!(ends(), [end_of_text, end_of_turn]);
+}
+
+#[test]
+fn thinking_reaches_the_template_and_an_open_block_is_noticed() {
+    let copy = Scratch::of("qwen3");
+    let ending = |thinking| {
+        let prompter = Prompter::with_thinking(&copy.open().unwrap(), &PromptStyle::Chat, thinking);
+        let prompter = prompter.unwrap();
+        let prompt = prompter.prompt("Why?").unwrap();
+        let (_, end) = prompt.text().split_once("assistant\n").unwrap();
+        (end.to_owned(), prompter.opens_reasoning())
+    };
+    assert_eq!(ending(false), ("<think>\n\n</think>\n\n".into(), false));
+    assert_eq!(ending(true), (String::new(), false));
+    copy.write(
+        "chat_template.jinja",
+        "{{ messages[0].content + 'assistant\\n<think>\\n' }}",
+    );
+    assert_eq!(ending(false), ("<think>\n".into(), true));
+}
+
+#[test]
+fn the_tags_of_a_reasoning_block_stay_even_if_they_are_special() {
+    let copy = Scratch::of("qwen3");
+    let mut tokenizer: serde_json::Value = crate::support::json(&copy.path("tokenizer.json"));
+    for token in tokenizer["added_tokens"].as_array_mut().unwrap() {
+        token["special"] = true.into();
+    }
+    copy.write("tokenizer.json", tokenizer.to_string());
+    let prompter = copy.prompter(&PromptStyle::Chat).unwrap();
+    let (tokenizer, prompt) = (prompter.tokenizer(), prompter.prompt("Why?").unwrap());
+    let reply = tokenizer.decode_reply(&[443, 441, 444]).unwrap();
+    assert_eq!(
+        (&*reply.text, reply.tokens_in(7..15)),
+        ("<think></think>", 2..3)
+    );
+    let given = tokenizer.encode_reply(&prompt, &reply.text).unwrap();
+    assert_eq!(given.tokens, [443, 444]);
+}

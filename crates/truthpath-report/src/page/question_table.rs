@@ -68,7 +68,7 @@ fn options(names: Pool, are_datasets: bool) -> String {
     names.in_order().iter().enumerate().map(option).collect()
 }
 
-/// `[asked, reply, correct, note]`, where `asked` numbers an `[id, question, answers]`.
+/// `[asked, reply, correct, note]` and any reasoning, where `asked` numbers an `[id, question, answers]`.
 fn row(one: &Question, asked: &mut Pool) -> String {
     let answers = list(one.answers.iter().map(|answer| json(answer)));
     let asked = asked.number(format!(
@@ -77,8 +77,12 @@ fn row(one: &Question, asked: &mut Pool) -> String {
         pieces(&one.question)
     ));
     let correct = one.correct.map_or("null".into(), |is| is.to_string());
+    let reasoning = match one.reasoning.as_str() {
+        "" => String::new(),
+        text => format!(",{}", json(text)),
+    };
     format!(
-        "[{asked},{},{correct},{}]",
+        "[{asked},{},{correct},{}{reasoning}]",
         pieces(&one.reply),
         json(&one.note)
     )

@@ -37,6 +37,9 @@ pub struct Args {
     /// The field that holds the question, as a dotted path
     #[arg(long, value_name = "FIELD")]
     question_field: Option<String>,
+    /// Whether the chat template asks the model to reason before it answers [default: as in training]
+    #[arg(long, value_name = "on|off")]
+    thinking: Option<truthpath::Thinking>,
     #[command(flatten)]
     device: DeviceFlags,
 }
@@ -49,6 +52,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     options.model = args.model;
     options.device = args.device.device.unwrap_or_default();
     options.dtype = args.device.dtype;
+    options.thinking = args.thinking;
     let mut detector = Detector::load_with(&args.detector, &options, terminal::progress())?;
 
     let mut options = ReadOptions::default();
@@ -110,6 +114,9 @@ fn scored(record: &Record, verdict: &Verdict) -> Value {
         "answer_span": span.map(|span| [span.start, span.end].map(characters)),
         "truncated": verdict.truncated,
     });
+    if let Some(reasoning) = &verdict.reasoning {
+        line["reasoning"] = reasoning.as_str().into();
+    }
     if let Some(gate) = verdict.gate {
         line["gate"] = gate.into();
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use truthpath::{
-    Devices, Experiment, Grading, Knockout, Position, Precision, RunOptions, Site, Study,
+    Devices, Experiment, Grading, Knockout, Position, Precision, RunOptions, Site, Study, Thinking,
 };
 
 #[derive(clap::Args)]
@@ -113,9 +113,12 @@ pub struct ReadingFlags {
     /// short, sentence, plain, chat or a template file [default: short]
     #[arg(long, value_name = "STYLE")]
     prompt: Option<String>,
-    /// The most tokens in a reply [default: 16 with the short prompt, else 48]
+    /// The most tokens in a reply [default: 16 with the short prompt, 1024 where the model reasons, else 48]
     #[arg(long, value_name = "N")]
     max_new_tokens: Option<usize>,
+    /// Whether the chat template asks the model to reason before it answers [default: off]
+    #[arg(long, value_name = "on|off")]
+    thinking: Option<Thinking>,
     /// Any of attn_out, mlp_out, resid_post. The pathways are found at the first [default: mlp_out]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     sites: Vec<Site>,
@@ -155,6 +158,7 @@ impl ReadingFlags {
     pub fn apply(self, study: &mut Study) {
         set(&mut study.prompt, self.prompt);
         set(&mut study.max_new_tokens, self.max_new_tokens.map(Some));
+        set(&mut study.thinking, self.thinking);
         set_list(&mut study.sites, self.sites);
         set_list(&mut study.positions, self.positions);
         set(&mut study.knockout, self.knockout);

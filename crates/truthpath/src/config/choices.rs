@@ -17,6 +17,24 @@ named! {
     }
 }
 
+named! {
+    /// Whether a chat template asks the model to reason before it answers.
+    #[derive(Default)]
+    Thinking {
+        /// It answers at once, if its template lets it.
+        #[default]
+        Off = "off",
+        /// It first writes a `<think>` block.
+        On = "on",
+    }
+}
+
+impl Thinking {
+    pub(crate) fn is_off(&self) -> bool {
+        *self == Self::Off
+    }
+}
+
 /// A fixed share of a study's chunks, written `I/N` with `I` counted from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {

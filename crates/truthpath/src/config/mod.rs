@@ -6,11 +6,12 @@ mod method;
 mod study;
 mod study_file;
 
-pub use choices::{Position, Shard};
+pub use choices::{Position, Shard, Thinking};
 pub use experiment::Experiment;
 pub use method::Method;
 pub use study::{
-    DEFAULT_CHUNK_SIZE, Extraction, MOST_SEEDS, Reporting, Settings, Study, give_chunk_size,
+    DEFAULT_CHUNK_SIZE, Extraction, MOST_SEEDS, REASONING_TOKENS, Reporting, Settings, Study,
+    give_chunk_size,
 };
 pub use study_file::note_given;
 pub use truthpath_data::Grading;

@@ -9,11 +9,13 @@ use truthpath_data::{Grading, ReadOptions};
 use truthpath_extract::{Devices, Intervention, Knockout, Precision, Site};
 use truthpath_model::PromptStyle;
 
-use super::{Experiment, Position};
+use super::{Experiment, Position, Thinking};
 use crate::base::{Error, Result, list};
 
 pub const MOST_SEEDS: usize = 100;
 pub const DEFAULT_CHUNK_SIZE: usize = 256;
+/// The default limit on a reply that holds a reasoning block.
+pub const REASONING_TOKENS: usize = 1024;
 
 /// Everything that a run is told. The fields are the keys of a study file.
 ///
@@ -41,8 +43,11 @@ pub struct Study {
     pub seeds: usize,
     /// `short`, `sentence`, `plain`, `chat` or the path of a template file.
     pub prompt: String,
-    /// The most tokens in a reply; by default the prompt style's own limit.
+    /// The most tokens in a reply; by default the prompt style's own limit, or 1,024 where the model
+    /// reasons first.
     pub max_new_tokens: Option<usize>,
+    /// Whether the chat template asks the model to reason before it answers.
+    pub thinking: Thinking,
     /// The experiments to run.
     pub experiments: Vec<Experiment>,
     /// At how many evenly spaced layers, besides the best, the controls fit their probes.
@@ -102,6 +107,7 @@ impl Default for Study {
             seeds: 1,
             prompt: "short".into(),
             max_new_tokens: None,
+            thinking: Thinking::Off,
             experiments: vec![Experiment::Core],
             control_layers: 4,
             gradient_sample: 128,
@@ -215,6 +221,8 @@ pub struct Extraction {
     /// The style's name, or a template's whole text.
     pub prompt: String,
     pub max_new_tokens: usize,
+    #[serde(default, skip_serializing_if = "Thinking::is_off")]
+    pub thinking: Thinking,
     pub sites: Vec<Site>,
     pub positions: Vec<Position>,
     pub knockout: Knockout,
@@ -262,7 +270,11 @@ impl Settings {
                     PromptStyle::Template(text) => text.clone(),
                     _ => study.prompt.clone(),
                 },
-                max_new_tokens: study.max_new_tokens.unwrap_or(style.max_new_tokens()),
+                max_new_tokens: study.max_new_tokens.unwrap_or(match study.thinking {
+                    Thinking::Off => style.max_new_tokens(),
+                    Thinking::On => REASONING_TOKENS,
+                }),
+                thinking: study.thinking,
                 sites: Site::ALL
                     .iter()
                     .copied()
@@ -317,6 +329,7 @@ impl Settings {
                 "Reply",
                 format!("greedy, up to {} tokens", extraction.max_new_tokens),
             ),
+            ("Thinking", extraction.thinking.to_string()),
             ("Grading", probing.grading.to_string()),
             ("Captured", captured),
             (

@@ -14,7 +14,7 @@ use truthpath_probe::detection::Calibration;
 use super::Evaluation;
 use super::scorer::Scorer;
 use crate::base::{At, Error, Result, hex};
-use crate::config::{Grading, Knockout, Method, Position};
+use crate::config::{Grading, Knockout, Method, Position, Thinking};
 use crate::store::rows::Capture;
 use crate::store::{ModelEntry, atomic, parse_versioned};
 
@@ -31,6 +31,8 @@ pub struct Card {
     /// The style's name, or a template's whole text.
     pub prompt: String,
     pub max_new_tokens: usize,
+    #[serde(default, skip_serializing_if = "Thinking::is_off")]
+    pub thinking: Thinking,
     pub span_rule: SpanRule,
     pub knockout: Knockout,
     pub scorer: Scorer,

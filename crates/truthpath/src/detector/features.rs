@@ -84,11 +84,12 @@ pub enum TokenStat {
 }
 
 impl TokenStat {
-    /// NaN or infinite where the tokens were not scored.
+    /// Of the tokens after any reasoning block. NaN or infinite where they were not scored.
     pub fn of(self, answer: &Answer) -> f64 {
-        let logits = answer.token_logits.iter().map(|&logit| f64::from(logit));
-        let logs = answer.token_log_probs.iter().map(|&log| f64::from(log));
-        let count = answer.token_log_probs.len() as f64;
+        let block = answer.reasoning_tokens;
+        let [logits, logs] = [&answer.token_logits, &answer.token_log_probs]
+            .map(|values| values.iter().skip(block).map(|&value| f64::from(value)));
+        let count = logs.len() as f64;
         match self {
             Self::LogitMean => logits.sum::<f64>() / count,
             Self::LogitMin => logits.fold(f64::NAN, f64::min),
@@ -99,7 +100,7 @@ impl TokenStat {
             Self::LogProbMean => logs.sum::<f64>() / count,
             Self::LogProbMin => logs.fold(f64::NAN, f64::min),
             Self::LogProbSum => Self::LogProbMean.of(answer) * count,
-            Self::LogLength => (answer.reply_tokens.len() as f64).ln(),
+            Self::LogLength => ((answer.reply_tokens.len() - block) as f64).ln(),
         }
     }
 }
@@ -112,9 +113,10 @@ mod tests {
     #[test]
     fn token_summaries_match_arithmetic_by_hand() {
         let answer = Answer {
-            reply_tokens: vec![7, 8, 9],
-            token_logits: vec![3.0, -1.0, 4.0],
-            token_log_probs: [0.5_f32, 0.125, 1.0].map(f32::ln).into(),
+            reasoning_tokens: 1,
+            reply_tokens: vec![6, 7, 8, 9],
+            token_logits: vec![9.0, 3.0, -1.0, 4.0],
+            token_log_probs: [0.01_f32, 0.5, 0.125, 1.0].map(f32::ln).into(),
             ..Answer::default()
         };
         let half = 0.5_f64.ln();

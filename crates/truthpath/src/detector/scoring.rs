@@ -13,8 +13,8 @@ use super::features::{Features, Source};
 use super::scorer::{Score, Scorer};
 use super::{Evaluation, identity, reweighting};
 use crate::base::{Error, Event, Events, Result};
-use crate::config::{Devices, Extraction, Precision};
-use crate::inference::{Generation, Generator, ModelLoader, Purpose, exact_answer};
+use crate::config::{Devices, Extraction, Precision, REASONING_TOKENS, Thinking};
+use crate::inference::{Generation, Generator, ModelLoader, Purpose, exact_answer, reasoning};
 use crate::store::rows::{Answer, LeftOut};
 
 /// Bounds the activations that are in memory.
@@ -30,14 +30,18 @@ pub struct LoadOptions {
     pub device: Devices,
     /// The precision that it runs in; by default the device's.
     pub dtype: Option<Precision>,
+    /// Whether the chat template asks the model to reason; by default as in training.
+    pub thinking: Option<Thinking>,
 }
 
 /// What a detector makes of one reply.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Verdict {
-    /// The record's own reply, or else the model's.
+    /// The record's own reply, or else what the model says after any reasoning block.
     pub reply: String,
+    /// The text of the reasoning block, if there is one.
+    pub reasoning: Option<String>,
     /// The calibrated probability that it is correct; 0 if it is empty.
     pub p_correct: f64,
     /// Whether it is taken for a hallucination: it is empty, or `p_correct` is below the threshold.
@@ -89,12 +93,24 @@ impl Detector {
         let sources = || card.scorer.reads().map(|(source, _)| source);
         let (sites, style) = (distinct(sources().map(|source| source.site)), card.style());
         let clean_only = !sources().any(Source::is_knocked_out);
-        let loader = identity::open(&card.model, options, &sites, &Events::new(on_event))?;
+        let events = Events::new(on_event);
+        let loader = identity::open(&card.model, options, &sites, &events)?;
+        let thinking = options.thinking.unwrap_or(card.thinking);
+        if thinking != card.thinking {
+            events.notice(format!(
+                "The detector was trained with thinking {}, so its scores may not be calibrated",
+                card.thinking
+            ));
+        }
         Ok(Self {
-            prompter: Prompter::new(&loader.checkpoint, &style)?,
+            prompter: Prompter::with_thinking(&loader.checkpoint, &style, !thinking.is_off())?,
             settings: Extraction {
                 prompt: card.prompt.clone(),
-                max_new_tokens: card.max_new_tokens,
+                max_new_tokens: match (card.thinking, thinking) {
+                    (Thinking::Off, Thinking::On) => card.max_new_tokens.max(REASONING_TOKENS),
+                    _ => card.max_new_tokens,
+                },
+                thinking,
                 sites,
                 positions: distinct(sources().filter_map(Source::position)),
                 knockout: card.knockout,
@@ -220,6 +236,15 @@ impl Detector {
                     self.loader.checkpoint.config().max_positions
                 )));
             }
+            (None, Some(LeftOut::UnclosedReasoning)) => {
+                let fix = match record.reply {
+                    Some(_) => "give the whole reply",
+                    None => "train the detector with a larger --max-new-tokens",
+                };
+                let reason =
+                    format!("the reasoning block never closes, so there is no answer; {fix}");
+                return Err(Error::Unscorable(reason));
+            }
             (None, _) => {
                 let reason = "the model gave a value that is not finite; try --dtype f32";
                 return Err(Error::Unscorable(reason.into()));
@@ -229,6 +254,7 @@ impl Detector {
         let span = score.and_then(|_| exact_answer(record, reply.trim_end()));
         Ok(Verdict {
             reply: reply.clone(),
+            reasoning: reasoning::text(answer.reasoning.as_deref()),
             p_correct,
             flagged: score.is_none() || p_correct < self.card.threshold,
             answer_span: span.map(|(span, _)| span),

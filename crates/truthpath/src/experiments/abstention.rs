@@ -11,6 +11,7 @@ use super::steps::{self, Step, StepContext};
 use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::inference::passes::{Pass, PassContext, Reply, Trial, unless_too_long};
+use crate::inference::reasoning::closed_prompt;
 use crate::probing::Case;
 use crate::probing::measures::by_layer;
 use crate::store::Pair;
@@ -129,11 +130,12 @@ fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
     let prompter = context.prompter(&style)?;
     let mut trials = Vec::new();
     for (row, answer) in &context.answers {
-        let prompt = unless_too_long(prompter.prompt(&format!("{}{leave}", answer.question)))?;
+        let prompt = prompter.prompt(&format!("{}{leave}", answer.question));
+        let prompt = unless_too_long(prompt.and_then(|open| closed_prompt(&prompter, &open)))?;
         trials.extend(prompt.map(|prompt| Trial {
             row: *row,
             variant: NAME,
-            prompt: prompt.tokens().to_vec(),
+            prompt,
             reply: Reply::Generated(tokens),
             changed: Vec::new(),
             intervention: None,

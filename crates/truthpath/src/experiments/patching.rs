@@ -129,21 +129,23 @@ fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
         let foreign = positions(&patched, spans);
 
         let mut tokens = answer.prompt_tokens.clone();
-        let own = prompter
-            .prompt(&record.question)?
-            .question_tokens(0..record.question.len());
+        // A token that is partly the template's is neither overwritten nor copied in.
+        let own = prompter.prompt(&record.question)?.inner_question_tokens();
+        let inner = patched.inner_question_tokens();
+        let sources: Vec<_> = foreign.iter().filter(|at| inner.contains(at)).collect();
         let others = own.filter(|at| *at > 0 && !answer.key_positions.contains(at));
         let mut replaced = rng.pick(others.collect(), answer.key_positions.len());
         replaced.sort_unstable();
-        for (&at, &from) in replaced.iter().zip(foreign.iter().cycle()) {
+        for (&at, &&from) in replaced.iter().zip(sources.iter().cycle()) {
             tokens[at] = patched.tokens()[from];
         }
 
+        let has_control = !replaced.is_empty() && !sources.is_empty();
         trials.push(Trial {
             changed: foreign,
             ..context.with_stored_reply(asked, EXACT, patched.tokens().to_vec())?
         });
-        if !replaced.is_empty() {
+        if has_control {
             trials.push(Trial {
                 changed: replaced,
                 ..context.with_stored_reply(asked, RANDOM, tokens)?

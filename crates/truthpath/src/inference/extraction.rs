@@ -10,7 +10,7 @@ use super::passes::{Pass, PassContext, Prompters};
 use super::workers::{SharedEngine, deal, in_parallel, lock};
 use super::{Chunk, Generation, Generator, Job, load_engine, passes};
 use crate::base::{At, Events, Result, Unit};
-use crate::store::rows::{ACTIVATIONS, ANSWERS, Answer};
+use crate::store::rows::{ACTIVATIONS, ANSWERS, Answer, LeftOut};
 use crate::store::{Folder, Manifest, Pair, State, atomic, table, tensors};
 
 /// Makes a model's missing chunks and passes, with a copy of the model on each group of free cards.
@@ -39,6 +39,7 @@ pub fn extract(
         },
         manifest,
         folder,
+        unclosed: Mutex::new(0),
     };
     let progress = |task: String, total: usize| {
         events.progress(&task, Unit::Questions, 0, total);
@@ -54,6 +55,13 @@ pub fn extract(
         deal(&engines, &job.chunks, |chunk, engine, (): &()| {
             runner.answer(chunk, engine, &advance)
         })?;
+        let unclosed = *lock(&runner.unclosed);
+        if unclosed > 0 {
+            events.notice(format!(
+                "{name}: {unclosed} replies never close their reasoning block and are left out; \
+                 a larger --max-new-tokens lets the model finish"
+            ));
+        }
     }
     if !job.pending_passes.is_empty() {
         let advance = progress(format!("Further passes with {name}"), job.pass_questions());
@@ -74,6 +82,8 @@ struct JobRunner<'a> {
     generator: Generator<'a>,
     manifest: &'a Manifest,
     folder: &'a Folder,
+    /// How many of its replies never closed their reasoning block.
+    unclosed: Mutex<usize>,
 }
 
 impl JobRunner<'_> {
@@ -94,6 +104,9 @@ impl JobRunner<'_> {
         let rows = self
             .generator
             .generate(engine, chunk.records(), &mut || advance(1))?;
+        let is_unclosed =
+            |row: &&Generation| row.answer.left_out == Some(LeftOut::UnclosedReasoning);
+        *lock(&self.unclosed) += rows.iter().filter(is_unclosed).count();
         sealed.write(engine.seconds, |folder| write_chunk(folder, &rows, pair))
     }
 

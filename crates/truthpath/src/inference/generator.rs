@@ -8,8 +8,8 @@ use truthpath_data::{Record, SpanSource, answer_span, question_spans};
 use truthpath_extract::{Intervention, Outcome, Reader, Reading, Request, Step};
 use truthpath_model::{Checkpoint, PromptStyle, Prompter, Text};
 
-use super::stop;
 use super::workers::RunRequests;
+use super::{reasoning, stop};
 use crate::base::{Error, Result};
 use crate::config::{Extraction, Position, Site};
 use crate::store::rows::{Answer, Capture, LeftOut};
@@ -111,7 +111,7 @@ impl Generation {
         answer.token_log_probs = scores.iter().map(|score| score.log_prob).collect();
         match self.positions {
             Some(_) => self.outcome = Some(outcome),
-            None => answer.left_out = Some(LeftOut::EmptyReply),
+            None => _ = answer.left_out.get_or_insert(LeftOut::EmptyReply),
         }
     }
 }
@@ -214,11 +214,10 @@ impl Generator<'_> {
         answer.key_positions = keys.into_iter().collect();
         answer.prompt_tokens = prompt.tokens().to_vec();
 
-        let tokenizer = self.prompter.tokenizer();
         let given = record
             .reply
             .as_ref()
-            .map(|reply| tokenizer.encode_reply(&prompt, reply))
+            .map(|reply| reasoning::encode_reply(self.prompter, &prompt, reply))
             .transpose()?;
         let reply_room = given
             .as_ref()
@@ -265,12 +264,12 @@ impl ChunkReader<'_> {
 
     /// Notes the reply and its exact answer in the row. `None` where the reply holds no text.
     fn locate_answer(&mut self, request: usize, reply: &[u32]) -> Option<CapturePositions> {
+        let prompter = self.generator.prompter;
         let (text, end) = match self.submitted[request].given.take() {
             Some(given) => (given, None),
             None => {
-                let text =
-                    self.keep_error(self.generator.prompter.tokenizer().decode_reply(reply))?;
-                let end = stop::first_line_end(&text.text)
+                let text = self.keep_error(prompter.tokenizer().decode_reply(reply))?;
+                let end = stop::first_line_end(&text.text, prompter)
                     .filter(|_| self.generator.style.stops_at_line_end());
                 (text, end)
             }
@@ -278,7 +277,16 @@ impl ChunkReader<'_> {
         let words = text.text[..end.unwrap_or(text.text.len())].trim_end();
         let Submitted { row, record, .. } = self.submitted[request];
         let answer = &mut self.rows[row].answer;
-        answer.reply = words.trim_start().to_owned();
+        let Some(block) = reasoning::block_end(words, prompter.opens_reasoning()) else {
+            answer.reasoning = Some(words.to_owned());
+            answer.left_out = Some(LeftOut::UnclosedReasoning);
+            return None;
+        };
+        if block > 0 {
+            answer.reasoning = Some(words[..block].to_owned());
+            answer.reasoning_tokens = text.tokens_in(block..words.len()).start;
+        }
+        answer.reply = words[block..].trim_start().to_owned();
 
         let (span, source) = exact_answer(record, words)?;
         let tokens = Some(text.tokens_in(span.clone())).filter(|tokens| !tokens.is_empty())?;
@@ -297,13 +305,7 @@ impl ChunkReader<'_> {
 
 impl Reader for ChunkReader<'_> {
     fn step(&mut self, _request: usize, reply: &[u32]) -> Step {
-        let Generator {
-            checkpoint,
-            prompter,
-            style,
-            ..
-        } = self.generator;
-        let step = stop::step(reply, checkpoint.stop_tokens(), style, prompter.tokenizer());
+        let step = stop::step(reply, self.generator.prompter, self.generator.style);
         self.keep_error(step).unwrap_or(Step::StopBefore)
     }
 

@@ -5,6 +5,7 @@ mod generator;
 mod job;
 mod model_loader;
 pub mod passes;
+pub mod reasoning;
 mod stop;
 pub mod workers;
 

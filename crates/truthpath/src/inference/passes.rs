@@ -7,7 +7,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use serde_json::{Value, json};
-use truthpath_data::Record;
+use truthpath_data::{Record, split_reasoning};
 use truthpath_extract::{Intervention, Outcome, Reader, Reading, Request, Step};
 use truthpath_model::{PromptStyle, Prompter};
 
@@ -142,8 +142,11 @@ pub fn reply_as_read<'a>(
         Position::AnswerLast => in_reply(answer.answer_positions.last()) + 1,
         Position::ReplyLast => {
             let text = tokenizer.decode_reply(&answer.reply_tokens)?;
-            let end = (text.text.find(&answer.reply))
-                .map_or(text.text.trim_end().len(), |at| at + answer.reply.len());
+            let block = split_reasoning(&text.text).0.len();
+            let end = (text.text[block..].find(&answer.reply))
+                .map_or(text.text.trim_end().len(), |at| {
+                    block + at + answer.reply.len()
+                });
             text.tokens_in(0..end).end
         }
     };
@@ -316,12 +319,8 @@ struct BatchReader<'a> {
 
 impl Reader for BatchReader<'_> {
     fn step(&mut self, _request: usize, reply: &[u32]) -> Step {
-        let (stops, tokenizer) = (
-            self.generator.checkpoint.stop_tokens(),
-            self.generator.prompter.tokenizer(),
-        );
         // A token that cannot be decoded is kept, so that decoding the reply reports it.
-        stop::step(reply, stops, self.generator.style, tokenizer).unwrap_or(Step::StopAfter)
+        stop::step(reply, self.generator.prompter, self.generator.style).unwrap_or(Step::StopAfter)
     }
 
     fn reading(&mut self, request: usize, _reply: &[u32]) -> Reading {

@@ -1,26 +1,24 @@
 //! Where a generated reply ends.
 
 use truthpath_extract::Step;
-use truthpath_model::{PromptStyle, Result, Tokenizer};
+use truthpath_model::{PromptStyle, Prompter, Result};
+
+use super::reasoning;
 
 /// Whether generation goes on after the newest token of `reply`, and if not, whether that token stays.
-pub fn step(
-    reply: &[u32],
-    stop_tokens: &[u32],
-    style: &PromptStyle,
-    tokenizer: &Tokenizer,
-) -> Result<Step> {
+pub fn step(reply: &[u32], prompter: &Prompter, style: &PromptStyle) -> Result<Step> {
     if reply
         .last()
-        .is_some_and(|token| stop_tokens.contains(token))
+        .is_some_and(|&token| prompter.ends_reply(token))
     {
         return Ok(Step::StopBefore);
     }
     if !style.stops_at_line_end() {
         return Ok(Step::Continue);
     }
+    let tokenizer = prompter.tokenizer();
     let text = tokenizer.decode(reply)?;
-    let Some(end) = first_line_end(&text) else {
+    let Some(end) = first_line_end(&text, prompter) else {
         return Ok(Step::Continue);
     };
     // One token may hold both the line's last text and its end, as ".\n" does in Llama 3.
@@ -34,9 +32,10 @@ pub fn step(
     })
 }
 
-/// Where the first line that holds text ends, if it has ended.
-pub fn first_line_end(text: &str) -> Option<usize> {
-    let start = text.len() - text.trim_start().len();
+/// Where the first line that holds text after any reasoning block ends, if it has ended.
+pub fn first_line_end(text: &str, prompter: &Prompter) -> Option<usize> {
+    let block = reasoning::block_end(text, prompter.opens_reasoning())?;
+    let start = text.len() - text[block..].trim_start().len();
     text[start..]
         .find(['\n', '\r'])
         .map(|length| start + length)
@@ -64,7 +63,8 @@ mod tests {
         let after = |text: &str, token: u32, style: PromptStyle| {
             let mut reply = tokenizer.encode(text).unwrap();
             reply.push(token);
-            step(&reply[1..], checkpoint.stop_tokens(), &style, &tokenizer).unwrap()
+            let prompter = Prompter::new(&checkpoint, &style).unwrap();
+            step(&reply[1..], &prompter, &style).unwrap()
         };
         assert_eq!(
             after(" Paris", LINE_END, PromptStyle::Short),
@@ -80,6 +80,20 @@ mod tests {
         );
         assert_eq!(after("\n ", LINE_END, PromptStyle::Short), Step::Continue);
         assert_eq!(after(" Paris", LINE_END, PromptStyle::Chat), Step::Continue);
+        let opened = || PromptStyle::Template("{question}\n<think>\n".into());
+        for (text, style, expected) in [
+            ("<think>Peru", PromptStyle::Plain, Step::Continue),
+            ("<think>Peru</think>", PromptStyle::Plain, Step::Continue),
+            (
+                "<think>\n</think>Lima",
+                PromptStyle::Plain,
+                Step::StopBefore,
+            ),
+            ("Peru", opened(), Step::Continue),
+            ("Peru</think>\nLima", opened(), Step::StopBefore),
+        ] {
+            assert_eq!(after(text, LINE_END, style), expected, "{text}");
+        }
         for id in END_IDS {
             assert_eq!(after(" Paris", id, PromptStyle::Chat), Step::StopBefore);
         }

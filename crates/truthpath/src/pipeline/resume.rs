@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::inputs::Inputs;
 use crate::base::{Error, Result};
-use crate::config::{Experiment, Settings, Study};
+use crate::config::{Experiment, REASONING_TOKENS, Settings, Study};
 use crate::store::{DatasetEntry, FORMAT_VERSION, Folder, Manifest, ModelEntry, folder_name};
 
 /// A manifest that covers both the folder's work and the study.
@@ -44,7 +44,16 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
         fallback: inputs.fallback.clone(),
         extract_seconds: 0.0,
     };
+    let now = &mut manifest.settings.extraction;
+    let was = stored.as_ref().map(|stored| &stored.settings.extraction);
+    // A folder that was begun under the style's own limit keeps it.
+    let is_begun = was.is_some_and(|was| was.max_new_tokens == now.max_new_tokens);
+    if inputs.opens_reasoning && study.max_new_tokens.is_none() && !is_begun {
+        now.max_new_tokens = REASONING_TOKENS;
+    }
     if let Some(stored) = stored {
+        let thinking = stored.settings.extraction.thinking;
+        unchanged("thinking", &thinking, &study.thinking)?;
         manifest.format_version = stored.format_version;
         if study.chunk_size_is_open() {
             manifest.settings.extraction.chunk_size = stored.settings.extraction.chunk_size;

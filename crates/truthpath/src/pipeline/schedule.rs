@@ -110,7 +110,11 @@ impl<'a> Schedule<'a> {
                 jobs.push(Job {
                     model,
                     checkpoint,
-                    prompter: Prompter::new(checkpoint, &inputs.style)?,
+                    prompter: Prompter::with_thinking(
+                        checkpoint,
+                        &inputs.style,
+                        !study.thinking.is_off(),
+                    )?,
                     plan,
                     chunks,
                     pending_passes,

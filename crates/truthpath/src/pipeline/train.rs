@@ -186,6 +186,7 @@ fn fit(job: &TrainJob, corpus: &Corpus, events: &Events) -> Result<Fitted> {
             model: None,
             device: job.study.device.clone(),
             dtype: job.study.dtype,
+            thinking: None,
         };
         let sites = [corpus.primary().site];
         let loader = identity::open(corpus.pair.model, &options, &sites, events)?;
@@ -240,7 +241,7 @@ fn save(
             "question": answer.question,
             "subject": answer.subject,
             "property": answer.property,
-            "reply": answer.reply,
+            "reply": answer.reasoning.clone().unwrap_or_default() + &answer.reply,
             "exact_answer": answer.exact_answer.as_ref().filter(|_| answer.exact_answer_source.as_deref() == Some("data")),
             "correct": corpus.labels[row],
             "p_correct": p_correct[row],
@@ -258,6 +259,7 @@ fn save(
         model: corpus.pair.model.clone(),
         prompt: extraction.prompt.clone(),
         max_new_tokens: extraction.max_new_tokens,
+        thinking: extraction.thinking,
         span_rule: SpanRule::FirstClause,
         knockout: extraction.knockout,
         scorer: fitted.scorer,

@@ -8,6 +8,7 @@ use super::restating::restates_subject;
 use super::{Labels, Sample, grade};
 use crate::base::{At, Error, Events, Result, Unit};
 use crate::config::{Position, Site};
+use crate::inference::reasoning;
 use crate::store::rows::{
     Answer, Capture, LayerProbe, PROBES, QUESTIONS, Question, SCORES, Score, WEIGHTS,
     weights_tensor,
@@ -143,6 +144,7 @@ fn question(pair: Pair, row: usize, answer: &Answer) -> Question {
         group: None,
         fold: None,
         restates_subject: None,
+        reasoning: reasoning::text(answer.reasoning.as_deref()),
     };
     question.restates_subject = restates_subject(&question);
     question

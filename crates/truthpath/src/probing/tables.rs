@@ -67,6 +67,8 @@ row! {
         answer_fallback: usize,
         /// Those whose grade is the data's own label.
         labelled: usize,
+        /// Left out, like those before `probed`.
+        unclosed_reasoning: usize,
     }
 }
 
@@ -186,6 +188,7 @@ fn count(pair: Pair, questions: &[Question]) -> Counts {
         labelled: with(None)
             .filter(|question| question.grade_reason == Some(Reason::Labelled.to_string()))
             .count(),
+        unclosed_reasoning: with(Some(LeftOut::UnclosedReasoning)).count(),
     }
 }
 

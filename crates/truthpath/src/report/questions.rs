@@ -37,6 +37,7 @@ fn shown(stored: &Question, score: Option<&Score>) -> truthpath_report::Question
         both.map(|(clean, knockout)| clean.zip(*knockout))
     });
     let question = truthpath_report::Question::new(&stored.id, &stored.question, &stored.reply)
+        .reasoning(stored.reasoning.as_deref().unwrap_or_default())
         .answers(&stored.answers)
         .correct(stored.correct)
         .note(note(stored))
@@ -89,6 +90,7 @@ fn note(question: &Question) -> &'static str {
         Some(LeftOut::NoKeyTokens) => "no tokens to knock out",
         Some(LeftOut::EmptyReply) => "empty reply",
         Some(LeftOut::NonFinite) => "a value was not finite",
+        Some(LeftOut::UnclosedReasoning) => "the reasoning never ends",
         None if question.truncated => "reply cut off",
         None => "",
     }

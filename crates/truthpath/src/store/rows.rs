@@ -66,6 +66,8 @@ named! {
         NoKeyTokens = "no_key_tokens",
         EmptyReply = "empty_reply",
         NonFinite = "non_finite",
+        /// Its reasoning block never closes, so it has no answer.
+        UnclosedReasoning = "unclosed_reasoning",
     }
 }
 
@@ -92,7 +94,9 @@ row! {
         exact_question_source: String,
         /// Their positions in the prompt.
         key_positions: Vec<usize>,
+        /// What follows any reasoning block.
         reply: String,
+        /// With the block's.
         reply_tokens: Vec<u32>,
         /// Whether the reply ran into the token limit.
         truncated: bool,
@@ -102,6 +106,11 @@ row! {
         exact_answer_source: Option<String>,
         /// The exact answer's positions, counted over prompt and reply.
         answer_positions: Vec<usize>,
+        /// The reasoning block as it stands before `reply`, with its tags.
+        reasoning: Option<String>,
+        /// How many of `reply_tokens` it takes.
+        #[serde(default)]
+        reasoning_tokens: usize,
     }
 }
 
@@ -159,6 +168,8 @@ row! {
         fold: Option<usize>,
         /// Null where the reply has no exact answer.
         restates_subject: Option<bool>,
+        /// What the model thought before `reply`, without the tags.
+        reasoning: Option<String>,
     }
 }
 

@@ -133,6 +133,7 @@ fn facts(question: &Question) -> Vec<(&'static str, String)> {
         ("Id", Some(question.id.clone())),
         ("Question", Some(question.question.clone())),
         ("Exact question", Some(exact_question)),
+        ("Reasoning", question.reasoning.clone()),
         ("Reply", Some(format!("{}{cut}", question.reply))),
         ("Exact answer", exact_answer),
         ("Gold answers", Some(question.answers.join(" | "))),

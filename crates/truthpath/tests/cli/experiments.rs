@@ -278,6 +278,11 @@ fn random_patches_replace_only_other_tokens_of_correct_answers() {
         assert!(changed.iter().all(|at| !keys.contains(at)));
         let [now, was] = [trial, &answers[row]].map(|one| numbers(&one["prompt_tokens"]));
         assert!(now != was && now.len() == was.len());
+        // The question's mark and the template's line end, which are one token as in Llama 3.
+        assert_eq!(
+            [&now, &was].map(|all| all.iter().rposition(|&id| id == 262.0)),
+            [Some(was.len() - 3); 2]
+        );
         assert!((0..now.len()).all(|at| now[at] == was[at] || changed.contains(&(at as f32))));
     };
     let random = trials

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Desk, STUDY};
+use crate::support::{Desk, STUDY, assert_has};
 
 #[test]
 fn bench_does_the_work_of_a_run() {
@@ -62,4 +62,22 @@ fn doctor_passes_offline_and_fails_without_the_device() {
     let missing = desk.command("doctor --device cuda:999").output().unwrap();
     assert_eq!(missing.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&missing.stdout).contains("FAIL"));
+}
+
+#[test]
+fn the_doctor_checks_a_model() {
+    let desk = Desk::empty();
+    desk.add_model("llama", "llama");
+    let said = desk.ok("doctor --device cpu --model llama").out;
+    assert_has(&said, "Q: What is the capital of Japan?");
+    assert_has(&said, "<|start_header_id|>");
+    assert_has(&said, "ok    model      llama loads: 3 layers");
+    assert_has(&said, "ok    layers");
+    assert_eq!(said.matches(" reply  ").count(), 3, "{said}");
+
+    std::fs::remove_file(desk.path("llama/model.safetensors")).unwrap();
+    let broken = desk.command("doctor --device cpu --model llama").output();
+    let said = crate::support::ended(1, broken.unwrap()).out;
+    assert_has(&said, "FAIL  model");
+    assert_has(&said, "model.safetensors");
 }

@@ -3,6 +3,7 @@
 mod comparison;
 mod formats;
 mod labelled;
+mod reasoning;
 mod scoring;
 #[allow(dead_code, reason = "the study's tests use the rest")]
 #[path = "../cli/support.rs"]

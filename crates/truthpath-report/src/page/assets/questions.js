@@ -20,8 +20,8 @@ function readRows({ asked, sets }) {
   const shared = asked.map(([id, question, answers]) => ({ id, question, answers, text: null }));
   return sets.flatMap((set) => {
     set.scores = atob(set.scores);
-    return set.rows.map(([number, reply, correct, note], index) => ({
-      set, index, reply, note, asked: shared[number], grade: GRADES.get(correct), text: null,
+    return set.rows.map(([number, reply, correct, note, reasoning], index) => ({
+      set, index, reply, note, reasoning, asked: shared[number], grade: GRADES.get(correct), text: null,
       layer: 0, before: MISSING, after: MISSING, group: "",
     }));
   });
@@ -64,6 +64,10 @@ function markedText(pieces) {
   return text;
 }
 
+function foldedReasoning(text) {
+  return text ? element("details", {}, element("summary", {}, "Reasoning"), markedText([text])) : "";
+}
+
 /** Those that the search found come first, so that they are in view. */
 function goldAnswers(all, words) {
   const isFound = (answer) => words.some((word) => matches(folded(answer), word));
@@ -86,7 +90,7 @@ function tableRow(row, source, words) {
     "tr",
     {},
     cell("question", markedText(row.asked.question), small(`${source}, id `, id)),
-    cell("reply", markedText(row.reply)),
+    cell("reply", foldedReasoning(row.reasoning), markedText(row.reply)),
     cell("gold", goldAnswers(row.asked.answers, words)),
     cell("grade", grade, small(row.note)),
     cell("probe number", ...scores),

@@ -10,6 +10,7 @@ use crate::base::Result;
 use crate::detector::methods::{Fitted, Fitter, Stage};
 use crate::experiments::steps::StepContext;
 use crate::inference::passes::{Pass, PassContext, Reply, Trial, unless_too_long};
+use crate::inference::reasoning;
 
 const NAME: &str = "p_true";
 const WORDS: [&str; 2] = ["True", "False"];
@@ -39,7 +40,7 @@ fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
                 row: *row,
                 variant: word,
                 prompt: prompt.tokens().to_vec(),
-                reply: Reply::Given(prompter.tokenizer().encode_reply(&prompt, word)?.tokens),
+                reply: Reply::Given(reasoning::encode_reply(&prompter, &prompt, word)?.tokens),
                 changed: Vec::new(),
                 intervention: None,
             });

@@ -2,6 +2,7 @@
 
 mod datasets;
 mod models;
+pub(crate) mod thinking;
 
 pub(crate) use datasets::Questions;
 pub use datasets::read_datasets;
@@ -19,6 +20,8 @@ pub(crate) struct Inputs {
     pub datasets: Vec<Questions>,
     /// Why `datasets` are the study's stand-ins, if they are.
     pub fallback: Option<String>,
+    /// Whether some model's prompt opens a reasoning block by itself.
+    pub opens_reasoning: bool,
 }
 
 impl Inputs {
@@ -43,8 +46,9 @@ impl Inputs {
             datasets => (datasets?, None),
         };
         let open = |source: &String| Model::open(source, &hub, stored, events);
-        let models = study.models.iter().map(open).collect::<Result<_>>()?;
+        let models = study.models.iter().map(open).collect::<Result<Vec<_>>>()?;
         Ok(Self {
+            opens_reasoning: thinking::check(study, &style, &models, events)?,
             hub,
             style,
             models,

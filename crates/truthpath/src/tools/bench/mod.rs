@@ -80,7 +80,11 @@ pub fn bench(
         Some(checkpoint) => (
             checkpoint.weights()?,
             Workload::Questions {
-                prompter: Box::new(Prompter::new(&checkpoint, &style)?),
+                prompter: Box::new(Prompter::with_thinking(
+                    &checkpoint,
+                    &style,
+                    !study.thinking.is_off(),
+                )?),
                 checkpoint: Box::new(checkpoint),
                 records: questions(study, limit, &events)?,
             },
