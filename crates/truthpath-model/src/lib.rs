@@ -40,7 +40,7 @@ pub use config::Config;
 pub use config::architecture;
 pub use error::{Error, Result};
 pub use hub::{Download, Hub};
-pub use prompt::{Prompt, PromptStyle, Prompter};
+pub use prompt::{Prompt, PromptStyle, Prompter, Query};
 pub use tokenizer::{Text, Tokenizer};
 pub use weights::{Dtype, Tensor, Weights};
 

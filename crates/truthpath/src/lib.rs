@@ -48,9 +48,10 @@ pub use truthpath_extract::{Device, Devices, Knockout, Precision, Site};
 #[doc(hidden)]
 pub mod command {
     pub use crate::config::{give_chunk_size, note_given};
+    pub use crate::detector::lines::{Row, row_options, score_rows};
     pub use crate::detector::methods::trainable_methods;
     pub use crate::pipeline::inputs::read_datasets;
-    pub use crate::pipeline::{download_weights, register};
+    pub use crate::pipeline::{TrainingPlan, download_weights, plan_training, register};
     pub use crate::store::atomic::write as write_file;
     pub use crate::tools::bench::{BenchOptions, Rate, Throughput, bench};
     pub use crate::tools::doctor::{Diagnosis, Finding, doctor};

@@ -1,4 +1,4 @@
-//! A checkpoint's chat template, applied to one user turn.
+//! A checkpoint's chat template, applied to a conversation.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -25,6 +25,9 @@ const NAMED_TOKENS: [&str; 7] = [
 
 /// Stands in for a question, to find where the template puts it.
 const MARKER: &str = "\u{e000}question\u{e001}";
+
+/// A role and what it says.
+type Turn<'a> = (&'a str, String);
 
 #[derive(Debug)]
 pub(super) struct ChatTemplate {
@@ -70,9 +73,10 @@ impl ChatTemplate {
         })
     }
 
-    /// The text that the template writes before and after a question.
-    pub fn around_question(&self) -> Result<(String, String)> {
-        match self.render(MARKER)?.split(MARKER).collect::<Vec<_>>()[..] {
+    /// The text that the template writes before and after a question that follows `lead` in the last turn.
+    pub fn around_question(&self, earlier: &[Turn], lead: &str) -> Result<(String, String)> {
+        let text = self.render(earlier, &format!("{lead}{MARKER}"))?;
+        match text.split(MARKER).collect::<Vec<_>>()[..] {
             [before, after] => Ok((before.to_owned(), after.to_owned())),
             _ => Err(faulty(
                 &self.file,
@@ -81,16 +85,35 @@ impl ChatTemplate {
         }
     }
 
-    /// The prompt's text, and the bytes of `question` that stand between `before` and `after`.
-    pub fn place(
+    /// Refuses a template that passes over a turn, as many do with a role that they do not know.
+    pub fn check_roles(&self, earlier: &[Turn]) -> Result<()> {
+        let mut turns = earlier.to_vec();
+        for (index, (_, content)) in turns.iter_mut().enumerate() {
+            *content = format!("{MARKER}{index}{MARKER}");
+        }
+        let text = self.render(&turns, "?")?;
+        match (1..)
+            .zip(&turns)
+            .find(|(_, (_, marker))| !text.contains(marker))
+        {
+            Some((number, (role, _))) => Err(faulty(
+                &self.file,
+                format_args!("it leaves out turn {number}, by `{role}`"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// The bytes of `question` that stand in the prompt's `text`, between `before` and `after`.
+    pub fn locate(
         &self,
         question: &str,
+        text: &str,
         before: &str,
         after: &str,
-    ) -> Result<(String, Range<usize>)> {
-        let text = self.render(question)?;
+    ) -> Result<Range<usize>> {
         if question.trim().is_empty() {
-            return Ok((text, 0..0));
+            return Ok(0..0);
         }
         let shown = text
             .strip_prefix(before)
@@ -98,7 +121,7 @@ impl ChatTemplate {
             .filter(|shown| shown.trim() == question.trim())
             .and_then(|shown| question.find(shown).map(|start| start..start + shown.len()));
         match shown {
-            Some(shown) => Ok((text, shown)),
+            Some(shown) => Ok(shown),
             None => Err(faulty(
                 &self.file,
                 "it rewrites this question, so its words cannot be located",
@@ -106,10 +129,13 @@ impl ChatTemplate {
         }
     }
 
-    fn render(&self, question: &str) -> Result<String> {
-        let turn = minijinja::context! { role => "user", content => question };
+    /// The earlier turns, then the user's last one.
+    pub fn render(&self, earlier: &[Turn], last: &str) -> Result<String> {
+        let turns = earlier.iter().map(|(role, content)| (*role, &**content));
+        let turns = turns.chain([("user", last)]);
+        let messages = turns.map(|(role, content)| minijinja::context! { role, content });
         let mut variables = self.variables.clone();
-        variables.insert("messages", Value::from(vec![turn]));
+        variables.insert("messages", Value::from_iter(messages));
         jinja::render(&self.environment, Value::from(variables))
             .map_err(|cause| faulty(&self.file, cause))
     }

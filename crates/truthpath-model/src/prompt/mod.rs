@@ -2,6 +2,7 @@
 
 mod chat;
 mod jinja;
+mod query;
 mod statements;
 mod style;
 mod tojson;
@@ -12,6 +13,7 @@ use std::ops::Range;
 use crate::tokenizer::{REASONING_TAGS, check_size};
 use crate::{Checkpoint, Error, Result, Text, Tokenizer};
 use chat::ChatTemplate;
+pub use query::Query;
 pub use style::PromptStyle;
 
 pub(crate) const MAX_TEMPLATE_BYTES: u64 = 1 << 20;
@@ -47,7 +49,7 @@ impl Prompter {
             }
             None => {
                 let chat = ChatTemplate::load(checkpoint, thinking)?;
-                (chat.around_question()?, Some(chat))
+                (chat.around_question(&[], "")?, Some(chat))
             }
         };
         let tokenizer = checkpoint.tokenizer()?;
@@ -83,19 +85,24 @@ impl Prompter {
     /// Fails if the model's context cannot hold it and the longest reply, or if it has more than
     /// 1 MiB: see [`Error::is_too_long`].
     pub fn prompt(&self, question: &str) -> Result<Prompt> {
-        check_size(question)?;
-        let (text, shown) = match &self.chat {
-            Some(chat) => chat.place(question, &self.before, &self.after)?,
-            None => {
-                let text = [&self.before, question, &self.after].concat();
-                (text, 0..question.len())
+        self.prompt_for(&Query::new(question))
+    }
+
+    /// As [`Prompter::prompt`], for a question with a system prompt, earlier turns or a passage.
+    pub fn prompt_for(&self, query: &Query) -> Result<Prompt> {
+        query.texts().try_for_each(check_size)?;
+        let written = match &self.chat {
+            Some(chat) => {
+                query::in_chat(query, chat, [&self.before, &self.after], &self.tokenizer)?
             }
+            None => query::in_template(query, &self.before, &self.after),
         };
-        let start = self.before.len();
+        let (shown, start) = (written.shown, written.start);
         // As in transformers, a chat template alone decides whether there is a BOS.
         let add_opening = self.chat.is_none();
-        let typed = start..start + shown.len();
-        let text = self.tokenizer.encode_prompt(text, typed, add_opening)?;
+        let text = self
+            .tokenizer
+            .encode_prompt(written.text, &written.typed, add_opening)?;
         if text.tokens.is_empty() {
             return Err(Error::Input(
                 "the prompt is empty: give a question, or a template that has text of its own"

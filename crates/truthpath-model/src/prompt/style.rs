@@ -7,6 +7,7 @@ use crate::files::read_text;
 use crate::{Error, Result};
 
 const PLACEHOLDER: &str = "{question}";
+pub(super) const CONTEXT: &str = "{context}";
 
 const SHORT: &str = "\
 Q: What is the capital of France?
@@ -57,7 +58,8 @@ pub enum PromptStyle {
 impl PromptStyle {
     /// `short`, `sentence`, `plain`, `chat`, or the path of a template file.
     ///
-    /// The file's line ends become `\n`, and the last one, which editors add, is dropped.
+    /// The file's line ends become `\n`, and the last one, which editors add, is dropped. It may
+    /// hold no placeholder but `{question}` and `{context}`; `{{word}}` stands for `{word}`.
     pub fn parse(name: &str) -> Result<Self> {
         let path = Path::new(name);
         match name {
@@ -72,7 +74,9 @@ impl PromptStyle {
                 let text = read_text(path, MAX_TEMPLATE_BYTES)?.replace("\r\n", "\n");
                 let text = text.strip_suffix('\n').unwrap_or(&text);
                 around_question(text).map_err(|problem| Error::file(path, problem))?;
-                Ok(Self::Template(text.to_owned()))
+                let text =
+                    with_known_placeholders(text).map_err(|problem| Error::file(path, problem))?;
+                Ok(Self::Template(text))
             }
         }
     }
@@ -99,6 +103,15 @@ impl PromptStyle {
                 .any(|line| letters(line) == question)
     }
 
+    /// Whether a template of one's own holds `{context}`. `None` for the built-in styles, which
+    /// serve with a passage and without.
+    pub fn takes_context(&self) -> Option<bool> {
+        match self {
+            Self::Template(text) => Some(text.contains(CONTEXT)),
+            _ => None,
+        }
+    }
+
     pub(super) fn template(&self) -> Option<&str> {
         match self {
             Self::Short => Some(SHORT),
@@ -119,6 +132,29 @@ pub(super) fn around_question(template: &str) -> Result<(&str, &str), String> {
             let count = template.matches(PLACEHOLDER).count();
             format!("a prompt template must hold `{PLACEHOLDER}` once, not {count} times")
         })
+}
+
+/// Refuses any other word in single braces, and makes double braces around one single.
+fn with_known_placeholders(template: &str) -> Result<String, String> {
+    let (mut text, mut rest) = (String::new(), template);
+    while let Some((before, inside)) = rest.split_once('{') {
+        text += before;
+        let after = inside.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+        let name = &inside[..inside.len() - after.len()];
+        let is_word = name.starts_with(char::is_alphabetic) && after.starts_with('}');
+        rest = after;
+        if !is_word || [PLACEHOLDER, CONTEXT].contains(&&*format!("{{{name}}}")) {
+            text.push('{');
+        } else if text.ends_with('{') && after.starts_with("}}") {
+            rest = &after[1..];
+        } else {
+            return Err(format!(
+                "unknown placeholder `{{{name}}}`: use `{PLACEHOLDER}` or `{CONTEXT}`, or write `{{{{{name}}}}}` to show it as text"
+            ));
+        }
+        text += name;
+    }
+    Ok(text + rest)
 }
 
 fn letters(text: &str) -> String {

@@ -6,6 +6,7 @@ mod text;
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
+use std::slice;
 use std::sync::Arc;
 
 use crate::files::read_json;
@@ -66,7 +67,7 @@ impl Tokenizer {
     /// The tokens of a text, with BOS if this tokenizer adds it.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         let mut tokens = self.opening.clone();
-        let pieces = self.pieces(text, 0..text.len())?;
+        let pieces = self.pieces(text, slice::from_ref(&(0..text.len())))?;
         tokens.extend(pieces.iter().map(|piece| piece.id));
         tokens.extend(&self.closing);
         self.check_ids(&tokens)?;
@@ -126,7 +127,7 @@ impl Tokenizer {
             ""
         };
         let whole = [prompt.text(), gap, reply].concat();
-        let mut pieces = self.pieces(&whole, boundary..whole.len())?;
+        let mut pieces = self.pieces(&whole, slice::from_ref(&(boundary..whole.len())))?;
         pieces.retain(|piece| piece.span.end > boundary);
         if pieces
             .first()
@@ -159,14 +160,14 @@ impl Tokenizer {
         !after_control || self.inner.token_to_id("▁").is_some()
     }
 
-    /// A prompt's tokens. Special tokens count everywhere but in `question`.
+    /// A prompt's tokens. Special tokens count everywhere but in the `typed` stretches.
     pub(crate) fn encode_prompt(
         &self,
         text: String,
-        question: Range<usize>,
+        typed: &[Range<usize>],
         add_opening: bool,
     ) -> Result<Text> {
-        let mut pieces = self.pieces(&text, question)?;
+        let mut pieces = self.pieces(&text, typed)?;
         let is_opened = pieces
             .iter()
             .map(|piece| &piece.id)
@@ -181,9 +182,15 @@ impl Tokenizer {
         Ok(text)
     }
 
-    fn pieces(&self, text: &str, typed: Range<usize>) -> Result<Vec<Piece>> {
+    pub(crate) fn special_tokens(&self) -> impl Iterator<Item = &str> {
+        let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
+        let special = added.values().filter(|token| token.special);
+        special.map(|token| &*token.content)
+    }
+
+    fn pieces(&self, text: &str, typed: &[Range<usize>]) -> Result<Vec<Piece>> {
         check_size(text)?;
-        split::pieces(&self.inner, text, &typed).map_err(failed)
+        split::pieces(&self.inner, text, typed).map_err(failed)
     }
 
     fn check_ids(&self, tokens: &[u32]) -> Result<()> {

@@ -17,7 +17,7 @@ use super::text::{Piece, overlap};
 pub(super) fn pieces(
     tokenizer: &Tokenizer,
     text: &str,
-    typed: &Range<usize>,
+    typed: &[Range<usize>],
 ) -> Result<Vec<Piece>> {
     let added = tokenizer.get_added_vocabulary().get_added_tokens_decoder();
     let mut result = Vec::new();
@@ -29,7 +29,11 @@ pub(super) fn pieces(
             result.push(piece);
             continue;
         };
-        if super::is_control(token) && overlap(&without_blanks(text, &piece.span), typed) {
+        if super::is_control(token)
+            && typed
+                .iter()
+                .any(|typed| overlap(&without_blanks(text, &piece.span), typed))
+        {
             is_tainted = true;
             continue;
         }

@@ -9,6 +9,7 @@ mod prompts;
 // Only Linux answers on the whole loopback network.
 #[cfg(target_os = "linux")]
 mod proxies;
+mod queries;
 mod server;
 mod support;
 mod tokens;

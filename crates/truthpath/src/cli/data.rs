@@ -15,7 +15,7 @@ Examples:
   truthpath data questions.xlsx --answer-separator ';'
   truthpath data popqa --limit 5")]
 pub struct Args {
-    /// popqa, triviaqa, hotpotqa, nq, starter, a file, a folder of parts, or hf://datasets/OWNER/NAME/FILE
+    /// popqa, triviaqa, hotpotqa, nq, starter, a file, a folder of parts, - for standard input, or hf://datasets/OWNER/NAME/FILE
     data: String,
     #[command(flatten)]
     flags: DataFlags,

@@ -1,21 +1,17 @@
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
-use anyhow::Context;
-use serde_json::{Value, json};
-use truthpath::detect::{Detector, LoadOptions, Verdict};
-use truthpath_data::{Dataset, ReadOptions, Record};
+use truthpath::command::{Row, row_options, score_rows};
+use truthpath::detect::{Detector, LoadOptions};
+use truthpath_data::{Fields, ReadOptions, read_each};
 
 use crate::data::escape_controls;
 use crate::flags::DeviceFlags;
 use crate::terminal;
 
 const BATCH: usize = 256;
-/// The reader's own limit on a row.
-const LINE_BYTES: u64 = 16 << 20;
 
 /// Answer questions, or take their replies, and give the probability that each is correct
 ///
@@ -28,7 +24,7 @@ pub struct Args {
     /// A folder that `truthpath train` wrote
     #[arg(long, value_name = "DIR")]
     detector: PathBuf,
-    /// A question file, or - for standard input: a JSON object or a bare question on each line
+    /// A question file, or - for standard input, where each JSON line or bare question is answered at once
     #[arg(long, value_name = "FILE", default_value = "-")]
     input: PathBuf,
     /// Where the detector's model is now; another model is refused [default: where it was]
@@ -37,15 +33,21 @@ pub struct Args {
     /// The field that holds the question, as a dotted path
     #[arg(long, value_name = "FIELD")]
     question_field: Option<String>,
+    /// The field that holds a passage for the model to read [default: as in training]
+    #[arg(long, value_name = "FIELD")]
+    context_field: Option<String>,
+    /// The field that holds the reply to score, or none to have the model write them all
+    #[arg(long, value_name = "FIELD")]
+    reply_field: Option<String>,
+    /// The field of a label, which is passed on as `correct`
+    #[arg(long, value_name = "FIELD")]
+    label_field: Option<String>,
     /// Whether the chat template asks the model to reason before it answers [default: as in training]
     #[arg(long, value_name = "on|off")]
     thinking: Option<truthpath::Thinking>,
     #[command(flatten)]
     device: DeviceFlags,
 }
-
-/// A record, or a bad row's number and fault.
-type Row = Result<Record, (usize, String)>;
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut options = LoadOptions::default();
@@ -55,9 +57,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     options.thinking = args.thinking;
     let mut detector = Detector::load_with(&args.detector, &options, terminal::progress())?;
 
-    let mut options = ReadOptions::default();
+    if args.context_field.is_some() && detector.context_field().is_none() {
+        terminal::notice(
+            "The detector was trained without passages, so its scores may not be calibrated",
+        );
+    }
+    let mut options = row_options(&detector);
     options.question_field = args.question_field;
-    (options.answers_optional, options.skip_bad_rows) = (true, true);
+    options.context_field = args.context_field.or(options.context_field);
+    (options.reply_field, options.label_field) = (args.reply_field, args.label_field);
     let (sender, rows) = mpsc::sync_channel(BATCH);
     let reader = thread::spawn(move || read(&args.input, &options, &sender));
 
@@ -70,7 +78,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         {
             batch.extend(more);
         }
-        for line in lines(&mut detector, &batch)? {
+        for line in score_rows(&mut detector, &batch)? {
             written += 1;
             failed += usize::from(line.get("error").is_some());
             writeln!(out, "{}", escape_controls(line.to_string()))?;
@@ -80,7 +88,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     reader
         .join()
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    if failed > 0 {
+    if written == 0 {
+        terminal::notice("The input holds no rows");
+    } else if failed > 0 {
         terminal::notice(&format!(
             "{failed} of {written} rows were not scored; their lines say why"
         ));
@@ -88,113 +98,44 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn lines(detector: &mut Detector, batch: &[Row]) -> anyhow::Result<Vec<Value>> {
-    let records: Vec<Record> = batch.iter().flatten().cloned().collect();
-    let mut verdicts = detector.score(&records)?.into_iter();
-    let line = |row: &Row| match row {
-        Err((number, fault)) => Some(json!({"id": number.to_string(), "error": fault})),
-        Ok(record) => Some(match verdicts.next()? {
-            Ok(verdict) => scored(record, &verdict),
-            Err(fault) => json!({"id": record.id, "error": fault.to_string()}),
-        }),
+/// Sends the rows in batches, and says on the way how they are read.
+fn read(input: &Path, options: &ReadOptions, batches: &SyncSender<Vec<Row>>) -> anyhow::Result<()> {
+    // A file's rows never keep us waiting, and full batches make its scores repeatable.
+    let at_once = if input.is_file() || input.is_dir() {
+        BATCH
+    } else {
+        1
     };
-    Ok(batch.iter().filter_map(line).collect())
-}
-
-fn scored(record: &Record, verdict: &Verdict) -> Value {
-    let (reply, span) = (&verdict.reply, verdict.answer_span.clone());
-    let characters = |bytes: usize| reply[..bytes].chars().count();
-    let mut line = json!({
-        "id": record.id,
-        "question": record.question,
-        "reply": reply,
-        "p_correct": verdict.p_correct,
-        "flagged": verdict.flagged,
-        "exact_answer": span.clone().map(|span| &reply[span]),
-        "answer_span": span.map(|span| [span.start, span.end].map(characters)),
-        "truncated": verdict.truncated,
+    let (mut batch, mut reported, mut announced) = (Vec::new(), Fields::default(), [false; 2]);
+    let mut report = |fields: &Fields| {
+        if *fields != reported {
+            terminal::notice(&format!("Fields: {fields}"));
+            reported = fields.clone();
+        }
+    };
+    let read = read_each(input, options, |row, fields| {
+        if let Ok(record) = &row {
+            report(fields);
+            let is_supplied = record.reply.is_some();
+            if !std::mem::replace(&mut announced[usize::from(is_supplied)], true) {
+                terminal::notice(match is_supplied {
+                    true => "Scoring the supplied replies",
+                    false => {
+                        "The model writes a reply where a row has none; if your rows hold replies, name their field with --reply-field"
+                    }
+                });
+            }
+        }
+        batch.push(row.map_err(|bad| (bad.id.clone(), bad.to_string())));
+        if batch.len() == at_once {
+            // Sending fails only once the command has ended.
+            batches
+                .send(std::mem::take(&mut batch))
+                .map_err(|_| io::ErrorKind::BrokenPipe)?;
+        }
+        Ok(())
     });
-    if let Some(reasoning) = &verdict.reasoning {
-        line["reasoning"] = reasoning.as_str().into();
-    }
-    if let Some(gate) = verdict.gate {
-        line["gate"] = gate.into();
-    }
-    line
-}
-
-fn read(input: &Path, options: &ReadOptions, rows: &SyncSender<Vec<Row>>) -> anyhow::Result<()> {
-    let name = || input.display().to_string();
-    if input == "-" {
-        return stream(io::stdin().lock(), 1, options, rows).context("standard input");
-    }
-    let is_whole = input.is_dir() || input.is_file() && !is_utf8_lines(input).with_context(name)?;
-    if !is_whole {
-        // A file's rows never keep us waiting, and full batches make its scores repeatable.
-        let at_once = if input.is_file() { BATCH } else { 1 };
-        let file = BufReader::new(File::open(input).with_context(name)?);
-        return stream(file, at_once, options, rows).with_context(name);
-    }
-    let dataset = Dataset::read(input, options)?;
-    let (mut records, mut all) = (dataset.records.into_iter().map(Ok), Vec::new());
-    for bad in dataset.skipped {
-        all.extend(records.by_ref().take(bad.index - all.len()));
-        all.push(Err((bad.index + 1, bad.to_string())));
-    }
-    all.extend(records);
-    // Sending fails only once the command has ended.
-    let _ = all
-        .chunks(BATCH)
-        .try_for_each(|batch| rows.send(batch.to_vec()));
+    let _ = batches.send(batch);
+    report(&read?);
     Ok(())
-}
-
-/// JSON Lines can be of any length, and its first line may be a bad one.
-fn is_utf8_lines(path: &Path) -> io::Result<bool> {
-    let mut start = Vec::new();
-    File::open(path)?.take(2).read_to_end(&mut start)?;
-    let is_packed_or_wide = matches!(start[..], [0x1f | 0xfe | 0xff | 0, _] | [_, 0]);
-    Ok(!is_packed_or_wide
-        && path
-            .extension()
-            .is_some_and(|e| e == "jsonl" || e == "ndjson"))
-}
-
-fn stream(
-    mut input: impl BufRead,
-    at_once: usize,
-    options: &ReadOptions,
-    rows: &SyncSender<Vec<Row>>,
-) -> io::Result<()> {
-    let mut batch = Vec::new();
-    for number in 1.. {
-        let mut line = Vec::new();
-        let length = input
-            .by_ref()
-            .take(LINE_BYTES)
-            .read_until(b'\n', &mut line)?;
-        let fault = |cause: &str| Err((number, format!("line {number}: {cause}")));
-        if length as u64 == LINE_BYTES && !line.ends_with(b"\n") {
-            input.skip_until(b'\n')?;
-            batch.push(fault("it is longer than 16 MiB; shorten it"));
-        } else if !line.trim_ascii().is_empty() {
-            batch.push(match str::from_utf8(&line) {
-                Ok(line) if is_torn_object(line) => fault("its JSON object has lost its start"),
-                Ok(line) => Record::from_line(line, number, options)
-                    .map_err(|error| (number, error.to_string())),
-                Err(_) => fault("it is not UTF-8; save the text as UTF-8"),
-            });
-        }
-        let is_due = length == 0 || batch.len() == at_once;
-        if is_due && rows.send(std::mem::take(&mut batch)).is_err() || length == 0 {
-            break;
-        }
-    }
-    Ok(())
-}
-
-/// Such a line would otherwise be answered as a bare question.
-fn is_torn_object(line: &str) -> bool {
-    let line = line.trim_start_matches('\u{feff}').trim();
-    !line.starts_with('{') && line.ends_with('}') && line.contains("\":")
 }

@@ -88,6 +88,15 @@ pub struct DataFlags {
     /// The field that holds the gold answers, as a dotted path
     #[arg(long, value_name = "FIELD")]
     answer_field: Option<String>,
+    /// The field that holds a passage for the model to read [default: none]
+    #[arg(long, value_name = "FIELD")]
+    context_field: Option<String>,
+    /// The field that holds a supplied reply, or none to have the model write them all
+    #[arg(long, value_name = "FIELD")]
+    reply_field: Option<String>,
+    /// The field that says whether a supplied reply is correct
+    #[arg(long, value_name = "FIELD")]
+    label_field: Option<String>,
     /// The text that separates several answers in one cell
     #[arg(long, value_name = "TEXT")]
     answer_separator: Option<String>,
@@ -103,6 +112,9 @@ impl DataFlags {
         set(&mut study.seed, self.seed);
         set(&mut study.question_field, self.question_field.map(Some));
         set(&mut study.answer_field, self.answer_field.map(Some));
+        set(&mut study.context_field, self.context_field.map(Some));
+        set(&mut study.reply_field, self.reply_field.map(Some));
+        set(&mut study.label_field, self.label_field.map(Some));
         set(&mut study.answer_separator, self.answer_separator.map(Some));
         study.skip_bad_rows |= self.skip_bad_rows;
     }
@@ -113,6 +125,9 @@ pub struct ReadingFlags {
     /// short, sentence, plain, chat or a template file [default: short]
     #[arg(long, value_name = "STYLE")]
     prompt: Option<String>,
+    /// A system prompt for every question, or @ and a file that holds one
+    #[arg(long, value_name = "TEXT|@FILE")]
+    system: Option<String>,
     /// The most tokens in a reply [default: 16 with the short prompt, 1024 where the model reasons, else 48]
     #[arg(long, value_name = "N")]
     max_new_tokens: Option<usize>,
@@ -157,6 +172,7 @@ struct MethodFlags {
 impl ReadingFlags {
     pub fn apply(self, study: &mut Study) {
         set(&mut study.prompt, self.prompt);
+        set(&mut study.system, self.system.map(Some));
         set(&mut study.max_new_tokens, self.max_new_tokens.map(Some));
         set(&mut study.thinking, self.thinking);
         set_list(&mut study.sites, self.sites);

@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 
 use truthpath::Study;
+use truthpath::command::TrainingPlan;
 use truthpath::detect::{Method, TrainJob};
+use truthpath_report::printable;
 
 use crate::flags::{DataFlags, MachineFlags, ReadingFlags, WaitFlag};
 use crate::terminal;
@@ -23,7 +25,8 @@ pub struct Args {
     data: Vec<String>,
     /// Use this run folder's answers, activations and settings
     #[arg(long, value_name = "DIR", conflicts_with_all = [
-        "limit", "seed", "question_field", "answer_field", "answer_separator", "skip_bad_rows", "ReadingFlags",
+        "limit", "seed", "question_field", "answer_field", "context_field", "reply_field", "label_field",
+        "answer_separator", "skip_bad_rows", "ReadingFlags",
         "token_budget", "chunk_size",
     ])]
     run: Option<PathBuf>,
@@ -38,6 +41,9 @@ pub struct Args {
     /// The most gradient steps of --method pr, which ends once the validation loss stops falling [default: 400]
     #[arg(long, value_name = "N")]
     pr_steps: Option<usize>,
+    /// Read the data, tell the download, memory, disk and time that answering it needs, and stop
+    #[arg(long)]
+    dry_run: bool,
 
     #[command(flatten, next_help_heading = "Questions")]
     questions: DataFlags,
@@ -69,6 +75,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     job.method = args.method;
     job.target_precision = args.target_precision;
     job.pr_steps = args.pr_steps.unwrap_or(job.pr_steps);
+    if args.dry_run {
+        return match truthpath::command::plan_training(&job, terminal::progress())? {
+            TrainingPlan::Answer(needs) => {
+                terminal::print(&needs)?;
+                Ok(needs.check()?)
+            }
+            TrainingPlan::Reuse(text) => terminal::print(printable(&text)),
+        };
+    }
     let evaluation = truthpath::detect::train(&job, terminal::progress())?;
     terminal::notice(&format!("Wrote the detector to {}", job.out.display()));
     terminal::print(evaluation)

@@ -25,11 +25,14 @@ pub const REASONING_TOKENS: usize = 1024;
 #[non_exhaustive]
 pub struct Study {
     /// Hub ids (`owner/name`, `owner/name@revision`) or folders.
+    #[serde(deserialize_with = "super::study_file::one_or_many")]
     pub models: Vec<String>,
     /// `popqa`, `triviaqa`, `hotpotqa`, `nq`, `starter`, files, folders of parts, or
     /// `hf://datasets/OWNER/NAME[@REVISION]/FILE`.
+    #[serde(deserialize_with = "super::study_file::one_or_many")]
     pub data: Vec<String>,
     /// Stands in for `data` where a benchmark cannot be downloaded.
+    #[serde(deserialize_with = "super::study_file::one_or_many")]
     pub fallback: Vec<String>,
     /// The run folder.
     pub out: Option<PathBuf>,
@@ -43,20 +46,25 @@ pub struct Study {
     pub seeds: usize,
     /// `short`, `sentence`, `plain`, `chat` or the path of a template file.
     pub prompt: String,
+    /// A system prompt for every question: its text, or `@` and the path of a file that holds it.
+    pub system: Option<String>,
     /// The most tokens in a reply; by default the prompt style's own limit, or 1,024 where the model
     /// reasons first.
     pub max_new_tokens: Option<usize>,
     /// Whether the chat template asks the model to reason before it answers.
     pub thinking: Thinking,
     /// The experiments to run.
+    #[serde(deserialize_with = "super::study_file::one_or_many")]
     pub experiments: Vec<Experiment>,
     /// At how many evenly spaced layers, besides the best, the controls fit their probes.
     pub control_layers: usize,
     /// The most questions of each dataset that gradient experiments use.
     pub gradient_sample: usize,
     /// Where in each layer to probe. The pathways are found at the first.
+    #[serde(deserialize_with = "super::study_file::one_or_many")]
     pub sites: Vec<Site>,
     /// Which tokens to probe. The pathways are found at the first.
+    #[serde(deserialize_with = "super::study_file::one_or_many")]
     pub positions: Vec<Position>,
     /// How attention to the question is blocked.
     pub knockout: Knockout,
@@ -80,6 +88,12 @@ pub struct Study {
     pub question_field: Option<String>,
     /// The field that holds the gold answers, as a dotted path.
     pub answer_field: Option<String>,
+    /// The field that holds a passage for the model to read; without it the study is closed-book.
+    pub context_field: Option<String>,
+    /// The field that holds a supplied reply, or `none` to have the model write every reply.
+    pub reply_field: Option<String>,
+    /// The field that says whether a supplied reply is correct.
+    pub label_field: Option<String>,
     /// The text that separates several answers in one cell.
     pub answer_separator: Option<String>,
     /// Whether to count unreadable rows and go on, instead of stopping at the first.
@@ -106,6 +120,7 @@ impl Default for Study {
             seed: 0,
             seeds: 1,
             prompt: "short".into(),
+            system: None,
             max_new_tokens: None,
             thinking: Thinking::Off,
             experiments: vec![Experiment::Core],
@@ -123,6 +138,9 @@ impl Default for Study {
             token_budget: None,
             question_field: None,
             answer_field: None,
+            context_field: None,
+            reply_field: None,
+            label_field: None,
             answer_separator: None,
             skip_bad_rows: false,
             clean_only: false,
@@ -198,6 +216,9 @@ impl Study {
         let mut options = ReadOptions::default();
         options.question_field = self.question_field.clone();
         options.answer_field = self.answer_field.clone();
+        options.context_field = self.context_field.clone();
+        options.reply_field = self.reply_field.clone();
+        options.label_field = self.label_field.clone();
         options.answer_separator = self.answer_separator.clone();
         options.skip_bad_rows = self.skip_bad_rows;
         options
@@ -220,6 +241,9 @@ pub struct Settings {
 pub struct Extraction {
     /// The style's name, or a template's whole text.
     pub prompt: String,
+    /// The system prompt's text. [`Settings::new`] reads no file, and leaves it to its caller.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub system: Option<String>,
     pub max_new_tokens: usize,
     #[serde(default, skip_serializing_if = "Thinking::is_off")]
     pub thinking: Thinking,
@@ -275,6 +299,7 @@ impl Settings {
                     Thinking::On => REASONING_TOKENS,
                 }),
                 thinking: study.thinking,
+                system: None,
                 sites: Site::ALL
                     .iter()
                     .copied()
@@ -325,6 +350,10 @@ impl Settings {
         );
         vec![
             ("Prompt", extraction.prompt.clone()),
+            (
+                "System prompt",
+                extraction.system.clone().unwrap_or("none".into()),
+            ),
             (
                 "Reply",
                 format!("greedy, up to {} tokens", extraction.max_new_tokens),

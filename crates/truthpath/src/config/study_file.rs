@@ -1,7 +1,10 @@
 //! Study files in TOML, and the built-in presets.
 
 use std::fs;
+use std::marker::PhantomData;
 use std::path::Path;
+
+use serde::{Deserialize, Deserializer, de};
 
 use super::{Experiment, Study, give_chunk_size};
 use crate::base::{At, Error, Result, list};
@@ -98,6 +101,29 @@ impl Study {
     }
 }
 
+/// One value stands for a list of one.
+pub(super) fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> Result<Vec<T>, D::Error> {
+    struct List<T>(PhantomData<T>);
+    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for List<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a text in quotes, or a list of them")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+            Ok(vec![T::deserialize(de::value::StrDeserializer::new(text))?])
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Vec<T>, A::Error> {
+            std::iter::from_fn(|| items.next_element().transpose()).collect()
+        }
+    }
+    from.deserialize_any(List(PhantomData))
+}
+
 /// Devices are written in a study file as on the command line.
 pub(super) mod as_text {
     use serde::{Deserialize, Deserializer, Serializer, de};
@@ -142,6 +168,28 @@ mod tests {
                 study
             );
         }
+    }
+
+    #[test]
+    fn one_value_stands_for_a_list_of_one() {
+        let keys = [
+            ("models", "m"),
+            ("data", "q.csv"),
+            ("fallback", "starter"),
+            ("experiments", "patching"),
+            ("sites", "attn_out"),
+            ("positions", "reply_last"),
+        ];
+        let one = keys
+            .map(|(key, value)| format!("{key} = '{value}'\n"))
+            .concat();
+        let list = keys
+            .map(|(key, value)| format!("{key} = ['{value}']\n"))
+            .concat();
+        assert_eq!(
+            Study::parse(&one, "s").unwrap(),
+            Study::parse(&list, "s").unwrap()
+        );
     }
 
     #[test]

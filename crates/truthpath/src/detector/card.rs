@@ -30,6 +30,11 @@ pub struct Card {
     pub model: ModelEntry,
     /// The style's name, or a template's whole text.
     pub prompt: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub system: Option<String>,
+    /// Where its rows hold their passage, if it was trained with passages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_field: Option<String>,
     pub max_new_tokens: usize,
     #[serde(default, skip_serializing_if = "Thinking::is_off")]
     pub thinking: Thinking,

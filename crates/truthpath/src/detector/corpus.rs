@@ -21,6 +21,8 @@ pub struct Corpus<'a> {
     pub labels: Vec<bool>,
     pub groups: Vec<usize>,
     pub folds: Folds,
+    /// Says so if the folds pass over the subjects.
+    pub notice: Option<String>,
     pub datasets: Vec<&'a DatasetEntry>,
     samples: Vec<&'a Sample<'a>>,
 }
@@ -45,6 +47,7 @@ impl<'a> Corpus<'a> {
             labels,
             groups,
             folds,
+            notice: graded.notice,
             datasets: pairs.iter().map(|pair| pair.dataset).collect(),
             samples,
         })

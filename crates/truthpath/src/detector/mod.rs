@@ -5,6 +5,7 @@ pub mod corpus;
 pub mod evaluation;
 pub mod features;
 pub mod identity;
+pub mod lines;
 pub mod methods;
 mod reweighting;
 pub mod scorer;

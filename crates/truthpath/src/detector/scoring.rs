@@ -106,6 +106,7 @@ impl Detector {
             prompter: Prompter::with_thinking(&loader.checkpoint, &style, !thinking.is_off())?,
             settings: Extraction {
                 prompt: card.prompt.clone(),
+                system: card.system.clone(),
                 max_new_tokens: match (card.thinking, thinking) {
                     (Thinking::Off, Thinking::On) => card.max_new_tokens.max(REASONING_TOKENS),
                     _ => card.max_new_tokens,
@@ -132,6 +133,12 @@ impl Detector {
     /// The `p_correct` below which a reply is flagged.
     pub fn threshold(&self) -> f64 {
         self.card.threshold
+    }
+
+    /// The field that held the passages in training, if there were any. Then every record needs
+    /// a [`context`](Record::context), which may be empty.
+    pub fn context_field(&self) -> Option<&str> {
+        self.card.context_field.as_deref()
     }
 
     /// Judges each record's `reply`, or the model's own where it has none. Gold answers and labels
@@ -226,6 +233,10 @@ impl Detector {
     }
 
     fn verdict(&self, record: &Record, answer: &Answer, score: Option<Score>) -> Result<Verdict> {
+        if self.context_field().is_some() && record.context.is_none() {
+            let reason = "the detector was trained with passages; give the record a `context`";
+            return Err(Error::Unscorable(reason.into()));
+        }
         let score = score.filter(|score| score.logit.is_finite());
         let p_correct = match (score, answer.left_out) {
             (Some(score), _) => self.card.calibration.apply(score.logit),

@@ -11,6 +11,7 @@ use super::steps::{self, Step, StepContext};
 use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::inference::passes::{Pass, PassContext, Reply, Trial, unless_too_long};
+use crate::inference::query;
 use crate::inference::reasoning::closed_prompt;
 use crate::probing::Case;
 use crate::probing::measures::by_layer;
@@ -130,7 +131,9 @@ fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
     let prompter = context.prompter(&style)?;
     let mut trials = Vec::new();
     for (row, answer) in &context.answers {
-        let prompt = prompter.prompt(&format!("{}{leave}", answer.question));
+        let record = &context.records[*row];
+        let text = format!("{}{}{leave}", answer.question, record.listed_choices());
+        let prompt = prompter.prompt_for(&query(record, &text, context.generator.settings));
         let prompt = unless_too_long(prompt.and_then(|open| closed_prompt(&prompter, &open)))?;
         trials.extend(prompt.map(|prompt| Trial {
             row: *row,

@@ -1,5 +1,6 @@
 //! The reply after an empty question.
 
+use truthpath_model::Query;
 use truthpath_report::Axis;
 
 use super::claims::{Claim, Effect, MATCHED};
@@ -60,7 +61,10 @@ impl Procedure for AnswerOnly {
 }
 
 fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
-    let prompt = match context.generator.prompter.prompt("") {
+    // The passage, the options and the earlier turns go with the question.
+    let mut query = Query::new("");
+    (query.system, query.context) = (context.generator.settings.system.as_deref(), Some(""));
+    let prompt = match context.generator.prompter.prompt_for(&query) {
         // A template of nothing but the question leaves nothing for the reply to follow.
         Err(truthpath_model::Error::Input(_)) => return Ok(Vec::new()),
         prompt => prompt?,

@@ -110,7 +110,6 @@ impl Procedure for Patching {
 }
 
 fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
-    let prompter = context.generator.prompter;
     let mut trials = Vec::new();
     for asked @ (row, answer) in &context.answers {
         if !grade(context.pair, answer).correct {
@@ -123,14 +122,17 @@ fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
             continue;
         };
         let (question, spans) = patch(record, &exact_words(donor));
-        let Some(patched) = unless_too_long(prompter.prompt(&question))? else {
+        let Some(patched) = unless_too_long(context.generator.prompt(record, &question))? else {
             continue;
         };
         let foreign = positions(&patched, spans);
 
         let mut tokens = answer.prompt_tokens.clone();
         // A token that is partly the template's is neither overwritten nor copied in.
-        let own = prompter.prompt(&record.question)?.inner_question_tokens();
+        let own = context
+            .generator
+            .prompt(record, &record.question)?
+            .inner_question_tokens();
         let inner = patched.inner_question_tokens();
         let sources: Vec<_> = foreign.iter().filter(|at| inner.contains(at)).collect();
         let others = own.filter(|at| *at > 0 && !answer.key_positions.contains(at));

@@ -205,7 +205,7 @@ impl Generator<'_> {
         }
         .into();
 
-        let prompt = self.prompter.prompt(&record.question)?;
+        let prompt = self.prompt(record, &record.question)?;
         let keys: BTreeSet<_> = exact
             .spans
             .into_iter()

@@ -17,4 +17,4 @@ mod training_data;
 pub use compare::compare;
 pub use needs::{ModelNeeds, Needs};
 pub use run::{RunOptions, download_weights, dry_run, register, report, run, run_shard};
-pub use train::{TrainJob, train};
+pub use train::{TrainJob, TrainingPlan, plan_training, train};

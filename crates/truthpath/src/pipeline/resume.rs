@@ -51,6 +51,7 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
     if inputs.opens_reasoning && study.max_new_tokens.is_none() && !is_begun {
         now.max_new_tokens = REASONING_TOKENS;
     }
+    manifest.settings.extraction.system = inputs.system.clone();
     if let Some(stored) = stored {
         let thinking = stored.settings.extraction.thinking;
         unchanged("thinking", &thinking, &study.thinking)?;
@@ -207,10 +208,11 @@ fn place<E: Entry>(entries: &mut Vec<E>, entry: &E) -> Result<usize> {
 
 fn fields_unchanged<T: Serialize>(was: &T, now: &T) -> Result<()> {
     let (was, now) = (json!(was), json!(now));
-    was.as_object()
-        .into_iter()
+    // A setting at its default may be stored on neither side, or on one.
+    let fields = [&was, &now].into_iter().filter_map(|side| side.as_object());
+    fields
         .flatten()
-        .try_for_each(|(name, was)| unchanged(name, was, &now[name]))
+        .try_for_each(|(name, _)| unchanged(name, &was[name], &now[name]))
 }
 
 fn unchanged<T: Serialize>(setting: &str, was: &T, now: &T) -> Result<()> {

@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::run::{extract, open};
-use super::{RunOptions, training_data};
+use super::{Needs, RunOptions, dry_run, training_data};
 use crate::base::{At, Error, Event, Events, Result, hex};
 use crate::config::{Experiment, Method, Study};
 use crate::detector::card::{CARD, Card, FORMAT_VERSION, SpanRule, Training, WEIGHTS};
@@ -111,7 +112,7 @@ pub fn train(
     let model = training_data::model(&mut manifest, model, &events)?;
     let pairs = training_data::pairs(&manifest, model, data)?.into_iter();
     let chunks: Vec<_> = pairs.map(|pair| Chunks::new(pair, &folder)).collect();
-    let corpus = training_data::corpus(&chunks)?;
+    let corpus = training_data::corpus(&chunks, &events)?;
     let fitted = fit(job, &corpus, &events)?;
     if let Some(note) = &fitted.note {
         events.notice(format!("Note: {note}."));
@@ -137,6 +138,53 @@ fn clear_work(work: &Path) -> Result<()> {
     Ok(())
 }
 
+/// What [`plan_training`] finds.
+pub enum TrainingPlan {
+    /// The model has to answer the questions first.
+    Answer(Box<Needs>),
+    /// The run holds the replies, which this text describes.
+    Reuse(String),
+}
+
+/// Checks a job and reads its data as [`train`] would, without loading weights or leaving a file.
+pub fn plan_training(
+    job: &TrainJob,
+    on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+) -> Result<TrainingPlan> {
+    job.check()?;
+    let Some(run) = &job.run else {
+        let (mut study, work) = work_study(job)?;
+        let on_event = Arc::new(on_event);
+        let needs = |study: &Study| {
+            let on_event = Arc::clone(&on_event);
+            dry_run(study, None, &RunOptions::default(), move |event| {
+                on_event(event)
+            })
+        };
+        let needs = match needs(&study) {
+            // Training would start afresh, as it does in a folder that does not exist.
+            Err(Error::Changed { .. }) => {
+                study.out = Some(work.join("afresh"));
+                needs(&study)
+            }
+            needs => needs,
+        };
+        return Ok(TrainingPlan::Answer(Box::new(needs?)));
+    };
+    let events = Events::new(on_event);
+    let (folder, _lock, mut manifest) = open_run(run, job.wait, &events)?;
+    let model = training_data::model(&mut manifest, job.study.models.first(), &events)?;
+    let pairs = training_data::pairs(&manifest, model, &job.study.data)?.into_iter();
+    let chunks: Vec<_> = pairs.map(|pair| Chunks::new(pair, &folder)).collect();
+    let corpus = training_data::corpus(&chunks, &events)?;
+    let right = corpus.labels.iter().filter(|&&right| right).count();
+    Ok(TrainingPlan::Reuse(format!(
+        "The run holds {} replies of {}, and {right} are correct. No question has to be answered.",
+        corpus.labels.len(),
+        corpus.label()
+    )))
+}
+
 /// The run is only read, so it may be a colleague's, and several detectors can be trained at once.
 fn open_run(run: &Path, wait: bool, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
     let folder = Folder::of_run(run)?;
@@ -148,15 +196,7 @@ fn open_run(run: &Path, wait: bool, events: &Events) -> Result<(Folder, Option<L
 /// Puts the questions to the model, in a run folder that only this study uses. It stays until the
 /// detector is written, so that training resumes like a run.
 fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
-    let mut study = job.study.clone();
-    (study.out, study.experiments) = (None, vec![Experiment::ProbeAuroc]);
-    study.clean_only = !job.entry()?.knockout;
-    let key = json!([study.to_toml()?, study.clean_only]).to_string();
-    let work = job
-        .out
-        .join(WORK)
-        .join(hex(&Sha256::digest(key)[..KEY_DIGITS / 2]));
-    study.out = Some(work.clone());
+    let (study, work) = work_study(job)?;
     let attempt = || {
         let (folder, inputs) = open(&study, events)?;
         let options = RunOptions::default();
@@ -174,6 +214,17 @@ fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Option<Lock>, Mani
         }
         answered => answered,
     }
+}
+
+/// The study that answers the job's questions, and its folder.
+fn work_study(job: &TrainJob) -> Result<(Study, PathBuf)> {
+    let mut study = job.study.clone();
+    (study.out, study.experiments) = (None, vec![Experiment::ProbeAuroc]);
+    study.clean_only = !job.entry()?.knockout;
+    let key = json!([study.to_toml()?, study.clean_only]).to_string();
+    let work = job.out.join(WORK).join(hex(&Sha256::digest(key)[..KEY_DIGITS / 2]));
+    study.out = Some(work.clone());
+    Ok((study, work))
 }
 
 fn fit(job: &TrainJob, corpus: &Corpus, events: &Events) -> Result<Fitted> {
@@ -234,9 +285,10 @@ fn save(
         ));
     }
 
+    let context_field = training_data::context_field(corpus);
     let line = |row: usize| {
         let answer = &corpus.answers[row];
-        let line = json!({
+        let mut line = json!({
             "id": answer.id,
             "question": answer.question,
             "subject": answer.subject,
@@ -246,6 +298,7 @@ fn save(
             "correct": corpus.labels[row],
             "p_correct": p_correct[row],
         });
+        training_data::add_setting(&mut line, answer, context_field.as_ref());
         format!("{line}\n")
     };
     let rows = (0..p_correct.len()).filter(|&row| !split.trains_on(row));
@@ -258,6 +311,8 @@ fn save(
         method: job.method,
         model: corpus.pair.model.clone(),
         prompt: extraction.prompt.clone(),
+        system: extraction.system.clone(),
+        context_field,
         max_new_tokens: extraction.max_new_tokens,
         thinking: extraction.thinking,
         span_rule: SpanRule::FirstClause,

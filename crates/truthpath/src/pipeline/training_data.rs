@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
+use serde_json::{Value, json};
+
 use super::inputs::{Model, identify};
 use crate::base::{Error, Events, Result, list};
 use crate::detector::corpus::Corpus;
 use crate::probing::Chunks;
+use crate::store::rows::Answer;
 use crate::store::{DatasetEntry, Manifest, Pair};
 
 /// The index of the model that is `wanted` by name, or by where it is now.
@@ -64,7 +67,7 @@ pub fn pairs<'a>(manifest: &'a Manifest, model: usize, wanted: &[String]) -> Res
         .collect())
 }
 
-pub fn corpus<'a>(all: &'a [Chunks<'a>]) -> Result<Corpus<'a>> {
+pub fn corpus<'a>(all: &'a [Chunks<'a>], events: &Events) -> Result<Corpus<'a>> {
     let mut parts = Vec::new();
     for chunks in all {
         let sample = chunks.sample().map_err(|missing| {
@@ -80,5 +83,29 @@ pub fn corpus<'a>(all: &'a [Chunks<'a>]) -> Result<Corpus<'a>> {
             "the run shows no dataset; name one with --data".into(),
         ));
     }
-    Corpus::new(&parts)
+    let corpus = Corpus::new(&parts)?;
+    if let Some(notice) = &corpus.notice {
+        events.notice(notice);
+    }
+    Ok(corpus)
+}
+
+/// The field from which the detector will read passages.
+pub fn context_field(corpus: &Corpus) -> Option<String> {
+    let mut datasets = corpus.datasets.iter();
+    datasets.find_map(|dataset| dataset.selection.context_field.clone())
+}
+
+/// Adds to a held-out row what else the model was shown, in a form that `detect` reads.
+pub fn add_setting(line: &mut Value, answer: &Answer, context_field: Option<&String>) {
+    let record = answer.record();
+    if !record.messages.is_empty() {
+        line["messages"] = json!(record.messages);
+    }
+    if !record.choices.is_empty() {
+        line["choices"] = json!(record.choices);
+    }
+    if let Some(field) = context_field {
+        line[field] = json!(record.context.unwrap_or_default());
+    }
 }

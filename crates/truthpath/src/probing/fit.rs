@@ -68,6 +68,9 @@ pub fn probe(
     let mut questions: Vec<_> = answers.map(|(row, one)| question(pair, row, one)).collect();
     let count = pair.manifest.settings.probing.folds;
     let labels = Labels::new(pair, sample.kept(), count, repeat);
+    if let Some(notice) = labels.notice.as_ref().filter(|_| repeat == 0) {
+        events.notice(format!("{}: {notice}", pair.label()));
+    }
     let (folds, rows, params) = (&labels.folds, labels.correct.len(), params(pair));
     let kept = questions.iter_mut().filter(|one| one.left_out.is_none());
     for (index, question) in kept.enumerate() {

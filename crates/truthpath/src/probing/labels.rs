@@ -1,10 +1,15 @@
 //! What every probe and detector is trained against: grades, groups and folds.
 
+use std::collections::HashSet;
+
 use truthpath_data::{Grade, fold_groups};
 use truthpath_probe::Folds;
 
 use crate::store::Pair;
 use crate::store::rows::Answer;
+
+/// A subject with so many questions is a topic, such as "History", and not a thing that is asked about.
+const ROWS_OF_A_TOPIC: usize = 10;
 
 /// One value for each reply.
 pub struct Labels {
@@ -13,6 +18,8 @@ pub struct Labels {
     pub groups: Vec<usize>,
     /// Or why the replies cannot be split into folds.
     pub folds: Result<Folds, String>,
+    /// Says so if the subjects had to be passed over.
+    pub notice: Option<String>,
 }
 
 impl Labels {
@@ -24,12 +31,29 @@ impl Labels {
         repeat: usize,
     ) -> Self {
         let graded = answers.map(|answer| (grade(pair, answer).correct, answer.record()));
-        let (correct, records): (Vec<_>, Vec<_>) = graded.unzip();
-        let groups = fold_groups(&records);
-        let folds = Folds::stratified(&correct, &groups, folds, pair.seed(repeat));
+        let (correct, mut records): (Vec<_>, Vec<_>) = graded.unzip();
+        let split =
+            |groups: &[usize]| Folds::stratified(&correct, groups, folds, pair.seed(repeat));
+        let (mut groups, mut notice) = (fold_groups(&records), None);
+        if split(&groups).is_err() {
+            let subjects = records
+                .iter_mut()
+                .filter_map(|record| record.subject.take());
+            let subjects = subjects.collect::<HashSet<_>>().len();
+            let by_question = fold_groups(&records);
+            let are_topics = subjects < folds.max(records.len() / ROWS_OF_A_TOPIC);
+            if are_topics && split(&by_question).is_ok() {
+                groups = by_question;
+                notice = Some(format!(
+                    "`subject` has only {subjects} values, too few for {folds} folds, so the folds go by question"
+                ));
+            }
+        }
+        let folds = split(&groups);
         Self {
             correct,
             groups,
+            notice,
             folds: folds.map_err(|why| why.to_string()),
         }
     }

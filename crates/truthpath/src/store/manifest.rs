@@ -82,6 +82,12 @@ pub struct Selection {
     pub question_field: Option<String>,
     pub answer_field: Option<String>,
     pub answer_separator: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_field: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_field: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label_field: Option<String>,
 }
 
 /// Parses a file that has a `format_version`, and refuses any version after the `supported` one.

@@ -85,6 +85,11 @@ row! {
         subject: Option<String>,
         property: Option<String>,
         popularity: Option<f64>,
+        /// The conversation up to the question, as JSON.
+        messages: Option<String>,
+        context: Option<String>,
+        #[serde(default)]
+        choices: Vec<String>,
         /// The data's own label for the data's own reply.
         given_correct: Option<bool>,
         left_out: Option<LeftOut>,
@@ -124,6 +129,10 @@ impl Answer {
             subject: record.subject.clone(),
             property: record.property.clone(),
             popularity: record.popularity,
+            messages: (!record.history().is_empty())
+                .then(|| serde_json::json!(record.messages).to_string()),
+            context: record.context.clone(),
+            choices: record.choices.clone(),
             // A label says nothing about a reply that it was not given with.
             given_correct: record.reply.as_ref().and(record.correct),
             ..Self::default()
@@ -134,6 +143,9 @@ impl Answer {
     pub fn record(&self) -> Record {
         let mut record = Record::new(self.id.clone(), self.question.clone(), self.answers.clone());
         record.subject = self.subject.clone();
+        let messages = self.messages.as_deref().map(serde_json::from_str);
+        record.messages = messages.and_then(Result::ok).unwrap_or_default();
+        (record.context, record.choices) = (self.context.clone(), self.choices.clone());
         record.reply = Some(self.reply.clone());
         record.correct = self.given_correct;
         record

@@ -7,6 +7,7 @@ mod echo;
 mod experiments;
 mod faults;
 mod hub;
+mod inputs;
 mod inspect;
 mod knockouts;
 mod limits;

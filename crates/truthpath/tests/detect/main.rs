@@ -2,6 +2,7 @@
 
 mod comparison;
 mod formats;
+mod inputs;
 mod labelled;
 mod reasoning;
 mod scoring;

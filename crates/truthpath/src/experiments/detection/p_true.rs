@@ -10,6 +10,7 @@ use crate::base::Result;
 use crate::detector::methods::{Fitted, Fitter, Stage};
 use crate::experiments::steps::StepContext;
 use crate::inference::passes::{Pass, PassContext, Reply, Trial, unless_too_long};
+use crate::inference::query;
 use crate::inference::reasoning;
 
 const NAME: &str = "p_true";
@@ -28,11 +29,15 @@ fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
     };
     let (prompter, mut trials) = (context.prompter(&style)?, Vec::new());
     for (row, answer) in &context.answers {
+        let record = &context.records[*row];
         let text = format!(
-            "{INSTRUCTION}Question: {}\nProposed answer: {}",
-            answer.question, answer.reply
+            "{INSTRUCTION}Question: {}{}\nProposed answer: {}",
+            answer.question,
+            record.listed_choices(),
+            answer.reply
         );
-        let Some(prompt) = unless_too_long(prompter.prompt(&text))? else {
+        let query = query(record, &text, context.generator.settings);
+        let Some(prompt) = unless_too_long(prompter.prompt_for(&query))? else {
             continue;
         };
         for word in WORDS {

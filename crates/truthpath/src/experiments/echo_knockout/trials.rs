@@ -53,7 +53,7 @@ fn of_question(
     let (copy, others): (Vec<_>, Vec<_>) = (0..opening.tokens.len()).partition(is_copy);
     let [copy, others] = [copy, others]
         .map(|tokens| Vec::from_iter(tokens.into_iter().map(|token| reply_start + token)));
-    let prompt = prompter.prompt(&answer.question)?;
+    let prompt = context.generator.prompt(record, &answer.question)?;
     // Position 0 is an attention sink, and blocking it breaks any model.
     let examples = 1..prompt.question_tokens(0..answer.question.len()).start;
     let mut examples = rng.pick(examples.collect(), copy.len());

@@ -21,22 +21,21 @@ pub fn read_datasets(
 ) -> Result<Vec<Dataset>> {
     let events = Events::new(on_event);
     let mut datasets = Vec::new();
+    let mut options = study.read_options();
+    options.accept_test_split = study.answer_field.is_none();
     for source in &study.data {
-        let mut options = study.read_options();
-        datasets.extend(match read(source, study, &options, &events) {
-            Err(Error::Data(unanswered @ truthpath_data::Error::NoAnswers { .. }))
-                if study.answer_field.is_none() =>
-            {
-                events.notice(format!("A study would refuse this: {unanswered}"));
-                options.answers_optional = true;
-                read(source, study, &options, &events)?
-            }
-            read => read?,
-        });
+        datasets.extend(read(source, study, &options, &events)?);
     }
-    if study.limit.is_some() {
-        for dataset in &mut datasets {
-            select(dataset, study);
+    for dataset in &mut datasets {
+        if study.limit.is_some() {
+            select(dataset, study, &events);
+        } else {
+            report_duplicates(
+                &dataset.name,
+                dataset.duplicates(),
+                dataset.records.len(),
+                &events,
+            );
         }
     }
     Ok(datasets)
@@ -59,7 +58,7 @@ impl Questions {
             let benchmark = Benchmark::from_name(source);
             let built_in = benchmark.is_some() || !starter_topics(source).is_empty();
             for mut dataset in read(source, study, &study.read_options(), events)? {
-                let duplicates = select(&mut dataset, study);
+                let duplicates = select(&mut dataset, study, events);
                 if dataset.records.is_empty() {
                     return Err(Error::content(Path::new(source), "it holds no questions"));
                 }
@@ -81,6 +80,11 @@ impl Questions {
                         question_field: study.question_field.clone(),
                         answer_field: study.answer_field.clone(),
                         answer_separator: study.answer_separator.clone(),
+                        // The starter set has no passages, whatever the study says.
+                        context_field: (study.context_field.clone())
+                            .filter(|_| dataset.records[0].context.is_some()),
+                        reply_field: study.reply_field.clone(),
+                        label_field: study.label_field.clone(),
                     },
                     stand_in,
                     name: dataset.name,
@@ -96,12 +100,22 @@ impl Questions {
 }
 
 /// Keeps the study's sample of distinct questions, and returns how many were duplicates.
-fn select(dataset: &mut Dataset, study: &Study) -> usize {
+fn select(dataset: &mut Dataset, study: &Study, events: &Events) -> usize {
+    let rows = dataset.records.len();
     let duplicates = dataset.remove_duplicates();
+    report_duplicates(&dataset.name, duplicates, rows, events);
     if let Some(limit) = study.limit {
         dataset.sample(limit, study.seed);
     }
     duplicates
+}
+
+fn report_duplicates(name: &str, duplicates: usize, rows: usize, events: &Events) {
+    if duplicates > 0 {
+        events.notice(format!(
+            "{name}: {duplicates} of {rows} rows are duplicates; a study asks each question once, and accepts the gold answers of all its rows"
+        ));
+    }
 }
 
 /// The parts of the starter set that `source` names.
@@ -136,7 +150,7 @@ fn read(
             events.hub().dataset_file(&repository, revision, file)?,
             options,
         )?
-    } else if Path::new(source).exists() {
+    } else if source == "-" || Path::new(source).exists() {
         Dataset::read(source, options)?
     } else {
         let known = list(Benchmark::ALL.iter().map(|known| known.name()));
@@ -196,6 +210,7 @@ fn fingerprint(records: &[Record]) -> String {
             ])
             .to_string(),
         );
+        hash.update(r.setting().unwrap_or_default());
     }
     hex(&hash.finalize())
 }

@@ -2,11 +2,13 @@
 
 mod datasets;
 mod models;
+mod prompts;
 pub(crate) mod thinking;
 
 pub(crate) use datasets::Questions;
 pub use datasets::read_datasets;
 pub(crate) use models::Model;
+pub(crate) use prompts::system_prompt;
 use truthpath_model::{Hub, PromptStyle};
 
 use crate::base::{Error, Events, Result};
@@ -16,6 +18,7 @@ use crate::store::Manifest;
 pub(crate) struct Inputs {
     pub hub: Hub,
     pub style: PromptStyle,
+    pub system: Option<String>,
     pub models: Vec<Model>,
     pub datasets: Vec<Questions>,
     /// Why `datasets` are the study's stand-ins, if they are.
@@ -29,6 +32,7 @@ impl Inputs {
     pub fn open(study: &Study, stored: Option<&Manifest>, events: &Events) -> Result<Self> {
         let hub = events.hub();
         let style = prompt_style(study)?;
+        let system = system_prompt(study)?;
         // The report shows either real or fallback data, so falling back would hide the real results.
         let has_real_data =
             stored.is_some_and(|run| run.datasets.iter().any(|data| !data.stand_in));
@@ -45,12 +49,22 @@ impl Inputs {
             }
             datasets => (datasets?, None),
         };
+        for data in &datasets {
+            prompts::check_passages(&style, data)?;
+        }
+        prompts::announce(&style, &datasets, events);
         let open = |source: &String| Model::open(source, &hub, stored, events);
         let models = study.models.iter().map(open).collect::<Result<Vec<_>>>()?;
+        if style == PromptStyle::Chat {
+            for model in &models {
+                prompts::check_conversations(model, &datasets, system.as_deref())?;
+            }
+        }
         Ok(Self {
             opens_reasoning: thinking::check(study, &style, &models, events)?,
             hub,
             style,
+            system,
             models,
             datasets,
             fallback,

@@ -1,9 +1,10 @@
 //! The arithmetic behind the estimates.
 
 use truthpath_data::Record;
-use truthpath_model::{Checkpoint, Prompter};
+use truthpath_model::{Checkpoint, Prompter, Query};
 
 use crate::config::Extraction;
+use crate::inference::query;
 
 /// The tokens and FLOPs of one question.
 pub struct Cost {
@@ -23,10 +24,15 @@ impl Cost {
         records: impl Iterator<Item = &'a Record>,
         settings: &Extraction,
     ) -> Self {
+        let mut opening = Query::new("?");
+        (opening.system, opening.context) = (settings.system.as_deref(), Some(""));
+        let shared = prompter.prompt_for(&opening);
+        let shared = shared.map_or(0, |prompt| prompt.question_tokens(0..1).start);
         let own_tokens: Vec<_> = records
             .filter_map(|record| {
-                let prompt = prompter.prompt(&record.question).ok()?;
-                Some(prompt.tokens().len() - prompt.question_tokens(0..record.question.len()).start)
+                let text = record.question.clone() + &record.listed_choices();
+                let prompt = prompter.prompt_for(&query(record, &text, settings)).ok()?;
+                Some(prompt.tokens().len().saturating_sub(shared))
             })
             .collect();
         let question = own_tokens.iter().sum::<usize>() as f64 / own_tokens.len().max(1) as f64;

@@ -120,7 +120,8 @@ impl Needs {
             let settings = &schedule.manifest.settings.extraction;
             let cost = Cost::new(job.checkpoint, &job.prompter, records, settings);
             // A question and its reply go through the layers twice: clean, and knocked out.
-            let flops = job.questions() as f64 * (2.0 * cost.sequence + cost.logits)
+            let passes = if settings.clean_only { 1.0 } else { 2.0 };
+            let flops = job.questions() as f64 * (passes * cost.sequence + cost.logits)
                 + further::sequences(job) * cost.sequence;
             let rate = job.plan.matmul_rate()? * job.plan.copies().len() as f64;
             model.seconds = Some(flops / (rate * ASSUMED_EFFICIENCY));
@@ -257,9 +258,11 @@ fn cached_tokens(job: &Job, settings: &Extraction) -> usize {
         chunk.records().iter(),
         settings,
     );
+    let mut opening = truthpath_model::Query::new("");
+    opening.system = settings.system.as_deref();
     let shared = job
         .prompter
-        .prompt("")
+        .prompt_for(&opening)
         .map_or(0, |prompt| prompt.tokens().len());
     shared + (cost.tokens * chunk.records().len() as f64) as usize
 }

@@ -100,6 +100,7 @@ pub fn bench(
         Workload::Synthetic => limit,
     };
     let mut settings = Settings::new(study, &style).extraction;
+    settings.system = crate::pipeline::inputs::system_prompt(study)?;
     if study.chunk_size_is_open() {
         settings.chunk_size = chunk_size::for_plan(&plan, &config, &settings);
     }

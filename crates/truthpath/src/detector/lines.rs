@@ -1,0 +1,57 @@
+//! Rows in, one JSON object for each out: the part of `detect` that knows no file and no terminal.
+
+use serde_json::{Value, json};
+use truthpath_data::{ReadOptions, Record};
+
+use super::{Detector, Verdict};
+use crate::base::Result;
+
+/// A record, or a bad row's id and fault.
+pub type Row = Result<Record, (String, String)>;
+
+/// How this detector's rows are read, from a file or by [`Record::from_line`].
+pub fn row_options(detector: &Detector) -> ReadOptions {
+    let mut options = ReadOptions::default();
+    options.for_scoring = true;
+    options.context_field = detector.context_field().map(str::to_owned);
+    options
+}
+
+/// Each row's scores, or its `error`.
+pub fn score_rows(detector: &mut Detector, batch: &[Row]) -> Result<Vec<Value>> {
+    let records: Vec<Record> = batch.iter().flatten().cloned().collect();
+    let mut verdicts = detector.score(&records)?.into_iter();
+    let line = |row: &Row| match row {
+        Err((id, fault)) => Some(json!({"id": id, "error": fault})),
+        Ok(record) => Some(match verdicts.next()? {
+            Ok(verdict) => scored(record, &verdict),
+            Err(fault) => json!({"id": record.id, "error": fault.to_string()}),
+        }),
+    };
+    Ok(batch.iter().filter_map(line).collect())
+}
+
+fn scored(record: &Record, verdict: &Verdict) -> Value {
+    let (reply, span) = (&verdict.reply, verdict.answer_span.clone());
+    let characters = |bytes: usize| reply[..bytes].chars().count();
+    let mut line = json!({
+        "id": record.id,
+        "question": record.question,
+        "reply": reply,
+        "p_correct": verdict.p_correct,
+        "flagged": verdict.flagged,
+        "exact_answer": span.clone().map(|span| &reply[span]),
+        "answer_span": span.map(|span| [span.start, span.end].map(characters)),
+        "truncated": verdict.truncated,
+    });
+    if let Some(reasoning) = &verdict.reasoning {
+        line["reasoning"] = reasoning.as_str().into();
+    }
+    if let Some(correct) = record.correct {
+        line["correct"] = correct.into();
+    }
+    if let Some(gate) = verdict.gate {
+        line["gate"] = gate.into();
+    }
+    line
+}

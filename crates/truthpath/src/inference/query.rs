@@ -1,0 +1,26 @@
+//! All that the model is shown of a record.
+
+use truthpath_data::Record;
+use truthpath_model::{Prompt, Query, Result};
+
+use super::Generator;
+use crate::config::Extraction;
+
+/// `text` as the user's last turn, after the system prompt and the record's passage and earlier turns.
+pub fn query<'a>(record: &'a Record, text: &'a str, settings: &'a Extraction) -> Query<'a> {
+    let mut query = Query::new(text);
+    query.context = record.context.as_deref();
+    query.system = settings.system.as_deref();
+    let turns = record.history().iter();
+    query.history = turns.map(|turn| (&*turn.role, &*turn.content)).collect();
+    query
+}
+
+impl Generator<'_> {
+    /// The record's prompt, with `question` in place of its own. Its options follow the question.
+    pub fn prompt(&self, record: &Record, question: &str) -> Result<Prompt> {
+        let text = format!("{question}{}", record.listed_choices());
+        self.prompter
+            .prompt_for(&query(record, &text, self.settings))
+    }
+}
