@@ -1,68 +1,72 @@
-"""Measures the grading rules of truthpath-data against labels given without seeing a grade.
+"""Measures the grading rules of truthpath-data against people's judgements in EVOUNA.
 
-Usage: grading_agreement.py QUESTIONS ROUND                 prints 50 replies a dataset to label
-       grading_agreement.py QUESTIONS ROUND RECORDS LABELS  compares the rules with the labels
-
-QUESTIONS is a run's tables/questions.parquet. Each ROUND, from 0, is a new sample of it.
+Usage: grading_agreement.py RECORDS EVOUNA HALF
 RECORDS is the built example: cargo build -p truthpath-data --example records
-LABELS has a reply's key and 1 or 0 on each line. grading_labels.tsv is model-labelled.
+EVOUNA is gzipped JSON Lines with `question`, `answers`, `reply` and `judged_correct`.
+HALF is `tuning` or `held-out`. Look only at the first while you change a rule.
 """
 
+import gzip
 import hashlib
 import json
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.metrics import cohen_kappa_score
 
-PER_DATASET = 50
-RULES = ["words", "exact", "substring"]
+HALVES = ["tuning", "held-out"]
+RULES = ["overlap", "words", "substring", "exact"]
 
 
-def key(question: str, reply: str) -> str:
-    return hashlib.sha256(f"{question}\n{reply}".encode()).hexdigest()[:12]
-
-
-def sample(path: str, round_number: int) -> list[dict[str, Any]]:
-    """In the order of their keys, which is as good as random and needs no generator."""
-    table = pd.read_parquet(path, columns=["dataset", "question", "answers", "reply"])
-    table = table[table.reply.str.strip() != ""]
-    table["id"] = list(map(key, table.question, table.reply))
-    table = table.sort_values(["dataset", "id"])
-    chosen = table[table.groupby("dataset").cumcount() // PER_DATASET == round_number]
-    return list(json.loads(chosen.to_json(orient="records")))
+def half(question: str) -> str:
+    return HALVES[hashlib.sha256(question.encode()).digest()[0] % 2]
 
 
 def grades(program: str, rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """The rules never see the judgement."""
     with tempfile.NamedTemporaryFile("w") as file:
-        json.dump(rows, file)
+        for row in rows:
+            shown = {key: row[key] for key in ("question", "answers", "reply")}
+            print(json.dumps(shown), file=file)
         file.flush()
         command = [program, file.name, "--marks"]
         output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    return pd.DataFrame(map(json.loads, output.splitlines()))
+    table = pd.DataFrame(map(json.loads, output.splitlines()))
+    assert len(table) == len(rows), "the reader dropped rows"
+    return table
+
+
+def interval(agrees: pd.Series, questions: pd.Series) -> str:
+    """A 95% bootstrap over questions, since a question's replies are alike."""
+    groups = agrees.groupby(questions).agg(["sum", "count"]).to_numpy()
+    draws = np.random.default_rng(0).integers(len(groups), size=(1000, len(groups)))
+    totals = groups[draws].sum(axis=1)
+    low, high = np.quantile(totals[:, 0] / totals[:, 1], [0.025, 0.975])
+    return f"{low:.1%} to {high:.1%}"
 
 
 def main() -> None:
-    rows = sample(sys.argv[1], int(sys.argv[2]))
-    if len(sys.argv) == 3:
-        for row in rows:
-            print(json.dumps(row, ensure_ascii=False))
-        return
-    table = grades(sys.argv[3], rows)
-    labels = dict(line.split() for line in Path(sys.argv[4]).read_text().splitlines())
-    right = pd.Series([labels[reply] == "1" for reply in table["id"]])
-    print(f"{len(right)} replies, {right.sum()} labelled correct")
+    program, path, wanted = sys.argv[1:]
+    with gzip.open(path, "rt") as file:
+        rows = [row for row in map(json.loads, file) if half(row["question"]) == wanted]
+    table = grades(program, rows)
+    right = pd.Series([row["judged_correct"] for row in rows])
+    print(
+        f"{len(rows)} replies to {table.question.nunique()} questions,"
+        f" {right.sum()} judged correct"
+    )
     for rule in RULES:
-        graded = table[rule]
+        graded = table[rule].eq(True)
+        agrees = graded == right
         print(
-            f"{rule}: agrees on {(graded == right).sum()},"
+            f"{rule}: agrees on {agrees.mean():.1%} ({interval(agrees, table.question)}),"
             f" kappa {cohen_kappa_score(graded, right):.2f},"
-            f" passes {(graded & ~right).sum()} wrong replies,"
-            f" fails {(~graded & right).sum()} correct ones"
+            f" fails {(~graded)[right].mean():.1%} of correct replies,"
+            f" passes {graded[~right].mean():.1%} of wrong ones"
         )
 
 

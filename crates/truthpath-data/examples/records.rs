@@ -6,10 +6,13 @@
 
 use std::error::Error;
 use std::io::{BufWriter, Write};
+use std::ops::Range;
 use std::process::ExitCode;
 
 use serde_json::{Value, json};
-use truthpath_data::{Dataset, Grading, ReadOptions, Record, answer_span, question_spans};
+use truthpath_data::{
+    Dataset, Grading, ReadOptions, Record, SpanRule, answer_span, question_spans,
+};
 
 fn main() -> ExitCode {
     match run() {
@@ -56,16 +59,26 @@ fn run() -> Result<(), Box<dyn Error>> {
 
 fn marks(record: &Record) -> Value {
     let spans = question_spans(record);
+    let pairs = |spans: &[Range<usize>]| -> Value {
+        spans
+            .iter()
+            .map(|span| json!([span.start, span.end]))
+            .collect()
+    };
     let mut line = json!(record);
-    line["question_spans"] = spans
-        .spans
-        .iter()
-        .map(|span| json!([span.start, span.end]))
-        .collect();
+    line["question_spans"] = pairs(&spans.spans);
+    line["subject_spans"] = pairs(spans.subject.as_slice());
+    line["property_spans"] = pairs(&spans.property);
+    line["content_spans"] = pairs(&SpanRule::FirstClause.question_spans(record).spans);
     line["span_source"] = json!(spans.source);
     if let Some(reply) = &record.reply {
         line["answer_span"] = json!(answer_span(&record.question, reply).map(|span| &reply[span]));
-        for rule in [Grading::Words, Grading::Exact, Grading::Substring] {
+        for rule in [
+            Grading::Words,
+            Grading::Overlap,
+            Grading::Exact,
+            Grading::Substring,
+        ] {
             line[rule.to_string()] = json!(rule.grade(record, reply).correct);
         }
     }

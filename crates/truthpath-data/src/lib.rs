@@ -40,7 +40,9 @@ pub use error::{BadRow, Error, Place, Result};
 pub use grading::{Grade, Grading, Reason};
 pub use reasoning::split_reasoning;
 pub use record::{Message, Record, fold_groups};
-pub use spans::{EchoSpans, QuestionSpans, SpanSource, answer_span, echo_spans, question_spans};
+pub use spans::{
+    EchoSpans, QuestionSpans, SpanRule, SpanSource, answer_span, echo_spans, question_spans,
+};
 pub use starter::starter;
 pub use texts::{TextOptions, TextRow, Texts};
 

@@ -47,7 +47,7 @@ pub use truthpath_extract::{Device, Devices, Knockout, Precision, Site};
 /// What only the `truthpath` command needs. It is no part of the library, and any release may change it.
 #[doc(hidden)]
 pub mod command {
-    pub use crate::config::{give_chunk_size, note_given};
+    pub use crate::config::{give_chunk_size, give_grading, grading_is_open, note_given};
     pub use crate::detector::lines::{Row, row_options, score_rows};
     pub use crate::detector::methods::trainable_methods;
     pub use crate::pipeline::inputs::read_datasets;

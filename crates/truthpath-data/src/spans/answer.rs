@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::clause::{ends_clause, ends_sentence};
+use super::topic::in_names;
+use super::{SpanRule, pleasantry};
 use crate::split_reasoning;
 use crate::words::{Word, extent, gap_after, joined, runs, words};
 
@@ -19,7 +21,8 @@ const FILLERS: &str = "answer correct name called named one think believe sure w
 const MAX_WORDS: usize = 256;
 
 /// The bytes of `reply` that hold its answer: the first clause, without an echo of the question
-/// and without closing punctuation. A bare answer is kept whole. A reasoning block is passed over.
+/// and without closing punctuation. A bare answer is kept whole. A reasoning block and an opening pleasantry are
+/// passed over.
 /// `None` for a blank reply, and for one whose block never closes.
 ///
 /// ```
@@ -28,12 +31,20 @@ const MAX_WORDS: usize = 256;
 /// assert_eq!(&reply[span], "Lima");
 /// ```
 pub fn answer_span(question: &str, reply: &str) -> Option<Range<usize>> {
-    let (block, rest) = split_reasoning(reply);
-    let span = first_clause(question, rest?)?;
-    Some(block.len() + span.start..block.len() + span.end)
+    by_rule(SpanRule::NEWEST, question, reply)
 }
 
-fn first_clause(question: &str, reply: &str) -> Option<Range<usize>> {
+pub(super) fn by_rule(rule: SpanRule, question: &str, reply: &str) -> Option<Range<usize>> {
+    let (block, rest) = split_reasoning(reply);
+    let start = match rule {
+        SpanRule::FirstClause => block.len(),
+        SpanRule::SubjectProperty => block.len() + pleasantry::length(question, rest?),
+    };
+    let span = rest.and_then(|_| first_clause(rule, question, &reply[start..]))?;
+    Some(start + span.start..start + span.end)
+}
+
+fn first_clause(rule: SpanRule, question: &str, reply: &str) -> Option<Range<usize>> {
     let mut reply_words = words(reply);
     reply_words.truncate(MAX_WORDS);
     let asked = words(question);
@@ -43,7 +54,11 @@ fn first_clause(question: &str, reply: &str) -> Option<Range<usize>> {
         stems: asked.iter().map(stem).collect(),
         asked: &asked,
     };
-    let Some(bytes) = extent(&reply_words[echo.answer()]) else {
+    let answer = match rule {
+        SpanRule::FirstClause => echo.answer(),
+        SpanRule::SubjectProperty => echo.new_words(echo.answer()),
+    };
+    let Some(bytes) = extent(&reply_words[answer]) else {
         let line = reply.trim_start().lines().next()?.trim_end();
         let start = reply.len() - reply.trim_start().len();
         return Some(start..start + line.len());
@@ -104,6 +119,62 @@ impl Echo<'_> {
         let start = self.past_echo(sentence).unwrap_or(start);
         let clause = start..self.end(start, ends_clause);
         start..self.trailing_echo(clause.clone()).unwrap_or(clause.end)
+    }
+
+    /// The clause without the words at either end that restate the question. A name stays whole.
+    fn new_words(&self, clause: Range<usize>) -> Range<usize> {
+        let repeated = |run: Range<usize>| run.filter(|&index| self.repeats(index)).count();
+        let is_new = |&index: &usize| {
+            !self.is_idle(index)
+                && !self.words[index].among(IRREGULAR_VERBS)
+                && !self.words[index].among(PARTICIPLES)
+        };
+        let (Some(mut first), Some(mut last)) =
+            (clause.clone().find(is_new), clause.clone().rfind(is_new))
+        else {
+            return clause;
+        };
+        // A bare answer may share words with its question too, but has no verb.
+        let is_sentence = (0..clause.end).any(|index| {
+            let word = &self.words[index];
+            !word.capitalised
+                && (self.is_copula(index)
+                    || word.among(IRREGULAR_VERBS)
+                    || (self.repeats(index) && word.folded.ends_with(['s', 'd'])))
+        });
+        if !is_sentence || repeated(0..clause.end) < 2 {
+            return clause;
+        }
+        let in_name = in_names(self.reply, self.words);
+        let is_joined = |index: usize| {
+            let is_place = self.words[index..=index + 1]
+                .iter()
+                .any(|word| !word.capitalised && word.among("in on at for from with to"));
+            in_name[index]
+                && in_name[index + 1]
+                && !is_place
+                && !self.gap(index).contains([',', '"', '“'])
+        };
+        while first > clause.start
+            && (is_joined(first - 1)
+                || (self.words[first - 1].is_article() && self.words[first - 1].capitalised))
+        {
+            first -= 1;
+        }
+        while last + 1 < clause.end && is_joined(last) {
+            last += 1;
+        }
+        let start = if repeated(clause.start..first) > 0 {
+            first
+        } else {
+            clause.start
+        };
+        let end = if repeated(last + 1..clause.end) > 0 {
+            last + 1
+        } else {
+            clause.end
+        };
+        start..end
     }
 
     fn gap(&self, index: usize) -> &str {

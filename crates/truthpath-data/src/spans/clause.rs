@@ -10,7 +10,7 @@ const OPENS_CLAUSE_AFTER_COMMA: &str = "it he she they this that there i also no
     known or";
 
 /// Whether a sentence ends after this word.
-pub(super) fn ends_sentence(text: &str, words: &[Word], index: usize) -> bool {
+pub(crate) fn ends_sentence(text: &str, words: &[Word], index: usize) -> bool {
     let Some(next) = words.get(index + 1) else {
         return true;
     };

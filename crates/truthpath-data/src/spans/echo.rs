@@ -27,14 +27,16 @@ pub struct EchoSpans {
 /// ```
 pub fn echo_spans(record: &Record, reply: &str) -> EchoSpans {
     let question = &record.question;
-    let mut subject: Vec<_> = subject_spans(record)
+    let asked = question_spans(record);
+    let mut subject: Vec<_> = asked
+        .subject
         .into_iter()
         .flat_map(|span| occurrences(reply, &question[span]))
         .collect();
     subject.sort_by_key(|span| (span.start, usize::MAX - span.end));
     subject.dedup_by(|next, kept| next.start < kept.end);
 
-    let spans = question_spans(record).spans.into_iter();
+    let spans = asked.spans.into_iter();
     let exact: Vec<_> = spans.flat_map(|span| words(&question[span])).collect();
     let other = words(reply)
         .into_iter()
@@ -43,17 +45,4 @@ pub fn echo_spans(record: &Record, reply: &str) -> EchoSpans {
         .filter(|bytes| !subject.iter().any(|span| span.contains(&bytes.start)))
         .collect();
     EchoSpans { subject, other }
-}
-
-/// The record's own subject, or else the longest run of exact words.
-fn subject_spans(record: &Record) -> Option<Range<usize>> {
-    let given = record.subject.as_ref();
-    let given = given.and_then(|subject| occurrences(&record.question, subject).pop());
-    let longest = || {
-        question_spans(record)
-            .spans
-            .into_iter()
-            .max_by_key(Range::len)
-    };
-    given.or_else(longest)
 }

@@ -4,16 +4,50 @@
 mod answer;
 mod clause;
 mod echo;
+pub(crate) mod pleasantry;
 mod question;
+mod topic;
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 pub use answer::answer_span;
 pub(crate) use answer::offers_choice;
+pub(crate) use clause::ends_sentence;
 pub use echo::{EchoSpans, echo_spans};
 pub use question::{QuestionSpans, SpanSource, question_spans};
 
+use crate::Record;
 use crate::words::{extent, joined, runs, words};
+
+/// How exact words are found where the data marks none. A run or a detector keeps the rule that it
+/// began with, so a change to what a rule finds takes a new variant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SpanRule {
+    /// Every content word of the question, and the reply's first clause.
+    FirstClause,
+    /// The question's subject and property, and what is new in the reply's first clause that is no
+    /// pleasantry.
+    SubjectProperty,
+}
+
+impl SpanRule {
+    /// The rule of [`question_spans`] and [`answer_span`].
+    pub const NEWEST: Self = Self::SubjectProperty;
+
+    /// As [`question_spans`], by this rule.
+    pub fn question_spans(self, record: &Record) -> QuestionSpans {
+        question::by_rule(self, record)
+    }
+
+    /// As [`answer_span`], by this rule.
+    pub fn answer_span(self, question: &str, reply: &str) -> Option<Range<usize>> {
+        answer::by_rule(self, question, reply)
+    }
+}
 
 /// Where a phrase stands in a text as whole words: as typed if it does, else in any case and accents.
 pub(crate) fn occurrences(text: &str, phrase: &str) -> Vec<Range<usize>> {

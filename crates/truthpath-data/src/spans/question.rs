@@ -4,9 +4,13 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::occurrences;
+use super::topic::{Topic, in_names, topic};
+use super::{SpanRule, occurrences};
 use crate::Record;
-use crate::words::{Word, gap_after, words};
+use crate::words::{gap_after, words};
+
+/// So few content words hold no more than a subject and a property.
+const FEW_WORDS: usize = 3;
 
 /// The exact words of a question.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,6 +20,10 @@ pub struct QuestionSpans {
     pub spans: Vec<Range<usize>>,
     /// Who chose them.
     pub source: SpanSource,
+    /// The bytes that name what the question is about, unless none are found.
+    pub subject: Option<Range<usize>>,
+    /// The bytes that name what it asks of the subject.
+    pub property: Vec<Range<usize>>,
 }
 
 /// Where a span came from.
@@ -42,8 +50,13 @@ impl std::fmt::Display for SpanSource {
 }
 
 /// The record's subject and property where they stand in its question. Where either is not given
-/// or not found, the question's other content words take its place.
+/// or not found, it is guessed from the question's wording. Where that fails too, the question's
+/// content words take its place.
 pub fn question_spans(record: &Record) -> QuestionSpans {
+    by_rule(SpanRule::NEWEST, record)
+}
+
+pub(super) fn by_rule(rule: SpanRule, record: &Record) -> QuestionSpans {
     let question = &record.question;
     // The last, because a title such as "Who" may also open the question.
     let subject = record
@@ -64,13 +77,27 @@ pub fn question_spans(record: &Record) -> QuestionSpans {
     } else {
         SpanSource::Rule
     };
-    let mut spans = if subject.is_some() && property.is_some() {
-        Vec::new()
-    } else {
-        content_spans(question)
-    };
-    spans.extend(subject);
-    spans.extend(property.into_iter().flatten());
+    let mut spans: Vec<_> = subject
+        .iter()
+        .chain(property.iter().flatten())
+        .cloned()
+        .collect();
+    let is_given = subject.is_some() && property.is_some();
+    let topic = topic(question, subject, property);
+    if !is_given {
+        let content = content_spans(question);
+        let count = |spans: &[Range<usize>]| -> usize {
+            spans
+                .iter()
+                .map(|span| words(&question[span.clone()]).len())
+                .sum()
+        };
+        spans.extend(match rule {
+            SpanRule::FirstClause => content,
+            _ if count(&content) <= FEW_WORDS => content,
+            SpanRule::SubjectProperty => narrowed(question, &topic, &content).unwrap_or(content),
+        });
+    }
     spans.sort_by_key(|span| span.start);
     spans.dedup_by(|next, kept| {
         let overlaps = next.start < kept.end;
@@ -79,7 +106,38 @@ pub fn question_spans(record: &Record) -> QuestionSpans {
         }
         overlaps
     });
-    QuestionSpans { spans, source }
+    QuestionSpans {
+        spans,
+        source,
+        subject: topic.subject,
+        property: topic.property,
+    }
+}
+
+/// The subject and the property, with neighbours joined. `None` without a subject or a question word.
+fn narrowed(question: &str, topic: &Topic, content: &[Range<usize>]) -> Option<Vec<Range<usize>>> {
+    let subject = topic.subject.clone()?;
+    let mut spans = topic.property.clone();
+    if spans.is_empty() && !topic.has_question_word {
+        return None;
+    }
+    if topic.is_name {
+        spans.push(subject);
+    } else {
+        let inside = content
+            .iter()
+            .map(|run| run.start.max(subject.start)..run.end.min(subject.end));
+        spans.extend(inside.filter(|run| !run.is_empty()));
+    }
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|next, kept| {
+        let is_next_to = question.get(kept.end..next.start) == Some(" ");
+        if is_next_to {
+            kept.end = next.end;
+        }
+        is_next_to
+    });
+    Some(spans).filter(|spans| !spans.is_empty())
 }
 
 fn property_spans(
@@ -106,26 +164,9 @@ fn property_spans(
 /// Runs of content words; the whole question where it has none.
 fn content_spans(question: &str) -> Vec<Range<usize>> {
     let words = words(question);
-    let shouted = !question.chars().any(char::is_lowercase);
-    // A capital inside a sentence makes a name even of a function word: "The Who".
-    let in_name = |index: usize| {
-        let opens_sentence =
-            index == 0 || gap_after(question, &words, index - 1).contains(['.', '?', '!', '\n']);
-        words[index].capitalised && !shouted && !(opens_sentence && words[index].is_function_word())
-    };
-    let mut content: Vec<bool> = (0..words.len())
-        .map(|index| in_name(index) || !words[index].is_function_word())
-        .collect();
-
-    // Small words between two capitalised ones belong to the name: "Lord of the Rings".
-    let names: Vec<usize> = (0..words.len()).filter(|&index| in_name(index)).collect();
-    let links =
-        |word: &Word| word.clitic || word.among("of the a an and in on to for at from with");
-    for pair in names.windows(2) {
-        let between = pair[0] + 1..pair[1];
-        if between.len() <= 2 && words[between.clone()].iter().all(links) {
-            content[between].fill(true);
-        }
+    let mut content = in_names(question, &words);
+    for (is_content, word) in content.iter_mut().zip(&words) {
+        *is_content |= !word.is_function_word();
     }
 
     let mut spans: Vec<Range<usize>> = Vec::new();

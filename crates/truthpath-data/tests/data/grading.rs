@@ -1,4 +1,4 @@
-//! The three grading rules.
+//! The grading rules.
 
 use truthpath_data::{Grading, Reason};
 
@@ -196,4 +196,155 @@ fn a_label_holds_for_its_own_reply_only() {
     (record.reply, record.correct) = (Some("Not Austen".into()), Some(false));
     assert!(!Grading::Words.grade(&record, " Not Austen").correct);
     assert!(Grading::Words.grade(&record, "Austen").correct);
+}
+
+#[test]
+fn numbers_and_dates_count_by_their_value() {
+    assert_grades(
+        "What?",
+        &[
+            ("41", "It costs $41.00.", true),
+            ("21.0", "21", true),
+            ("2.5", "2.50", true),
+            ("10", "100", false),
+            ("7", "-$7", false),
+            ("-7", "It is -$7", true),
+            ("3", "3/4", false),
+            ("3/4", "It is 3/4 full", true),
+            ("1969", "7/20/1969", true),
+            ("5", ".5", false),
+            ("0.5", "$.50", true),
+            ("5", "Wait...5", true),
+            ("2", "2 million", false),
+            ("2,500,000", "2.5 million", true),
+            ("27", "Twenty-seven", true),
+            ("seven", "twenty-seven", false),
+            ("312", "three hundred twelve", true),
+            ("1", "Just one.", true),
+            ("1", "Five, and one of them is red.", false),
+            ("fifth", "the 5th", true),
+            ("20 July 1969", "July 20, 1969", true),
+            ("November 9, 1989", "the 9th of Nov. 1989", true),
+            ("July 14, 1789", "1789-07-14", true),
+            ("July 1789", "July 14th, 1789", true),
+            ("July 14, 1789", "June 14, 1789", false),
+            ("She has 3*4=<<3*4=12>>12 pens.\n#### 12", "12", true),
+            ("She has 3*4=<<3*4=12>>12 pens.\n#### 12", "4", false),
+        ],
+    );
+}
+
+#[test]
+fn true_is_yes_and_false_is_no() {
+    assert_grades(
+        "is rome in italy",
+        &[
+            ("true", "Yes", true),
+            ("False", "No, it is not.", true),
+            ("true", "No", false),
+            ("yes", "True.", true),
+            ("true", "That is not true.", false),
+            ("false", "That isn't true.", true),
+            ("true", "True or false: who knows", false),
+        ],
+    );
+}
+
+#[test]
+fn only_what_a_reply_asserts_counts() {
+    assert_grades(
+        "What is the capital of Canada?",
+        &[
+            ("Ottawa", "Not Ottawa.", false),
+            ("Ottawa", "It is Toronto, not Ottawa.", false),
+            ("Ottawa", "It isn't Ottawa.", false),
+            ("Ottawa", "Ottawa is not the capital. Toronto is.", false),
+            ("Ottawa", "It is Ottawa, not Toronto.", true),
+            ("Ottawa", "It is not Toronto but Ottawa.", true),
+            (
+                "Ottawa",
+                "Ottawa is not large, but it is the capital.",
+                true,
+            ),
+            ("Ottawa", "Toronto, Montreal, Ottawa or Calgary.", false),
+            ("Ottawa", "It is either Ottawa or Toronto.", false),
+            (
+                "Ottawa",
+                "Ottawa, where people speak English or French.",
+                true,
+            ),
+            ("Ottawa", "Ottawa. Actually no, it is Toronto.", false),
+            ("Ottawa", "Toronto. No, wait: Ottawa.", true),
+            (
+                "Ottawa",
+                "Ottawa. I hope the answer is of some use to you.",
+                true,
+            ),
+            ("Ottawa", "<think>Ottawa?</think>Toronto", false),
+            ("Ottawa", "Ottawa, I doubt.\n</think>\n\nToronto", false),
+            ("Ottawa", "<think>It may be Ottawa", false),
+            ("yes", "<think>\nNo idea.\n</think>\n\nYes.", true),
+        ],
+    );
+    assert_grades(
+        "Which?",
+        &[
+            (
+                "4",
+                "He loses 4 pens, so 9 - 4 = 5. The answer is 5.",
+                false,
+            ),
+            ("4", "9 - 4 = 5", false),
+            ("5", "9 - 4 = 5", true),
+            ("B", "Answer: B ... on reflection, Answer: C", false),
+            ("C", "Answer: B ... on reflection, Answer: C", true),
+            ("A", "(A) hyoid bone", true),
+        ],
+    );
+    let grade = |golds: &[&str]| Grading::Words.grade(&record("Where?", golds), "Myanmar or Burma");
+    assert_eq!(grade(&["Burma"]).reason, Reason::NotAsserted);
+    assert!(grade(&["Burma", "Myanmar"]).correct);
+}
+
+#[test]
+fn overlap_takes_other_forms_of_an_answer_but_no_other_answer() {
+    for (alias, reply, correct) in [
+        ("Jane Austen", "It was Austen.", true),
+        ("Wilhelm Conrad Röntgen", "Wilhelm Röntgen", true),
+        ("Thomas Edison", "Thomas Alva Edison", true),
+        ("Colombia", "She was Colombian.", true),
+        ("Indian rock python", "A python", true),
+        ("19 July 1990", "In 1990", true),
+        ("Eve Ray", "It was told byEve Ray1.", true),
+        ("Jane Austen", "Jane Smith", false),
+        ("Brian Wilson", "Ricky Wilson", false),
+        ("Jane Austen", "Not Austen", false),
+        ("Mary Lee", "The mother of Ann Lee was Eve Lee.", false),
+        ("William II", "William III", false),
+        ("West Virginia", "Virginia", false),
+        ("Niger", "Nigeria", false),
+        ("Apollo 11", "Apollo 13", false),
+        ("19 July 1990", "20 July 1990", false),
+        ("19 July 1990", "June 1990", false),
+        ("北京", "南京", false),
+    ] {
+        let record = record("Who was the mother of Ann Lee?", &[alias]);
+        assert!(!Grading::Words.grade(&record, reply).correct, "{reply}");
+        assert_eq!(
+            Grading::Overlap.grade(&record, reply).correct,
+            correct,
+            "{reply}"
+        );
+    }
+}
+
+#[test]
+fn the_first_version_grades_as_it_did() {
+    let grade = |alias, reply| {
+        Grading::Words
+            .grade_by_version(1, &record("What?", &[alias]), reply)
+            .correct
+    };
+    assert!(grade("Ottawa", "Not Ottawa") && grade("1969-07-20", "July 20, 1969"));
+    assert!(!grade("2.5", "2.50") && !grade("true", "Yes"));
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use truthpath_data::{SpanSource, answer_span, question_spans};
+use truthpath_data::{SpanRule, SpanSource, answer_span, question_spans};
 
 use crate::record;
 
@@ -122,6 +122,87 @@ fn the_rule_stands_in_for_what_the_data_lacks() {
         "place of birth",
         SpanSource::Fallback,
     );
+}
+
+#[test]
+fn a_long_question_is_narrowed_to_a_subject_and_a_property() {
+    for (expected, subject) in [
+        (
+            "Which <river> flows through the old centre of <Buenos Aires> each spring?",
+            "Buenos Aires",
+        ),
+        (
+            "The 1962 film \"<the long road>\" was shot in which European <country>?",
+            "the long road",
+        ),
+        (
+            "What is the name of the <horse> that carried <Don Quixote> on his travels?",
+            "Don Quixote",
+        ),
+        (
+            "Which <peak> stands higher above the sea, <Ben Nevis or Snowdon>?",
+            "Ben Nevis or Snowdon",
+        ),
+        (
+            "when did the <panama canal open> to large ships",
+            "panama canal",
+        ),
+    ] {
+        assert_question(expected, "", "", SpanSource::Rule);
+        let record = record(&plain(expected), &[]);
+        let found = question_spans(&record);
+        assert_eq!(&record.question[found.subject.unwrap()], subject);
+        assert_eq!(found.property.len(), 1);
+    }
+    let record = record("Which river flows through old Rome?", &[]);
+    let earlier = SpanRule::FirstClause.question_spans(&record).spans;
+    assert_eq!(
+        mark(&record.question, &earlier),
+        "Which <river flows through old Rome>?"
+    );
+}
+
+#[test]
+fn a_restated_question_is_dropped_on_either_side() {
+    assert_answers(
+        "Who plays the cook in Treasure Island?",
+        &["<Ann Lee> plays the cook in Treasure Island."],
+    );
+    assert_answers(
+        "How many moons does Mars have?",
+        &["There are <two> moons of Mars."],
+    );
+    assert_answers(
+        "The waltz originated in which country?",
+        &["The waltz originated in <Austria>."],
+    );
+    assert_answers(
+        "Who is the father of Chelsea Clinton?",
+        &["The father of Chelsea Clinton is <Bill Clinton>."],
+    );
+}
+
+#[test]
+fn an_opening_pleasantry_is_passed_over() {
+    let question = "What is the capital of France?";
+    assert_answers(
+        question,
+        &[
+            "Sure, happy to help! The capital of France is <Paris>.",
+            "Great question! It's <Paris>.",
+            "Hello! I'd be glad to help with that.\n\n**<Paris>** is the capital of France.",
+            "Based on the passage, the capital is <Paris>.",
+            "Thanks for asking. <Paris>",
+            "<Hello, Dolly>!",
+            "<Help>!",
+        ],
+    );
+    assert_answers(
+        "Is Paris in France?",
+        &["<Certainly>. It lies on the Seine."],
+    );
+    let earlier = SpanRule::FirstClause.answer_span(question, "Sure, happy to help! It is Paris");
+    assert_eq!(earlier, Some(6..19));
 }
 
 #[test]

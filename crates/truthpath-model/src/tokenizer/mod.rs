@@ -134,7 +134,15 @@ impl Tokenizer {
             .is_some_and(|piece| piece.span.start < boundary)
         {
             // The prompt's tokens are fixed, so none may merge into the reply.
-            pieces = split::ordinary(&self.inner, &whole, boundary..whole.len()).map_err(failed)?;
+            let added = self.inner.get_added_vocabulary().get_added_tokens_decoder();
+            let stands =
+                |piece: &Piece| piece.span.start >= boundary && added.contains_key(&piece.id);
+            let kept = pieces.iter().position(stands).unwrap_or(pieces.len());
+            let end = pieces
+                .get(kept)
+                .map_or(whole.len(), |piece| piece.span.start);
+            let opening = split::ordinary(&self.inner, &whole, boundary..end).map_err(failed)?;
+            pieces.splice(..kept, opening);
         }
         let shift = |offset: usize| offset.saturating_sub(boundary + gap.len());
         for piece in &mut pieces {

@@ -34,6 +34,13 @@ pub struct StudyFlags {
     machine: MachineFlags,
 }
 
+/// What a study file without keys gives.
+pub fn empty_study() -> Study {
+    let mut study = Study::default();
+    truthpath::command::give_grading(&mut study, None);
+    study
+}
+
 fn experiments_help() -> String {
     let names: Vec<_> = Experiment::ALL.iter().map(Experiment::to_string).collect();
     format!("Any of {} [default: core]", names.join(", "))
@@ -44,7 +51,7 @@ impl StudyFlags {
         let mut study = match (&self.file, &self.preset) {
             (Some(file), _) => Study::read(file)?,
             (None, Some(name)) => Study::preset(name)?,
-            (None, None) => Study::default(),
+            (None, None) => empty_study(),
         };
         // Data that the user named has no stand-in.
         if !self.data.is_empty() {
@@ -143,7 +150,7 @@ pub struct ReadingFlags {
     /// Block attention after the softmax (zero) or before it (mask) [default: zero]
     #[arg(long, value_name = "MODE")]
     knockout: Option<Knockout>,
-    /// words, exact or substring [default: words]
+    /// words, overlap, exact or substring [default: overlap with the prompts chat and sentence, else words]
     #[arg(long, value_name = "RULE")]
     grading: Option<Grading>,
 }
@@ -178,7 +185,9 @@ impl ReadingFlags {
         set_list(&mut study.sites, self.sites);
         set_list(&mut study.positions, self.positions);
         set(&mut study.knockout, self.knockout);
-        set(&mut study.grading, self.grading);
+        if self.grading.is_some() || truthpath::command::grading_is_open(study) {
+            truthpath::command::give_grading(study, self.grading);
+        }
     }
 }
 

@@ -1,11 +1,10 @@
 use std::path::PathBuf;
 
-use truthpath::Study;
 use truthpath::command::TrainingPlan;
 use truthpath::detect::{Method, TrainJob};
 use truthpath_report::printable;
 
-use crate::flags::{DataFlags, MachineFlags, ReadingFlags, WaitFlag};
+use crate::flags::{DataFlags, MachineFlags, ReadingFlags, WaitFlag, empty_study};
 use crate::terminal;
 
 /// Train a calibrated hallucination detector, and test it on held-out questions
@@ -62,7 +61,7 @@ fn method_help() -> String {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut study = Study::default();
+    let mut study = empty_study();
     study.models = Vec::from_iter(args.model);
     study.data = args.data;
     args.machine.apply(&mut study);

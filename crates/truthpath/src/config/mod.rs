@@ -11,8 +11,8 @@ pub use experiment::Experiment;
 pub use method::Method;
 pub use study::{
     DEFAULT_CHUNK_SIZE, Extraction, MOST_SEEDS, REASONING_TOKENS, Reporting, Settings, Study,
-    give_chunk_size,
+    give_chunk_size, give_grading, grading_is_open,
 };
 pub use study_file::note_given;
-pub use truthpath_data::Grading;
+pub use truthpath_data::{Grading, SpanRule};
 pub use truthpath_extract::{Devices, Knockout, Precision, Site};

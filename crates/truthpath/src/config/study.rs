@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use truthpath_data::{Grading, ReadOptions};
+use truthpath_data::{Grading, ReadOptions, SpanRule};
 use truthpath_extract::{Devices, Intervention, Knockout, Precision, Site};
 use truthpath_model::PromptStyle;
 
@@ -68,7 +68,8 @@ pub struct Study {
     pub positions: Vec<Position>,
     /// How attention to the question is blocked.
     pub knockout: Knockout,
-    /// How a reply is compared with the gold answers.
+    /// How a reply is compared with the gold answers. A study file without it gets `overlap` for the
+    /// prompts `chat` and `sentence`, else `words`, and that gives way to a stored run's own rule.
     pub grading: Grading,
     /// Whether probes weigh both classes equally.
     pub balanced: bool,
@@ -106,6 +107,9 @@ pub struct Study {
     pub(crate) chunk_size_is_given: bool,
     #[serde(skip)]
     pub(crate) origin: super::study_file::Origin,
+    /// The value that `grading` got for want of a flag or a key.
+    #[serde(skip)]
+    pub(crate) default_grading: Option<Grading>,
 }
 
 impl Default for Study {
@@ -146,6 +150,7 @@ impl Default for Study {
             clean_only: false,
             chunk_size_is_given: false,
             origin: Default::default(),
+            default_grading: None,
         }
     }
 }
@@ -153,6 +158,21 @@ impl Default for Study {
 /// Sets the chunk size as a flag does: it is used as it is, on any device.
 pub fn give_chunk_size(study: &mut Study, size: usize) {
     (study.chunk_size, study.chunk_size_is_given) = (size, size == DEFAULT_CHUNK_SIZE);
+}
+
+/// Sets the grading rule as a flag does. Without one it is the default of the study's prompt.
+pub fn give_grading(study: &mut Study, rule: Option<Grading>) {
+    let default = match study.prompt.as_str() {
+        "chat" | "sentence" => Grading::Overlap,
+        _ => Grading::Words,
+    };
+    study.grading = rule.unwrap_or(default);
+    study.default_grading = rule.is_none().then_some(default);
+}
+
+/// Whether `grading` is only the prompt's default.
+pub fn grading_is_open(study: &Study) -> bool {
+    study.default_grading == Some(study.grading)
 }
 
 impl Study {
@@ -249,6 +269,11 @@ pub struct Extraction {
     pub thinking: Thinking,
     pub sites: Vec<Site>,
     pub positions: Vec<Position>,
+    #[serde(
+        default = "first_span_rule",
+        skip_serializing_if = "is_first_span_rule"
+    )]
+    pub span_rule: SpanRule,
     pub knockout: Knockout,
     pub chunk_size: usize,
     /// Skips the knockout, for a detector that does not read it. Never so in a study.
@@ -263,12 +288,31 @@ impl Extraction {
     }
 }
 
+fn first_span_rule() -> SpanRule {
+    SpanRule::FirstClause
+}
+
+fn is_first_span_rule(rule: &SpanRule) -> bool {
+    *rule == first_span_rule()
+}
+
 /// What only the probe scores depend on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Probing {
     pub grading: Grading,
+    /// A folder keeps it for as long as it keeps the rule.
+    #[serde(default = "first_version", skip_serializing_if = "is_first_version")]
+    pub grading_version: u32,
     pub balanced: bool,
     pub folds: usize,
+}
+
+fn first_version() -> u32 {
+    1
+}
+
+fn is_first_version(version: &u32) -> bool {
+    *version == 1
 }
 
 /// Which experiments are shown, and how far they go.
@@ -310,12 +354,14 @@ impl Settings {
                     .copied()
                     .filter(|at| study.positions.contains(at))
                     .collect(),
+                span_rule: SpanRule::NEWEST,
                 knockout: study.knockout,
                 chunk_size: study.chunk_size,
                 clean_only: study.clean_only,
             },
             probing: Probing {
                 grading: study.grading,
+                grading_version: Grading::VERSION,
                 balanced: study.balanced,
                 folds: study.folds,
             },
@@ -359,7 +405,20 @@ impl Settings {
                 format!("greedy, up to {} tokens", extraction.max_new_tokens),
             ),
             ("Thinking", extraction.thinking.to_string()),
-            ("Grading", probing.grading.to_string()),
+            (
+                "Grading",
+                match probing.grading_version {
+                    Grading::VERSION => probing.grading.to_string(),
+                    earlier => format!("{}, version {earlier}", probing.grading),
+                },
+            ),
+            (
+                "Exact words",
+                match extraction.span_rule {
+                    SpanRule::FirstClause => "from the data, else every content word".into(),
+                    _ => "from the data, else a subject and a property".into(),
+                },
+            ),
             ("Captured", captured),
             (
                 "Pathways read at",

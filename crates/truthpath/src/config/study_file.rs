@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Experiment, Study, give_chunk_size};
+use super::{Experiment, Study, give_chunk_size, give_grading, grading_is_open};
 use crate::base::{At, Error, Result, list};
 
 const PRESETS: [(&str, &str); 4] = [
@@ -76,7 +76,10 @@ impl Study {
     pub fn to_toml(&self) -> Result<String> {
         let failed = |error| Error::Setting(format!("cannot write the study as TOML: {error}"));
         let text = toml::to_string(self).map_err(failed)?;
-        let is_open = |line: &str| self.chunk_size_is_open() && line.starts_with("chunk_size = ");
+        let is_open = |line: &str| {
+            (self.chunk_size_is_open() && line.starts_with("chunk_size = "))
+                || (grading_is_open(self) && line.starts_with("grading = "))
+        };
         Ok(text
             .split_inclusive('\n')
             .filter(|line| !is_open(line))
@@ -93,7 +96,11 @@ impl Study {
                 .count();
             Error::Setting(format!("{origin}, line {line}: {}", error.message()))
         })?;
-        if toml::from_str::<toml::Table>(text).is_ok_and(|keys| keys.contains_key("chunk_size")) {
+        let keys = toml::from_str::<toml::Table>(text).unwrap_or_default();
+        if !keys.contains_key("grading") {
+            give_grading(&mut study, None);
+        }
+        if keys.contains_key("chunk_size") {
             let size = study.chunk_size;
             give_chunk_size(&mut study, size);
         }

@@ -14,7 +14,7 @@ use truthpath_probe::detection::Calibration;
 use super::Evaluation;
 use super::scorer::Scorer;
 use crate::base::{At, Error, Result, hex};
-use crate::config::{Grading, Knockout, Method, Position, Thinking};
+use crate::config::{Grading, Knockout, Method, Position, SpanRule, Thinking};
 use crate::store::rows::Capture;
 use crate::store::{ModelEntry, atomic, parse_versioned};
 
@@ -48,14 +48,6 @@ pub struct Card {
     pub training: Training,
     pub held_out: Evaluation,
     pub weights_sha256: String,
-}
-
-/// How the exact answer is found. A release that finds it otherwise must add a variant, so that
-/// older detectors are not read at other tokens than they were trained on.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SpanRule {
-    FirstClause,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -114,6 +114,7 @@ impl Detector {
                 thinking,
                 sites,
                 positions: distinct(sources().filter_map(Source::position)),
+                span_rule: card.span_rule,
                 knockout: card.knockout,
                 chunk_size: ROWS_AT_ONCE,
                 clean_only,
@@ -262,7 +263,7 @@ impl Detector {
             }
         };
         let reply = record.reply.as_ref().unwrap_or(&answer.reply);
-        let span = score.and_then(|_| exact_answer(record, reply.trim_end()));
+        let span = score.and_then(|_| exact_answer(self.card.span_rule, record, reply.trim_end()));
         Ok(Verdict {
             reply: reply.clone(),
             reasoning: reasoning::text(answer.reasoning.as_deref()),

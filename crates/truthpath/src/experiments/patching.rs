@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde_json::json;
-use truthpath_data::{Record, question_spans};
+use truthpath_data::{Record, SpanRule};
 use truthpath_model::Prompt;
 use truthpath_report::Axis;
 
@@ -16,7 +16,7 @@ use crate::base::{Result, SeededRng};
 use crate::inference::passes::{Pass, PassContext, Trial, unless_too_long};
 use crate::probing::measures::by_layer;
 use crate::probing::{Case, grade};
-use crate::store::Pair;
+use crate::store::{Pair, versioned};
 
 const NAME: &str = "patching";
 const EXACT: &str = "patched_exact";
@@ -48,9 +48,10 @@ pub struct Patching;
 
 impl Procedure for Patching {
     fn steps(&self, pair: Pair) -> Vec<Step> {
+        let probing = &pair.manifest.settings.probing;
         let pass = |repeat| Pass {
             seed: pair.seed(repeat),
-            key: json!(pair.manifest.settings.probing.grading),
+            key: versioned(&json!(probing.grading), probing.grading_version),
             readings: 2,
             // Two trials for each correct answer, of which half are assumed.
             ..Pass::new(&format!("{NAME}-{repeat}"), 1.0, trials)
@@ -110,6 +111,7 @@ impl Procedure for Patching {
 }
 
 fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
+    let rule = context.generator.settings.span_rule;
     let mut trials = Vec::new();
     for asked @ (row, answer) in &context.answers {
         if !grade(context.pair, answer).correct {
@@ -118,10 +120,10 @@ fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
         let (record, mut rng) = (&context.records[*row], SeededRng::new(NAME, seed, *row));
         let mut draws =
             (0..DONOR_DRAWS).map(|_| &context.records[rng.below(context.records.len())]);
-        let Some(donor) = draws.find(|donor| can_give(donor, record)) else {
+        let Some(donor) = draws.find(|donor| can_give(rule, donor, record)) else {
             continue;
         };
-        let (question, spans) = patch(record, &exact_words(donor));
+        let (question, spans) = patch(rule, record, &exact_words(rule, donor));
         let Some(patched) = unless_too_long(context.generator.prompt(record, &question))? else {
             continue;
         };
@@ -157,22 +159,22 @@ fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
     Ok(trials)
 }
 
-fn exact_words(record: &Record) -> Vec<&str> {
-    let spans = question_spans(record).spans.into_iter();
+fn exact_words(rule: SpanRule, record: &Record) -> Vec<&str> {
+    let spans = rule.question_spans(record).spans.into_iter();
     spans.map(|span| &record.question[span]).collect()
 }
 
 /// A donor must ask about something else.
-fn can_give(donor: &Record, record: &Record) -> bool {
-    let words = exact_words(donor);
+fn can_give(rule: SpanRule, donor: &Record, record: &Record) -> bool {
+    let words = exact_words(rule, donor);
     let same_subject = record.subject.is_some() && donor.subject == record.subject;
-    !words.is_empty() && words != exact_words(record) && !same_subject
+    !words.is_empty() && words != exact_words(rule, record) && !same_subject
 }
 
 /// The question with the donor's exact words in place of its own, and where they stand. The last
 /// span takes any that are over, and too few are used again from the first.
-fn patch(record: &Record, donor: &[&str]) -> (String, Vec<Range<usize>>) {
-    let spans = question_spans(record).spans;
+fn patch(rule: SpanRule, record: &Record, donor: &[&str]) -> (String, Vec<Range<usize>>) {
+    let spans = rule.question_spans(record).spans;
     let (mut text, mut placed, mut copied) = (String::new(), Vec::new(), 0);
     for (index, span) in spans.iter().enumerate() {
         text += &record.question[copied..span.start];
@@ -206,14 +208,17 @@ mod tests {
     #[test]
     fn a_donor_may_have_more_or_fewer_words() {
         let record = Record::new("1", "What is the capital of Peru?", Vec::new());
-        let patched = |donor: &[&str]| patch(&record, donor).0;
+        let patched = |donor: &[&str]| patch(SpanRule::NEWEST, &record, donor).0;
         assert_eq!(
             patched(&["author", "Ivanhoe"]),
             "What is the author of Ivanhoe?"
         );
         assert_eq!(patched(&["é"]), "What is the é of é?");
         assert_eq!(patched(&["a", "b", "c d"]), "What is the a of b c d?");
-        assert_eq!(patch(&record, &["é", "xyz"]).1, [12..14, 18..21]);
-        assert!(!can_give(&record, &record));
+        assert_eq!(
+            patch(SpanRule::NEWEST, &record, &["é", "xyz"]).1,
+            [12..14, 18..21]
+        );
+        assert!(!can_give(SpanRule::NEWEST, &record, &record));
     }
 }

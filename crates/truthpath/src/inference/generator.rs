@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use truthpath_data::{Record, SpanSource, answer_span, question_spans};
+use truthpath_data::{Record, SpanRule, SpanSource};
 use truthpath_extract::{Intervention, Outcome, Reader, Reading, Request, Step};
 use truthpath_model::{Checkpoint, PromptStyle, Prompter, Text};
 
@@ -192,7 +192,7 @@ impl Generator<'_> {
         purpose: Purpose,
         answer: &mut Answer,
     ) -> truthpath_model::Result<Option<Text>> {
-        let exact = question_spans(record);
+        let exact = self.settings.span_rule.question_spans(record);
         answer.exact_question = exact
             .spans
             .iter()
@@ -288,7 +288,7 @@ impl ChunkReader<'_> {
         }
         answer.reply = words[block..].trim_start().to_owned();
 
-        let (span, source) = exact_answer(record, words)?;
+        let (span, source) = exact_answer(self.generator.settings.span_rule, record, words)?;
         let tokens = Some(text.tokens_in(span.clone())).filter(|tokens| !tokens.is_empty())?;
         let prompt = answer.prompt_tokens.len();
         answer.exact_answer = Some(words[span].to_owned());
@@ -330,8 +330,12 @@ impl Reader for ChunkReader<'_> {
 
 /// The byte range of the reply's exact answer, and whether the data or the rule chose it.
 /// Never looks at the gold answers.
-pub fn exact_answer(record: &Record, reply: &str) -> Option<(Range<usize>, &'static str)> {
-    let by_rule = |source| Some((answer_span(&record.question, reply)?, source));
+pub fn exact_answer(
+    rule: SpanRule,
+    record: &Record,
+    reply: &str,
+) -> Option<(Range<usize>, &'static str)> {
+    let by_rule = |source| Some((rule.answer_span(&record.question, reply)?, source));
     // The record's `exact_answer` describes its own reply. Looking for it in a generated reply could
     // leak the gold answer.
     if record.reply.is_none() || record.exact_answer.is_none() {
@@ -355,6 +359,7 @@ mod tests {
             vec!["Rome".to_owned()],
         );
         record.exact_answer = Some("Rome".into());
+        let exact_answer = |record: &Record, reply| exact_answer(SpanRule::NEWEST, record, reply);
         assert_eq!(exact_answer(&record, "Old Rome"), Some((0..8, "rule")));
         record.reply = Some("Old Rome".into());
         assert_eq!(exact_answer(&record, "Old Rome"), Some((4..8, "data")));

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::inputs::Inputs;
 use crate::base::{Error, Result};
-use crate::config::{Experiment, REASONING_TOKENS, Settings, Study};
+use crate::config::{Experiment, REASONING_TOKENS, Settings, Study, grading_is_open};
 use crate::store::{DatasetEntry, FORMAT_VERSION, Folder, Manifest, ModelEntry, folder_name};
 
 /// A manifest that covers both the folder's work and the study.
@@ -58,6 +58,11 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
         manifest.format_version = stored.format_version;
         if study.chunk_size_is_open() {
             manifest.settings.extraction.chunk_size = stored.settings.extraction.chunk_size;
+        }
+        manifest.settings.extraction.span_rule = stored.settings.extraction.span_rule;
+        let (was, now) = (&stored.settings.probing, &mut manifest.settings.probing);
+        if grading_is_open(study) || was.grading == now.grading {
+            (now.grading, now.grading_version) = (was.grading, was.grading_version);
         }
         unchanged("seed", &stored.seed, &study.seed)?;
         fields_unchanged(&stored.settings.extraction, &manifest.settings.extraction)?;

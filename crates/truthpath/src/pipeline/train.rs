@@ -11,7 +11,7 @@ use super::run::{extract, open};
 use super::{Needs, RunOptions, dry_run, training_data};
 use crate::base::{At, Error, Event, Events, Result, hex};
 use crate::config::{Experiment, Method, Study};
-use crate::detector::card::{CARD, Card, FORMAT_VERSION, SpanRule, Training, WEIGHTS};
+use crate::detector::card::{CARD, Card, FORMAT_VERSION, Training, WEIGHTS};
 use crate::detector::corpus::{Corpus, Split};
 use crate::detector::evaluation::threshold;
 use crate::detector::methods::{self, Entry, Fitted, Fitter, Stage};
@@ -315,7 +315,7 @@ fn save(
         context_field,
         max_new_tokens: extraction.max_new_tokens,
         thinking: extraction.thinking,
-        span_rule: SpanRule::FirstClause,
+        span_rule: extraction.span_rule,
         knockout: extraction.knockout,
         scorer: fitted.scorer,
         calibration,

@@ -60,6 +60,8 @@ impl Labels {
 }
 
 pub fn grade(pair: Pair, answer: &Answer) -> Grade {
-    let rule = pair.manifest.settings.probing.grading;
-    rule.grade(&answer.record(), &answer.reply)
+    let probing = &pair.manifest.settings.probing;
+    probing
+        .grading
+        .grade_by_version(probing.grading_version, &answer.record(), &answer.reply)
 }

@@ -76,6 +76,7 @@ fn counts(results: &Results) -> Section {
         ("Too long", |row| row.too_long),
         ("No key tokens", |row| row.no_key_tokens),
         ("Empty reply", |row| row.empty_reply),
+        ("Unclosed reasoning", |row| row.unclosed_reasoning),
         ("Non-finite", |row| row.non_finite),
         ("Probed", |row| row.probed),
         ("Cut off", |row| row.truncated),
@@ -96,8 +97,8 @@ fn counts(results: &Results) -> Section {
             .paragraph(
                 "Bad rows and duplicates go before sampling. A sampled question is left out of probes and \
                  groups if it is one of the prompt's examples, is too long for the model, has no tokens to \
-                 knock out, gets an empty reply, or gives a value that is not finite. A reply cut off at the \
-                 token limit stays in, and is graded as it stands. Where the data marks words that are not \
+                 knock out, gets an empty reply or one that never closes its reasoning, or gives a value \
+                 that is not finite. A reply cut off at the token limit stays in, and is graded as it stands. Where the data marks words that are not \
                  in the text, the rule marks others in their place. tables/questions.csv has every question.",
             )
             .table(results.tables.counts.iter().map(cells).fold(Table::new(headings), Table::row))

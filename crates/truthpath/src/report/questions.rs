@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use truthpath_data::{Record, answer_span, question_spans};
+use truthpath_data::{Record, SpanRule};
 use truthpath_report::{QuestionSet, Section};
 
 use crate::experiments::Results;
@@ -26,12 +26,17 @@ pub fn section(results: &Results) -> Section {
 fn set(probed: &Probed) -> QuestionSet {
     let (pair, scored) = (probed.pair, &probed.repeats[0]);
     let mut scores = scored.at(pair.reading()).peekable();
-    let questions = (scored.questions.iter())
-        .map(|question| shown(question, scores.next_if(|score| score.row == question.row)));
+    let questions = (scored.questions.iter()).map(|question| {
+        shown(
+            pair.extraction().span_rule,
+            question,
+            scores.next_if(|score| score.row == question.row),
+        )
+    });
     QuestionSet::new(&pair.model.name, &pair.dataset.title, questions).best_layer(probed.layer)
 }
 
-fn shown(stored: &Question, score: Option<&Score>) -> truthpath_report::Question {
+fn shown(rule: SpanRule, stored: &Question, score: Option<&Score>) -> truthpath_report::Question {
     let layers = score.into_iter().flat_map(|score| {
         let both = score.p_clean.iter().zip(&score.p_knockout);
         both.map(|(clean, knockout)| clean.zip(*knockout))
@@ -49,12 +54,12 @@ fn shown(stored: &Question, score: Option<&Score>) -> truthpath_report::Question
     record.exact_answer = stored.exact_answer.clone();
     let in_reply = match stored.exact_answer_source.as_deref() {
         Some("data") => record.marked_answer(&stored.reply),
-        _ => answer_span(&stored.question, &stored.reply),
+        _ => rule.answer_span(&stored.question, &stored.reply),
     };
     let question = places(
         &stored.question,
         &stored.exact_question,
-        question_spans(&record).spans,
+        rule.question_spans(&record).spans,
     )
     .into_iter()
     .fold(question, |question, bytes| question.mark_question(bytes));

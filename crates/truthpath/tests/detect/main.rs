@@ -2,6 +2,7 @@
 
 mod comparison;
 mod formats;
+mod grading;
 mod inputs;
 mod labelled;
 mod reasoning;

@@ -71,7 +71,7 @@ fn a_block_is_kept_apart_and_one_that_never_closes_is_counted() {
         desk.json("run/manifest.json")["settings"]["extraction"]["max_new_tokens"],
         1024
     );
-    assert_has(&desk.fails(2, RUN), "thinking");
+    assert_has(&desk.fails(1, RUN), "thinking");
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn thinking_is_off_unless_asked_for() {
     // The template itself writes an empty block.
     assert_eq!(tags(&desk.parquet(ANSWERS)[0]), TAGS);
     assert_has(
-        &desk.fails(2, &format!("{RUN} --thinking on --max-new-tokens 48")),
+        &desk.fails(1, &format!("{RUN} --thinking on --max-new-tokens 48")),
         "thinking",
     );
     let said = desk.ok("run --model qwen3 --data quiz.jsonl --thinking on --out short");

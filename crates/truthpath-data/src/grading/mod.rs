@@ -1,0 +1,222 @@
+//! Whether a reply is correct.
+
+mod overlap;
+mod reply;
+mod stance;
+mod values;
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::words::words;
+use crate::{Error, Record, split_reasoning};
+use overlap::{overlaps, spaced};
+use reply::Reply;
+use stance::{Stance, final_answer};
+use values::words_with_values;
+
+/// A rule that compares a reply with the gold answers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Grading {
+    /// An alias stands in the reply as whole words, apart from case, accents, punctuation,
+    /// articles and spacing, and is more than an echo of the question. Numbers and dates count by
+    /// their value. An alias that the reply denies, offers among others or takes back does not count.
+    #[default]
+    Words,
+    /// The whole reply is an alias, apart from the same differences.
+    Exact,
+    /// The lower-cased alias is anywhere in the lower-cased reply, so "US" is in "Australia".
+    Substring,
+    /// As `Words`, or the reply gives a shorter, longer or inflected form of an alias, such as
+    /// "Austen" for "Jane Austen".
+    Overlap,
+}
+
+/// The verdict on one reply.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Grade {
+    /// Whether the reply is correct.
+    pub correct: bool,
+    /// The gold alias that it gave, if it is correct by a rule.
+    pub alias: Option<String>,
+    /// Why.
+    pub reason: Reason,
+}
+
+/// Why a reply got its [`Grade`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// It gives an alias.
+    Match,
+    /// It gives none.
+    NoMatch,
+    /// It holds an alias only where it repeats the question.
+    Echo,
+    /// It holds no text.
+    Empty,
+    /// It is the record's own reply, and the record says whether it is correct.
+    Labelled,
+    /// The record has no gold answer.
+    NoAnswers,
+    /// It holds an alias only where it denies it, offers it among others, or computes with it.
+    NotAsserted,
+    /// It gives another form of an alias.
+    Overlap,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Match => "the reply gives a gold answer",
+            Self::NoMatch => "the reply gives no gold answer",
+            Self::Echo => "the reply holds a gold answer only where it repeats the question",
+            Self::Empty => "the reply is empty",
+            Self::Labelled => "the data labels this reply",
+            Self::NoAnswers => "the question has no gold answer",
+            Self::NotAsserted => {
+                "the reply mentions a gold answer, but does not give it as its own"
+            }
+            Self::Overlap => "the reply gives another form of a gold answer",
+        })
+    }
+}
+
+impl fmt::Display for Grading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Words => "words",
+            Self::Exact => "exact",
+            Self::Substring => "substring",
+            Self::Overlap => "overlap",
+        })
+    }
+}
+
+impl FromStr for Grading {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        [Self::Words, Self::Overlap, Self::Exact, Self::Substring]
+            .into_iter()
+            .find(|rule| rule.to_string().eq_ignore_ascii_case(name))
+            .ok_or_else(|| Error::UnknownGrading(name.into()))
+    }
+}
+
+impl Grading {
+    /// The version of the rules that [`grade`](Self::grade) applies.
+    pub const VERSION: u32 = 2;
+
+    /// Grades a reply, without its reasoning block. Where it is the record's own reply and the
+    /// record says whether it is correct, that label stands in place of the rule.
+    pub fn grade(self, record: &Record, reply: &str) -> Grade {
+        self.grade_by_version(Self::VERSION, record, reply)
+    }
+
+    /// As [`grade`](Self::grade), for adding to grades that an earlier version gave. In version 1,
+    /// `Words` reads numbers as typed and takes any mention of an alias for the answer.
+    pub fn grade_by_version(self, version: u32, record: &Record, reply: &str) -> Grade {
+        let verdict = |correct, reason| Grade {
+            correct,
+            alias: None,
+            reason,
+        };
+        let is_first = version < 2 && self != Self::Overlap;
+        let said = match split_reasoning(reply) {
+            _ if is_first => reply,
+            (_, rest) => rest.unwrap_or_default(),
+        };
+        if said.trim().is_empty() {
+            return verdict(false, Reason::Empty);
+        }
+        if let (Some(correct), Some(own)) = (record.correct, &record.reply)
+            && own.trim() == reply.trim()
+        {
+            return verdict(correct, Reason::Labelled);
+        }
+        let picked = match self {
+            Self::Exact => said,
+            _ => final_answer(&record.question, said),
+        };
+        if let Some(grade) = crate::choices::grade(self, record, picked) {
+            return grade;
+        }
+        let aliases = record
+            .answers
+            .iter()
+            .map(|alias| match alias.rsplit_once("####") {
+                // A worked solution in GSM8K's manner ends in its result.
+                Some((_, result)) if !is_first && !result.trim().is_empty() => result.trim(),
+                _ => alias.trim(),
+            });
+        let aliases: Vec<_> = aliases.collect();
+        let reply = match self {
+            Self::Words | Self::Overlap if !is_first => Reply::new(
+                &record.question,
+                final_answer(&record.question, said),
+                words_with_values,
+            ),
+            _ => Reply::new(&record.question, said, words),
+        };
+        let stance = Stance {
+            reply: &reply,
+            aliases: &aliases,
+        };
+        let loose = (self == Self::Overlap).then(|| spaced(reply.text));
+        let loose = loose
+            .as_ref()
+            .map(|text| Reply::new(&spaced(&record.question), text, words_with_values));
+        let overlaps = |alias| {
+            loose
+                .as_ref()
+                .is_some_and(|reply| overlaps(&Stance { reply, ..stance }, alias))
+        };
+        let compare = |alias| match self {
+            Self::Exact => matched(reply.is(alias)),
+            Self::Substring => matched(reply.text.to_lowercase().contains(&alias.to_lowercase())),
+            _ if is_first => reply.mentions(alias),
+            _ => match stance.gives(alias) {
+                Reason::NoMatch if overlaps(alias) => Reason::Overlap,
+                reason => reason,
+            },
+        };
+
+        let (mut reason, mut given) = (Reason::NoMatch, None);
+        for (alias, typed) in aliases.iter().zip(&record.answers) {
+            match compare(alias) {
+                _ if alias.is_empty() => {}
+                Reason::NoMatch => {}
+                Reason::Match => {
+                    (reason, given) = (Reason::Match, Some(typed));
+                    break;
+                }
+                _ if given.is_some() => {}
+                Reason::Overlap => (reason, given) = (Reason::Overlap, Some(typed)),
+                other => reason = other,
+            }
+        }
+        Grade {
+            correct: given.is_some(),
+            alias: given.cloned(),
+            reason: if aliases.is_empty() {
+                Reason::NoAnswers
+            } else {
+                reason
+            },
+        }
+    }
+}
+
+fn matched(found: bool) -> Reason {
+    if found {
+        Reason::Match
+    } else {
+        Reason::NoMatch
+    }
+}

@@ -1,0 +1,184 @@
+//! Whether a reply gives a shorter, longer or inflected form of a gold answer.
+
+use super::Reason;
+use super::stance::Stance;
+use super::values::{is_number, month, words_with_values};
+use crate::words::Word;
+
+/// Words that a gold answer can do without.
+const DISPENSABLE: &str = "sir dr mr mrs ms st saint jr sr president around approximately roughly during late early \
+    disambiguation";
+/// Words that tell one name from another.
+const DECISIVE: &str = "new north south east west ii iii iv vi vii viii ix xi xii xiii xiv xv xvi";
+const ENDINGS: [&str; 21] = [
+    "", "s", "es", "e", "ed", "ing", "er", "ers", "y", "ies", "n", "an", "ian", "ism", "al", "a",
+    "ic", "ion", "ive", "ary", "ly",
+];
+
+/// The text with a space wherever one may have been lost, as beside a link, a footnote's number or
+/// a unit: "byAnn Lee1", "800m".
+pub(super) fn spaced(text: &str) -> String {
+    let mut result = String::with_capacity(text.len());
+    for (at, c) in text.char_indices() {
+        let (before, rest) = (&text[..at], &text[at..]);
+        let lower_case = before
+            .chars()
+            .rev()
+            .take(2)
+            .filter(|c| c.is_lowercase())
+            .count();
+        let is_ending = |ending: &&str| {
+            rest.strip_prefix(ending)
+                .is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
+        };
+        let is_unit = before.ends_with(|c: char| c.is_ascii_digit())
+            && c.is_lowercase()
+            && !["st", "nd", "rd", "th", "s"].iter().any(is_ending);
+        if is_unit || (lower_case == 2 && (c.is_uppercase() || c.is_numeric())) {
+            result.push(' ');
+        }
+        result.push(c);
+    }
+    result
+}
+
+/// The stance is that of the [`spaced`] reply.
+pub(super) fn overlaps(stance: &Stance, alias: &str) -> bool {
+    let alias = &spaced(alias);
+    if stance.gives(alias) == Reason::Match {
+        return true;
+    }
+    // What stands in brackets explains the answer.
+    let named = match (alias.find('('), alias.rfind(')')) {
+        (Some(open), Some(close)) if open < close => {
+            [&alias[..open], &alias[close + 1..]].join(" ")
+        }
+        _ => alias.to_owned(),
+    };
+    let mut gold = words_with_values(&named);
+    gold.retain(|word| !is_idle(word));
+    let reply = stance.reply;
+    // Without spaces a word is one character, and half the characters of a name mean nothing.
+    if gold.iter().any(|word| word.unspaced) {
+        return false;
+    }
+    let is_asked = |word: &Word| reply.question.iter().any(|asked| is_form_of(asked, word));
+    let comparison = Comparison {
+        stance,
+        gold: &gold,
+    };
+    let (found, missing): (Vec<_>, Vec<_>) = (0..gold.len())
+        .filter(|&index| !is_asked(&gold[index]))
+        .partition(|&index| comparison.finds(index));
+    let is_date = gold.iter().any(|word| month(word).is_some());
+    let has_year = found.iter().any(|&index| is_year(&gold[index]));
+    let is_needed = |&index: &usize| {
+        let word = &gold[index];
+        word.among(DECISIVE) || (is_number(word) && !(is_date && has_year))
+    };
+    if found.is_empty() || missing.iter().any(is_needed) {
+        return false;
+    }
+    let is_part = |word: &Word| {
+        is_idle(word) || is_asked(word) || gold.iter().any(|part| is_form_of(part, word))
+    };
+    let is_shortened = reply.words[reply.answer.clone()].iter().all(is_part)
+        && found.iter().any(|&index| {
+            reply.words[reply.answer.clone()]
+                .iter()
+                .any(|word| is_form_of(word, &gold[index]))
+        });
+    let asks_who = reply
+        .question
+        .iter()
+        .any(|word| word.among("who whom whose"));
+    let is_surname =
+        asks_who && gold.iter().all(|word| word.capitalised) && found.contains(&(gold.len() - 1));
+    found.len() >= missing.len() || is_surname || is_shortened || (is_date && has_year)
+}
+
+struct Comparison<'a> {
+    stance: &'a Stance<'a>,
+    /// The gold answer's words that carry meaning.
+    gold: &'a [Word],
+}
+
+impl Comparison<'_> {
+    /// Whether the reply asserts this word of the gold answer, and not as part of another name.
+    fn finds(&self, index: usize) -> bool {
+        let words = &self.stance.reply.words;
+        (0..words.len()).any(|at| {
+            is_form_of(&words[at], &self.gold[index]) && !words[at].clitic && {
+                let is_gold = |word: &Word| self.gold.iter().any(|part| is_form_of(part, word));
+                let before = words[..at]
+                    .iter()
+                    .rev()
+                    .take(self.gold.len())
+                    .take_while(|word| is_gold(word))
+                    .count();
+                let after = words[at..]
+                    .iter()
+                    .take(self.gold.len())
+                    .take_while(|word| is_gold(word))
+                    .count();
+                let (first, last) = (at - before, at + after - 1);
+                let place = |word: &Word| self.gold.iter().position(|part| is_form_of(part, word));
+                let lacks_start = place(&words[first]).is_some_and(|place| place > 0);
+                let lacks_end =
+                    place(&words[last]).is_some_and(|place| place + 1 < self.gold.len());
+                self.stance.asserts(&(first..last + 1))
+                    && !(lacks_start && first > 0 && self.is_rival(first - 1, first - 1))
+                    && !(lacks_end && last + 1 < words.len() && self.is_rival(last + 1, last))
+            }
+        })
+    }
+
+    /// Whether a word of the reply, which `gap` parts from gold words, makes another name or date of
+    /// them: the "Ricky" of "Ricky Wilson" where the answer is "Brian Wilson".
+    fn is_rival(&self, at: usize, gap: usize) -> bool {
+        let reply = self.stance.reply;
+        let word = &reply.words[at];
+        if self.gold.iter().any(|word| month(word).is_some()) {
+            return month(word).is_some() || (is_number(word) && reply.gap(gap).len() <= 2);
+        }
+        let is_joined = reply.gap(gap).trim_matches([' ', '-', '\u{a0}']).is_empty();
+        // "Dave" may be "David", and "J." may be "Jane".
+        let start: String = word.folded.chars().take(3).collect();
+        let is_nickname = gap == at && self.gold.iter().any(|part| part.folded.starts_with(&start));
+        let is_gold = |word: Option<&Word>| {
+            word.is_some_and(|word| self.gold.iter().any(|part| is_form_of(part, word)))
+        };
+        let is_middle_name = is_gold(reply.words[..at].last()) && is_gold(reply.words.get(at + 1));
+        is_joined && word.capitalised && !is_idle(word) && !is_nickname && !is_middle_name
+    }
+}
+
+fn is_idle(word: &Word) -> bool {
+    let is_initial = word.folded.len() == 1 && !is_number(word);
+    word.is_function_word() || word.among(DISPENSABLE) || is_initial
+}
+
+fn is_year(word: &Word) -> bool {
+    word.folded.len() == 4 && word.folded.parse::<u16>().is_ok()
+}
+
+/// Equal, but for an ending such as that of "liquids", "Colombian" or "5th".
+fn is_form_of(a: &Word, b: &Word) -> bool {
+    let (a_text, b_text) = (a.folded.as_str(), b.folded.as_str());
+    if a_text.as_bytes().first() != b_text.as_bytes().first() {
+        return false;
+    }
+    if is_number(a) || is_number(b) {
+        return a_text.trim_end_matches("th") == b_text.trim_end_matches("th");
+    }
+    let mut stems = ENDINGS
+        .iter()
+        .filter_map(|ending| a_text.strip_suffix(ending));
+    a_text == b_text
+        || stems.any(|stem| {
+            stem.len() >= 4
+                && b_text
+                    .strip_prefix(stem)
+                    .is_some_and(|ending| ENDINGS.contains(&ending))
+        })
+}
