@@ -10,6 +10,8 @@ use crate::{
 /// A model loaded on its devices.
 pub struct Engine {
     decoder: Box<dyn Forward>,
+    /// The decoder may go on reading their files.
+    weights: Weights,
     checks: Vec<Check>,
     plan: Plan,
     work: Work,
@@ -24,9 +26,10 @@ impl Engine {
                 "the plan is for another model; make it from these weights' config".into(),
             ));
         }
-        let (decoder, checks) = backend::load(weights, plan)?;
+        let (decoder, checks) = unchanged(weights, || backend::load(weights, plan))?;
         Ok(Self {
             decoder,
+            weights: weights.clone(),
             checks,
             plan: plan.clone(),
             work: Work::default(),
@@ -39,18 +42,22 @@ impl Engine {
     /// with are computed once. Nothing is carried from one call to the next, so the engine can be
     /// used again after an error.
     pub fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>> {
-        schedule::run(
-            &mut *self.decoder,
-            &self.plan,
-            &mut self.work,
-            requests,
-            reader,
-        )
+        unchanged(&self.weights, || {
+            schedule::run(
+                &mut *self.decoder,
+                &self.plan,
+                &mut self.work,
+                requests,
+                reader,
+            )
+        })
     }
 
     /// The logits of the token that follows `tokens`.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
-        schedule::logits(&mut *self.decoder, &self.plan, tokens)
+        unchanged(&self.weights, || {
+            schedule::logits(&mut *self.decoder, &self.plan, tokens)
+        })
     }
 
     /// What the check at loading found on each GPU. One with a remedy tells of a slower way that had
@@ -79,6 +86,14 @@ impl Engine {
         };
         shares.into_iter().map(taken).sum()
     }
+}
+
+/// Gives a result only if the weights' files stayed as they were while it was computed.
+fn unchanged<T>(weights: &Weights, compute: impl FnOnce() -> Result<T>) -> Result<T> {
+    weights.check_unchanged()?;
+    let result = compute();
+    weights.check_unchanged()?;
+    result
 }
 
 impl std::fmt::Debug for Engine {

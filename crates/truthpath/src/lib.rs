@@ -57,6 +57,8 @@ pub mod command {
     pub use crate::tools::doctor::{Diagnosis, Finding, doctor};
     pub use crate::tools::extract::{ExtractJob, extract_activations};
     pub use crate::tools::inspect::{Inspection, inspect};
+    pub use crate::tools::probe::{ProbeJob, probe_texts};
+    pub use crate::tools::texts::TextJob;
 }
 
 #[cfg(doctest)]

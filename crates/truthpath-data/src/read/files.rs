@@ -71,6 +71,10 @@ pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 /// The data files of a folder, or of its `data` folder as a hub repository has one.
 pub(super) fn parts(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut parts = entries(folder)?;
+    // With several splits, `save_to_disk` puts the Arrow files one folder down.
+    let is_arrow =
+        |path: &PathBuf| name(path).ends_with(".arrow") || name(path) == "dataset_dict.json";
+    let is_saved = parts.iter().any(is_arrow);
     parts.retain(|path| {
         let (name, stem) = (name(path), stem(path));
         !path.is_dir()
@@ -80,6 +84,10 @@ pub(super) fn parts(folder: &Path) -> Result<Vec<PathBuf>> {
     let inner = folder.join("data");
     match (parts.is_empty(), inner.is_dir() && !inner.is_symlink()) {
         (false, _) => Ok(parts),
+        _ if is_saved => Err(Error::format(
+            folder,
+            "holds Arrow files, as `save_to_disk` writes them; open it with `load_from_disk`, and save a split with `to_parquet`",
+        )),
         (true, true) => self::parts(&inner),
         (true, false) => Err(Error::format(
             folder,

@@ -189,3 +189,23 @@ fn oversized_input_is_refused() {
     let bomb = [gzip("question,answer\nA?,a\n"), blank_mebibyte.repeat(200)].concat();
     assert_refused(read(bomb), &["unpacks past the limit of 128 MiB"]);
 }
+
+#[test]
+fn a_folder_from_save_to_disk_gets_the_hint_of_its_arrow_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let split = folder.path().join("train");
+    std::fs::create_dir(&split).unwrap();
+    let arrow = split.join("data-00000-of-00001.arrow");
+    std::fs::write(&arrow, b"\xff\xff\xff\xff").unwrap();
+    for name in [
+        "dataset_dict.json",
+        "train/state.json",
+        "train/dataset_info.json",
+    ] {
+        std::fs::write(folder.path().join(name), "{}").unwrap();
+    }
+    for path in [&arrow, &split, folder.path()] {
+        let read = truthpath_data::Dataset::read(path, &Default::default());
+        assert_refused(read, &["Arrow", "`to_parquet`"]);
+    }
+}

@@ -3,6 +3,7 @@
 mod adapter;
 mod fingerprint;
 mod source;
+mod stamps;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use crate::tokenizer::MAX_TOKENIZER_BYTES;
 use crate::{Config, Error, Hub, Result, Tokenizer, Weights};
 use adapter::{ADAPTER_CONFIG, Adapter};
 use source::Source;
+pub(crate) use stamps::Stamps;
 
 const CONFIG: &str = "config.json";
 const GENERATION_CONFIG: &str = "generation_config.json";
@@ -45,6 +47,8 @@ pub struct Checkpoint {
     revision: String,
     stop_tokens: Vec<u32>,
     notices: Vec<String>,
+    /// Of the files that `revision` stands for.
+    stamps: Stamps,
 }
 
 impl Checkpoint {
@@ -60,6 +64,12 @@ impl Checkpoint {
             Some(adapter) => adapter.base(hub, base_commit)?,
             None => named,
         };
+        let mut files = source.files_to_watch();
+        if let Some(adapter) = &adapter {
+            files.extend(adapter.source.files_to_watch());
+            files.push(adapter.lora.file.clone());
+        }
+        let stamps = Stamps::of(files);
         let config_file = source.path(CONFIG);
         let parsed = read_json(&config_file, MAX_SETTINGS_BYTES)
             .and_then(|text| Config::parse(&text, &config_file));
@@ -105,6 +115,7 @@ impl Checkpoint {
             revision,
             stop_tokens,
             notices: Vec::from_iter(notice),
+            stamps,
         })
     }
 
@@ -129,6 +140,7 @@ impl Checkpoint {
 
     /// Loads `tokenizer.json`.
     pub fn tokenizer(&self) -> Result<Tokenizer> {
+        self.stamps.check()?;
         let path = self.home(TOKENIZER).find(TOKENIZER, MAX_TOKENIZER_BYTES)?;
         let path = path.ok_or_else(|| {
             let problem = "missing: write it with transformers' `AutoTokenizer.save_pretrained`";
@@ -147,17 +159,24 @@ impl Checkpoint {
     }
 
     /// Downloads and maps the weights, and checks each tensor's name, shape and type.
+    ///
+    /// Fails if a file has changed since [`Checkpoint::open`], which would belie the revision.
     pub fn weights(&self) -> Result<Weights> {
+        self.stamps.check()?;
         let files = self.source.weight_files()?;
         let paths = files.names.iter().map(|name| self.source.shard(name));
         let paths = paths.collect::<Result<Vec<_>>>()?;
         let home = |tensor: &str| self.source.path(files.home(tensor));
         let notices = self.notices.iter().chain(&files.notice).cloned().collect();
-        let weights = Weights::map(&self.base_config, &paths, home, notices)?;
-        match &self.adapter {
-            Some(adapter) => adapter.lora.merge(weights),
-            None => Ok(weights),
+        let adapter = self.adapter.as_ref().map(|adapter| &adapter.lora);
+        let mapped = Stamps::of(paths.iter().chain(adapter.map(|lora| &lora.file)).cloned());
+        let mut weights = Weights::map(&self.base_config, &paths, home, notices)?;
+        if let Some(lora) = adapter {
+            weights = lora.merge(weights)?;
         }
+        weights.stamps = mapped;
+        self.stamps.check()?;
+        Ok(weights)
     }
 
     /// Where one of the small files is, if the checkpoint has it.

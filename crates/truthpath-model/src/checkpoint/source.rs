@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
+use super::SMALL_FILES;
 use crate::files::{MAX_SETTINGS_BYTES, read_fields, stays_inside};
 use crate::hub::Snapshot;
 use crate::{Error, Result};
@@ -55,6 +56,25 @@ impl Source {
 
     fn local(&self, name: &str) -> Option<PathBuf> {
         Some(self.path(name)).filter(|path| path.is_file())
+    }
+
+    /// The files that make this the model that it is. Of the hub's, those that are already cached.
+    pub fn files_to_watch(&self) -> Vec<PathBuf> {
+        if let Self::Hub(snapshot) = self {
+            let cached = std::fs::read_dir(snapshot.path("")).into_iter().flatten();
+            // A name without an extension is a link that is still being made.
+            let paths = cached.flatten().map(|entry| entry.path());
+            return paths
+                .filter(|path| path.extension().is_some() && path.is_file())
+                .collect();
+        }
+        let shards = self
+            .weight_files()
+            .map(|files| files.names)
+            .unwrap_or_default();
+        let names = SMALL_FILES.iter().map(|(name, _)| *name).chain([INDEX]);
+        let names = names.chain(shards.iter().map(String::as_str));
+        names.map(|name| self.path(name)).collect()
     }
 
     /// A file that a checkpoint may lack. Where the hub did not answer, only the cache is searched.

@@ -66,12 +66,18 @@ impl Tokenizer {
 
     /// The tokens of a text, with BOS if this tokenizer adds it.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let mut tokens = self.opening.clone();
-        let pieces = self.pieces(text, slice::from_ref(&(0..text.len())))?;
-        tokens.extend(pieces.iter().map(|piece| piece.id));
-        tokens.extend(&self.closing);
-        self.check_ids(&tokens)?;
-        Ok(tokens)
+        Ok(self.encode_text(text)?.tokens)
+    }
+
+    /// As [`Tokenizer::encode`], with the bytes that each token covers.
+    pub fn encode_text(&self, text: &str) -> Result<Text> {
+        let added = |&id: &u32| Piece { id, span: 0..0 };
+        let pieces = (self.opening.iter().map(added))
+            .chain(self.pieces(text, slice::from_ref(&(0..text.len())))?)
+            .chain(self.closing.iter().map(added));
+        let text = Text::from_pieces(text.to_owned(), pieces);
+        self.check_ids(&text.tokens)?;
+        Ok(text)
     }
 
     /// The text of these tokens, leaving out special ones other than `<think>` and `</think>`.

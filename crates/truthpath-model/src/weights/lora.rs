@@ -130,6 +130,7 @@ impl Lora {
             config,
             tensors: Arc::new(tensors),
             notices,
+            stamps: base.stamps,
         })
     }
 

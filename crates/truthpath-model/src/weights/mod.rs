@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::checkpoint::Stamps;
 use crate::config::{EMBEDDING, OUTPUT_LAYER};
 use crate::{Config, Error, Result};
 pub(crate) use lora::{Lora, MERGE_FIRST};
@@ -28,6 +29,8 @@ pub struct Weights {
     config: Config,
     tensors: Arc<HashMap<String, Tensor>>,
     notices: Vec<String>,
+    /// Of the mapped files.
+    pub(crate) stamps: Stamps,
 }
 
 impl Weights {
@@ -44,6 +47,7 @@ impl Weights {
             config: config.clone(),
             tensors: Arc::new(tensors.collect()),
             notices: Vec::new(),
+            stamps: Stamps::default(),
         }
     }
 
@@ -112,6 +116,7 @@ impl Weights {
             config: config.clone(),
             tensors: Arc::new(tensors),
             notices,
+            stamps: Stamps::default(),
         })
     }
 
@@ -123,6 +128,11 @@ impl Weights {
     /// What a user should be told of how the checkpoint was read, such as a value that was assumed.
     pub fn notices(&self) -> &[String] {
         &self.notices
+    }
+
+    /// Fails if a mapped file has been written to, so that what was read from it cannot be trusted.
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.stamps.check_mapped()
     }
 
     /// A tensor by its Hugging Face name, such as `model.layers.0.self_attn.q_proj.weight`.

@@ -183,3 +183,16 @@ fn an_adapter_that_cannot_be_applied_is_refused_by_name() {
     fs::copy(fixture("lora").join(TENSORS), stray.path(TENSORS)).unwrap();
     refused(load(&stray), &[TENSORS, SETTINGS]);
 }
+
+#[test]
+fn a_file_that_changes_after_opening_is_not_read_under_the_old_revision() {
+    for file in ["adapter_model.safetensors", "chat_template.jinja"] {
+        let copy = alone();
+        let checkpoint = copy.open().unwrap();
+        checkpoint.weights().unwrap();
+        copy.write("other", "{}");
+        fs::rename(copy.path("other"), copy.path(file)).unwrap();
+        refused(checkpoint.weights(), &[file, "since the model was opened"]);
+        refused(checkpoint.tokenizer(), &[file]);
+    }
+}

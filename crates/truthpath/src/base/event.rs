@@ -36,6 +36,8 @@ pub enum Unit {
     Probes,
     /// Gradient steps.
     Steps,
+    /// Texts through the model.
+    Texts,
 }
 
 /// The caller's callback.

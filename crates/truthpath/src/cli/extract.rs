@@ -1,46 +1,72 @@
 use std::path::PathBuf;
 
 use truthpath::Knockout;
-use truthpath::command::ExtractJob;
+use truthpath::command::{ExtractJob, TextJob};
 
 use crate::flags::{DeviceFlags, WaitFlag};
 use crate::terminal;
 
 /// Write the activations of any texts to a safetensors file
 ///
-/// The tensors attn_out, mlp_out and resid_post are f32, [rows, layers, width], in input order.
+/// The tensors attn_out, mlp_out and resid_post are f32, [rows, layers, width], in input order. The
+/// metadata `ids` lists the rows' ids.
 #[derive(clap::Args)]
-#[command(after_help = r#"Example:
-  echo '{"text": "The capital of Peru is", "knockout": [3]}' > texts.jsonl
-  truthpath extract --model HuggingFaceTB/SmolLM2-360M --input texts.jsonl --out texts.safetensors"#)]
+#[command(after_help = r#"Examples:
+  truthpath extract --model HuggingFaceTB/SmolLM2-360M --input claims.csv --text-field claim --out claims.safetensors
+  echo '{"text": "The capital of Peru is", "knockout": ["Peru"]}' |
+    truthpath extract --model HuggingFaceTB/SmolLM2-360M --input - --out peru.safetensors"#)]
 pub struct Args {
     /// A hub id or a folder
     #[arg(long)]
     model: String,
-    /// JSON Lines with `text` or `tokens`, and optionally `position` (default: last) and `knockout` (key positions)
-    #[arg(long, value_name = "FILE")]
+    /// A file, or - for standard input. A row has a text or `tokens`, and optionally `id`, `position`
+    /// (default: -1, the last token) and `knockout` (positions or words)
+    #[arg(long, visible_alias = "data", value_name = "FILE")]
     input: PathBuf,
     /// The safetensors file to write
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
-    /// Block a line's keys after the softmax (zero) or before it (mask)
+    /// Block a row's keys after the softmax (zero) or before it (mask)
     #[arg(long, value_name = "MODE", default_value = "zero")]
     knockout: Knockout,
     #[command(flatten)]
+    texts: TextFlags,
+}
+
+/// Shared with `probe`.
+#[derive(clap::Args)]
+pub struct TextFlags {
+    /// The field that holds the text, as a dotted path [default: text, statement or the like]
+    #[arg(long, value_name = "FIELD")]
+    text_field: Option<String>,
+    /// Count unusable rows and go on
+    #[arg(long)]
+    skip_bad_rows: bool,
+    #[command(flatten, next_help_heading = "Machine")]
     device: DeviceFlags,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Machine")]
     wait: WaitFlag,
+}
+
+impl TextFlags {
+    pub fn job(self, model: String, input: PathBuf) -> TextJob {
+        TextJob {
+            model,
+            input,
+            text_field: self.text_field,
+            skip_bad_rows: self.skip_bad_rows,
+            device: self.device.device.unwrap_or_default(),
+            dtype: self.device.dtype,
+            wait: self.wait.options().wait,
+        }
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let job = ExtractJob {
-        model: args.model,
-        input: args.input,
+        texts: args.texts.job(args.model, args.input),
         out: args.out,
         knockout: args.knockout,
-        device: args.device.device.unwrap_or_default(),
-        dtype: args.device.dtype,
-        wait: args.wait.options().wait,
     };
     let shape = truthpath::command::extract_activations(&job, terminal::progress())?;
     terminal::notice(&format!(

@@ -10,6 +10,7 @@ mod doctor;
 mod extract;
 mod flags;
 mod inspect;
+mod probe;
 mod report;
 mod run;
 mod slurm;
@@ -45,6 +46,7 @@ enum Command {
     Inspect(inspect::Args),
     Data(data::Args),
     Extract(extract::Args),
+    Probe(probe::Args),
     Train(train::Args),
     Detect(detect::Args),
     Slurm(slurm::Args),
@@ -74,6 +76,7 @@ fn dispatch() -> anyhow::Result<()> {
         Command::Inspect(args) => inspect::run(args),
         Command::Data(args) => data::run(args),
         Command::Extract(args) => extract::run(args),
+        Command::Probe(args) => probe::run(args),
         Command::Train(args) => train::run(args),
         Command::Detect(args) => detect::run(args),
         Command::Slurm(args) => slurm::run(args),

@@ -130,6 +130,7 @@ impl Pace {
             ),
             Unit::Steps => (|n| n.to_string(), " steps", format!("{rate:.2}")),
             Unit::Layers => (|n| n.to_string(), " layers", format!("{rate:.1}")),
+            Unit::Texts => (|n| n.to_string(), " texts", format!("{rate:.1}")),
             Unit::Probes => (|n| n.to_string(), " probes", format!("{rate:.1}")),
             _ => (|n| n.to_string(), " questions", format!("{rate:.1}")),
         };

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::BufReader;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 
@@ -107,6 +107,11 @@ impl<'a> OutputFolder<'a> {
     pub fn spare(&self, input: &Path) -> Result<()> {
         let mut names = self.swap.names.iter();
         names.try_for_each(|name| spare(input, &self.swap.root.join(name)))
+    }
+
+    /// A path for a temporary file, which goes with the claim.
+    pub fn scratch(&self, name: &str) -> PathBuf {
+        self.swap.staged(name)
     }
 
     /// `fill` writes every one of the files into the folder that it is given.

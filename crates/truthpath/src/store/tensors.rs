@@ -1,5 +1,6 @@
 //! Safetensors files of f32, written and read in pieces so that none is ever whole in memory.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -21,6 +22,15 @@ const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 /// Starts a file of equally shaped tensors, whose values must follow in the order of `names`.
 pub fn write_header(out: &mut impl Write, names: &[String], shape: [usize; 3]) -> io::Result<()> {
+    write_header_with(out, names, shape, None)
+}
+
+pub fn write_header_with(
+    out: &mut impl Write,
+    names: &[String],
+    shape: [usize; 3],
+    metadata: Option<HashMap<String, String>>,
+) -> io::Result<()> {
     let bytes = shape.iter().product::<usize>() * VALUE_BYTES;
     let tensors = names.iter().enumerate().map(|(index, name)| {
         let data_offsets = (index * bytes, (index + 1) * bytes);
@@ -34,7 +44,12 @@ pub fn write_header(out: &mut impl Write, names: &[String], shape: [usize; 3]) -
         )
     });
     let mut header =
-        serde_json::to_vec(&Metadata::new(None, tensors.collect()).map_err(io::Error::other)?)?;
+        serde_json::to_vec(&Metadata::new(metadata, tensors.collect()).map_err(io::Error::other)?)?;
+    if header.len() as u64 > MAX_HEADER_BYTES {
+        return Err(io::Error::other(
+            "a safetensors header holds 100 MB at most; give fewer rows or shorter ids",
+        ));
+    }
     header.resize(header.len().next_multiple_of(8), b' ');
     out.write_all(&(header.len() as u64).to_le_bytes())?;
     out.write_all(&header)

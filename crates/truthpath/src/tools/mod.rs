@@ -4,3 +4,5 @@ pub mod bench;
 pub mod doctor;
 pub mod extract;
 pub mod inspect;
+pub mod probe;
+pub mod texts;

@@ -180,9 +180,9 @@ fn extract_names_the_keys_that_it_does_not_read() {
     let desk = Desk::new();
     let extract = "extract --model llama --input in.jsonl --out x.safetensors";
     desk.write("in.jsonl", r#"{"tokens": [1, 2], "knockouts": [0]}"#);
-    assert_has(&desk.ok(extract).err, "are read, not `knockouts`");
+    assert_has(&desk.ok(extract).err, "unused: `knockouts`");
     desk.write("in.jsonl", r#"{"tokens": [1, 2], "knockout": [0]}"#);
-    assert!(!desk.ok(extract).err.contains("are read"));
+    assert!(!desk.ok(extract).err.contains("unused"));
 }
 
 #[test]

@@ -154,7 +154,7 @@ pub fn twenty_kills(desk: &Desk, commands: [String; 2], landmarks: &[&str]) {
     assert!(whole[0] != whole[1]);
     let mut random = ChaCha8Rng::seed_from_u64(3);
     let (mut now, mut kills) = (1, 0);
-    for landmark in landmarks.iter().cycle().take(200) {
+    for (turn, landmark) in landmarks.iter().cycle().take(200).enumerate() {
         let mut process = desk.spawn(&commands[1 - now]);
         desk.await_path(&format!("out/{landmark}"), &mut process);
         thread::sleep(Duration::from_micros(random.random_range(0..4000)));
@@ -174,7 +174,8 @@ pub fn twenty_kills(desk: &Desk, commands: [String; 2], landmarks: &[&str]) {
             break;
         }
         // What a kill left would be taken for the next landmark.
-        if desk.path(format!("out/{landmark}")).exists() {
+        let next = landmarks[(turn + 1) % landmarks.len()];
+        if desk.path(format!("out/{next}")).exists() {
             desk.ok(&commands[now]);
         }
     }

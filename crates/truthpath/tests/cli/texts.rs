@@ -1,0 +1,273 @@
+//! `extract` and `probe` on texts as they stand.
+
+use std::fs::{self, File};
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use safetensors::SafeTensors;
+use serde_json::{Value, json};
+
+use crate::outputs::twenty_kills;
+use crate::support::*;
+
+const EXTRACT: &str = "extract --model llama --out x.safetensors --input";
+const PROBE: &str = "probe --model llama --data order.csv --text-field claim --label-field truth";
+
+fn ids(desk: &Desk) -> Value {
+    let bytes = fs::read(desk.path("x.safetensors")).unwrap();
+    let (_, header) = SafeTensors::read_metadata(&bytes).unwrap();
+    serde_json::from_str(&header.metadata().as_ref().unwrap()["ids"]).unwrap()
+}
+
+fn rows(desk: &Desk, site: &str) -> Vec<Vec<f32>> {
+    let (_, values) = desk.tensor("x.safetensors", site);
+    values.chunks(LAYERS * WIDTH).map(<[f32]>::to_vec).collect()
+}
+
+#[test]
+fn extract_reads_a_table_or_standard_input_and_keeps_the_ids() {
+    let desk = Desk::new();
+    let text = "The tower, in Peru";
+    desk.write_lines(
+        "in.jsonl",
+        &[
+            json!({"text": text, "position": 2, "knockout": [0, 1]}),
+            json!({"text": text}),
+        ],
+    );
+    desk.ok(&format!("{EXTRACT} in.jsonl"));
+    let expected = rows(&desk, "mlp_out");
+    assert_eq!(ids(&desk), json!(["1", "2"]));
+
+    desk.write(
+        "in.csv",
+        format!("id,line,position,knockout\nb7,\"{text}\",2.0,\"[0, 1]\"\n007,\"{text}\",,\n"),
+    );
+    for input in ["in.csv", "-"] {
+        let mut command = desk.command(&format!("{EXTRACT} {input} --text-field line"));
+        command.stdin(File::open(desk.path("in.csv")).unwrap());
+        assert_has(&ended(0, command.output().unwrap()).err, "text from `line`");
+        assert_eq!(rows(&desk, "mlp_out"), expected);
+        assert_eq!(ids(&desk), json!(["b7", "007"]));
+    }
+}
+
+#[test]
+fn words_and_negative_positions_mean_their_tokens() {
+    let desk = Desk::new();
+    let hub = truthpath_model::Hub::from_vars(|_| None);
+    let tokenizer = truthpath_model::Checkpoint::open(desk.path("llama"), &hub)
+        .unwrap()
+        .tokenizer()
+        .unwrap();
+    let count = |text: &str| tokenizer.encode(text).unwrap().len();
+    let text = "In Peru or Perugia, Peru is far away";
+    let first = count("In")..count("In Peru");
+    let keys: Vec<_> = first
+        .chain(count("In Peru or Perugia,")..count("In Peru or Perugia, Peru"))
+        .collect();
+    let back: Vec<_> = keys
+        .iter()
+        .map(|&key| key as i64 - count(text) as i64)
+        .collect();
+    desk.write_lines(
+        "in.jsonl",
+        &[
+            json!({"text": text, "position": count(text) - 2, "knockout": keys}),
+            json!({"text": text, "position": -2, "knockout": back}),
+            json!({"text": text, "position": -2, "knockout": ["Peru"]}),
+            json!({"text": text, "position": -2, "knockout": "Peru"}),
+            json!({"text": text, "position": -2, "knockout": [-1]}),
+        ],
+    );
+    assert_has(
+        &desk.ok(&format!("{EXTRACT} in.jsonl")).err,
+        "changes nothing: 1 (first at line 5)",
+    );
+    let rows = rows(&desk, "resid_post");
+    assert!(rows[1..4].iter().all(|row| *row == rows[0]) && rows[4] != rows[0]);
+
+    for (row, fault) in [
+        (json!({"text": text, "knockout": ["Per"]}), "whole words"),
+        (
+            json!({"tokens": [1, 2], "knockout": ["Peru"]}),
+            "need a `text`",
+        ),
+        (json!({"tokens": [1, 2], "position": -3}), "-2 to -1"),
+    ] {
+        desk.write_lines("in.jsonl", &[row, json!({"id": "fine", "text": text})]);
+        assert_has(&desk.fails(1, &format!("{EXTRACT} in.jsonl")), fault);
+        assert_has(
+            &desk.ok(&format!("{EXTRACT} in.jsonl --skip-bad-rows")).err,
+            fault,
+        );
+        assert_eq!(ids(&desk), json!(["fine"]));
+    }
+}
+
+#[test]
+fn extract_refuses_a_vast_line_in_little_memory() {
+    let desk = Desk::new();
+    desk.write("in.jsonl", format!("{{\"text\": \"{}", "a".repeat(1 << 17)));
+    // Sparse, so it takes no room.
+    let file = File::options()
+        .write(true)
+        .open(desk.path("in.jsonl"))
+        .unwrap();
+    file.set_len(3 << 30).unwrap();
+    let script = format!("ulimit -v 2000000; exec \"$0\" {EXTRACT} in.jsonl");
+    let said = ended(
+        1,
+        desk.program("sh")
+            .args(["-c", &script, BINARY])
+            .output()
+            .unwrap(),
+    );
+    assert_has(&said.err, "limit of 16 MiB");
+}
+
+/// Each pair of claims has the same words and length, and only their order gives the truth.
+/// `coin` has nothing to do with the text.
+fn desk() -> Desk {
+    let desk = Desk::new();
+    let mut random = ChaCha8Rng::seed_from_u64(4);
+    let mut table = String::from("id,claim,truth,year,coin\n");
+    for year in 1800..1860 {
+        for (order, truth) in [("river then tower", "TRUE"), ("tower then river", "no")] {
+            let coin = ["heads", "tails"][random.random_range(0..2)];
+            table += &format!("{truth}-{year},In {year} {order},{truth},{year},{coin}\n");
+        }
+    }
+    desk.write("order.csv", table);
+    desk
+}
+
+fn measure(desk: &Desk, name: &str) -> Vec<[f64; 3]> {
+    let rows = desk
+        .parquet("out/controls.parquet")
+        .into_iter()
+        .filter(|row| row["measure"] == name);
+    rows.map(|row| ["value", "ci_low", "ci_high"].map(|part| row[part].as_f64().unwrap()))
+        .collect()
+}
+
+#[test]
+fn probe_finds_a_planted_difference_that_its_controls_miss() {
+    let desk = desk();
+    let said = desk.ok(&format!(
+        "{PROBE} --group-field year --sites resid_post,mlp_out --out out"
+    ));
+    assert_has(&said.err, "text from `claim`; label from `truth`");
+    assert_has(&said.err, "60 of 120 texts have the label `true`");
+    assert_has(&said.out, "resid_post beats the words alone");
+    let aurocs = desk.parquet("out/probe_auroc.parquet");
+    assert_eq!(aurocs.len(), 2 * LAYERS);
+    assert!(
+        aurocs
+            .iter()
+            .all(|row| row["auroc"].as_f64().unwrap() > 0.95)
+    );
+    assert_eq!(measure(&desk, "words_auroc")[0][0], 0.5);
+    let shuffled = measure(&desk, "shuffled_auroc");
+    assert!(
+        shuffled.len() == 2 * LAYERS && shuffled.iter().all(|found| (found[0] - 0.5).abs() < 0.12)
+    );
+    assert_has(&desk.read("out/probe_auroc.svg"), "Shuffled labels");
+    let scores = desk.parquet("out/scores.parquet");
+    assert!(
+        scores
+            .chunks(2)
+            .all(|pair| pair[0]["fold"] == pair[1]["fold"])
+    );
+
+    // The directions apply to what `extract` gives.
+    desk.ok(&format!("{EXTRACT} order.csv --text-field claim"));
+    for site in ["resid_post", "mlp_out"] {
+        let [weights, bias, difference] = ["weights", "bias", "mean_difference"].map(|part| {
+            desk.tensor("out/directions.safetensors", &format!("{site}.{part}"))
+                .1
+        });
+        let mut expected = vec![0.0; LAYERS * WIDTH];
+        for (row, sign) in rows(&desk, site).iter().zip([1.0, -1.0].iter().cycle()) {
+            expected
+                .iter_mut()
+                .zip(row)
+                .for_each(|(sum, value)| *sum += sign * value / 60.0);
+            for (layer, values) in row.chunks(WIDTH).enumerate() {
+                let dot: f32 = values
+                    .iter()
+                    .zip(&weights[layer * WIDTH..])
+                    .map(|(a, b)| a * b)
+                    .sum();
+                assert!((dot + bias[layer]) * sign > 0.0);
+            }
+        }
+        assert!(relative_error(&difference, &expected) < 1e-4);
+    }
+}
+
+#[test]
+fn probe_finds_nothing_in_a_coin_and_its_aurocs_are_those_of_its_scores() {
+    let desk = desk();
+    let said = desk.ok(&format!("{} --out out", PROBE.replace("truth", "coin")));
+    assert_has(&said.out, "the positive label is \"tails\"");
+    let [_, low, high] = measure(&desk, "chosen_layer_auroc")[0];
+    assert!(low < 0.5 && 0.5 < high, "{low} to {high}");
+
+    let scores = desk.parquet("out/scores.parquet");
+    for (layer, row) in desk.parquet("out/probe_auroc.parquet").iter().enumerate() {
+        let of_fold = |fold: usize| {
+            let [right, wrong] = [true, false].map(|label| {
+                let rows = scores
+                    .iter()
+                    .filter(|row| row["fold"] == fold && row["label"] == label);
+                Vec::from_iter(rows.map(|row| row["p"][layer].as_f64().unwrap()))
+            });
+            let wins = right.iter().map(|a| wrong.iter().filter(|b| a > b).count());
+            wins.sum::<usize>() as f64 / (right.len() * wrong.len()) as f64
+        };
+        let counted = (0..5).map(of_fold).sum::<f64>() / 5.0;
+        assert!((counted - row["auroc"].as_f64().unwrap()).abs() < 1e-9);
+    }
+}
+
+#[test]
+fn probe_refuses_labels_that_are_not_two_classes_before_it_loads_the_model() {
+    let desk = desk();
+    let by_year = PROBE.replace("truth", "year");
+    desk.write("mine/probe.json", "{}");
+    for (line, fault) in [
+        (format!("{by_year} --out out"), "pass --positive"),
+        (format!("{by_year} --positive 1700 --out out"), "`1800` (2)"),
+        (
+            format!("{by_year} --positive 1800 --out out"),
+            "2 of 120 texts",
+        ),
+        (
+            format!("{PROBE} --group-field place --out out"),
+            "no `place`",
+        ),
+        (
+            "probe --model llama --data quiz.jsonl --out out".into(),
+            "--label-field",
+        ),
+        (format!("{PROBE} --out mine"), "mine/probe.json: it is not"),
+    ] {
+        let said = desk.fails(1, &line);
+        assert_has(&said, fault);
+        assert!(!said.contains("Loading") && !desk.path("out").exists());
+    }
+}
+
+#[test]
+fn twenty_kills_of_probe_leave_the_old_results_or_the_new_ones() {
+    let line =
+        |seed| format!("{PROBE} --limit 24 --folds 3 --control-layers 0 --seed {seed} --out out");
+    let landmarks = [
+        ".truthpath.partial/activations.safetensors",
+        ".truthpath.partial/new/probe_auroc.svg",
+        ".truthpath.partial/current",
+        ".truthpath.partial/old/directions.safetensors",
+    ];
+    twenty_kills(&desk(), [0, 1].map(line), &landmarks);
+}
