@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use truthpath_model::{Config, Dtype};
 
+use crate::pass::Pass;
 use crate::{Device, Precision, Site};
 
 /// A model as it is to be loaded.
@@ -100,6 +101,15 @@ impl Footprint {
         let cut = self.layer_weights() - self.query_key_value_weights();
         let body = self.layers as u64 * self.layer_weights() - cut;
         2.0 * (rows as u64 * body + kept as u64 * cut + scored as u64 * self.head_weights()) as f64
+    }
+
+    pub fn attention_flops(&self, pass: &Pass<'_>) -> f64 {
+        let keys_seen = |layer| {
+            let window = self.config.sliding_window(layer).unwrap_or(usize::MAX);
+            pass.positions().map(move |at| window.min(at + 1) as u64)
+        };
+        let keys: u64 = (0..self.layers).flat_map(keys_seen).sum();
+        4.0 * (self.config.heads * self.config.head_dim) as f64 * keys as f64
     }
 
     /// The weights of `layers`, with the head if they end the model.

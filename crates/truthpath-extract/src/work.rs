@@ -24,6 +24,8 @@ pub struct Work {
     pub intervention: Phase,
     /// Trips through the decoder, each of which reads every weight once.
     pub passes: u64,
+    /// Attention's FLOPs, which the phases leave out: 4 × the queries' width for each key seen.
+    pub attention_flops: f64,
     /// The kernels and products launched for those passes' layers, with the copying out of their
     /// activations. It stays 0 on the CPU and in an engine that can differentiate.
     pub launches: u64,

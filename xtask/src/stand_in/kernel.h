@@ -74,6 +74,34 @@ template <class C, class A, class B> void mma_sync(C& d, const A& a, const B& b,
 }
 }  // namespace nvcuda::wmma
 
+// Every lane of a warp shows `own` to the others. Warps run one after the other, so one table serves.
+template <class T> static const T* exchange(T own) {
+  static T all[warpSize];
+  __syncwarp();
+  all[threadIdx.x % warpSize] = own;
+  __syncwarp();
+  return all;
+}
+static float __shfl_xor_sync(int, float own, unsigned mask) { return exchange(own)[threadIdx.x % warpSize ^ mask]; }
+
+// `mma.m16n8k16` in bf16, with its operands in the lanes that NVIDIA's PTX manual gives them.
+struct Operands { unsigned a[4], b[2]; };
+static void warp_product(Operands own, float* d0, float* d1, float* d2, float* d3, const float (&c)[4]) {
+  const Operands* lanes = exchange(own);
+  auto term = [](unsigned both, int k) { return float(reinterpret_cast<__nv_bfloat16*>(&both)[k % 2]); };
+  float* d[] = {d0, d1, d2, d3};
+  for (int nth = 0, lane = threadIdx.x % warpSize; nth < 4; nth++) {
+    float sum = c[nth];
+    for (int k = 0, column = lane % 4 * 2 + nth % 2; k < 16; k++)
+      sum += term(lanes[lane / 4 * 4 + k % 8 / 2].a[k / 8 * 2 + nth / 2], k) * term(lanes[column * 4 + k % 8 / 2].b[k / 8], k);
+    *d[nth] = sum;
+  }
+}
+// It is the only assembly in our kernels, and CubeCL gives its registers these names.
+#define asm
+#define volatile(...) \
+  warp_product({{reg_a_0, reg_a_1, reg_a_2, reg_a_3}, {reg_b_0, reg_b_1}}, &reg_d_0, &reg_d_1, &reg_d_2, &reg_d_3, {reg_c_0, reg_c_1, reg_c_2, reg_c_3})
+
 // The driver gets a kernel's arguments as pointers, and must copy them before the launch returns.
 template <class... A> static const unsigned* argument_sizes(void (*)(A...)) {
   static const unsigned sizes[] = {sizeof(A)..., 0};

@@ -175,6 +175,7 @@ impl Scheduler<'_> {
         let pass = tasks.pass(&self.sequences, self.slots.count() as Slot);
         let output = self.decoder.submit(&pass)?;
         self.work.passes += u64::from(!pass.tokens.is_empty());
+        self.work.attention_flops += self.footprint.attention_flops(&pass);
         Ok(InFlight {
             tasks,
             output,

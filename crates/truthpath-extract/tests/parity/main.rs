@@ -4,6 +4,7 @@ mod adapters;
 mod batching;
 mod families;
 mod gradients;
+mod heads;
 mod reference;
 mod refusals;
 mod targeted;

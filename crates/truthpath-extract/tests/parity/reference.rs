@@ -81,9 +81,8 @@ pub fn cases(name: &str) -> Vec<Case> {
     cases
 }
 
-/// Loads a model with every site, on `TRUTHPATH_DEVICE` or else the CPU. Gives its width too.
-pub fn load(source: &str, change: impl FnOnce(&mut Options)) -> (Engine, usize) {
-    let checkpoint = Checkpoint::open(source, &Hub::from_env()).unwrap();
+/// Every site, on `TRUTHPATH_DEVICE` or else the CPU.
+pub fn options() -> Options {
     let mut options = Options::default();
     options.devices = std::env::var("TRUTHPATH_DEVICE")
         .unwrap_or("cpu".into())
@@ -92,6 +91,13 @@ pub fn load(source: &str, change: impl FnOnce(&mut Options)) -> (Engine, usize) 
     options.precision = Some(truthpath_extract::Precision::F32);
     options.token_budget = Some(512);
     options.sites = Site::ALL.to_vec();
+    options
+}
+
+/// Loads a model with those options. Gives its width too.
+pub fn load(source: &str, change: impl FnOnce(&mut Options)) -> (Engine, usize) {
+    let checkpoint = Checkpoint::open(source, &Hub::from_env()).unwrap();
+    let mut options = options();
     change(&mut options);
     let plan = Plan::new(checkpoint.config(), &options).unwrap();
     let engine = Engine::load(&checkpoint.weights().unwrap(), &plan).unwrap();

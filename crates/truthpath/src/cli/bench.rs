@@ -25,6 +25,9 @@ pub struct Args {
     /// Only this many layers, with random weights and made-up questions
     #[arg(long, value_name = "N", conflicts_with = "data")]
     layers: Option<usize>,
+    /// Made-up prompts of this many tokens, with random weights
+    #[arg(long, value_name = "N", conflicts_with = "data")]
+    prompt_tokens: Option<usize>,
     /// The questions, as in `run` [default: starter]
     #[arg(long)]
     data: Option<String>,
@@ -62,6 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut options = BenchOptions::default();
     options.shape = args.shape;
     options.layers = args.layers;
+    options.prompt_tokens = args.prompt_tokens;
     options.answers = args.answers;
 
     let throughput = truthpath::command::bench(&study, &options, terminal::progress())?;

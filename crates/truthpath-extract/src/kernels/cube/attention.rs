@@ -10,6 +10,7 @@ use burn_cubecl::CubeRuntime;
 use cubecl::prelude::*;
 
 use super::gpu::{Buffer, CubeBackend, Gpu, array, buffer, lanes, rows, width};
+use super::mma_attention::{self, WARP, WARPS, mma_attention_kernel};
 use crate::intervention::Effect;
 use crate::kernels::Attention;
 use crate::pass::{Pass, Source};
@@ -17,16 +18,16 @@ use crate::pass::{Pass, Source};
 /// The keys of a block, and the units of a cube.
 const KEYS: usize = 32;
 /// Each unit keeps a sum for every pair in its registers.
-const PAIRS: usize = 16;
+pub(super) const PAIRS: usize = 16;
 /// A score whose weight is exactly 0. The running maximum starts above it.
-const HIDDEN: f32 = -1e30;
+pub(super) const HIDDEN: f32 = -1e30;
 
 /// The numbers that describe a tile: its first row, its rows, its first position, where its
 /// sequence starts in `sources` and in `effects`, and the range of queries that are intervened on.
-const TILE: usize = 7;
+pub(super) const TILE: usize = 7;
 /// A source is a slot or a row, times four, plus these flags.
-const IS_ROW: u32 = 1;
-const IS_MARKED: u32 = 2;
+pub(super) const IS_ROW: u32 = 1;
+pub(super) const IS_MARKED: u32 = 2;
 
 pub(crate) struct Layout<R: CubeRuntime> {
     tiles: Buffer<R>,
@@ -87,12 +88,12 @@ impl<R: CubeRuntime> Layout<R> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Heads {
-    kv_heads: usize,
-    group: usize,
+pub(super) struct Heads {
+    pub kv_heads: usize,
+    pub group: usize,
     /// The vectors in a head.
-    vectors: usize,
-    capped: bool,
+    pub vectors: usize,
+    pub capped: bool,
 }
 
 /// One vector of a key or a value.
@@ -294,10 +295,20 @@ pub(super) fn attend<R: CubeRuntime>(
         buffer(attention.keys),
         attention.head_dim,
     );
+    let (group, tiles) = (width(&queries) / width(&keys), rows(&layout.tiles));
+    let on_tensor_cores = mma_attention::lanes(queries.dtype, head_dim, group);
+    let (cubes, units, lanes) = match on_tensor_cores {
+        Some(lanes) => (tiles.div_ceil(WARPS), WARPS * WARP, lanes),
+        None => (tiles, KEYS, lanes(head_dim)),
+    };
+    let launch = match on_tensor_cores {
+        Some(_) => mma_attention_kernel::launch::<R>,
+        None => attention_kernel::launch::<R>,
+    };
     let heads = Heads {
         kv_heads: width(&keys) / head_dim,
-        group: width(&queries) / width(&keys),
-        vectors: head_dim / lanes(head_dim),
+        group,
+        vectors: head_dim / lanes,
         capped: attention.cap.is_some(),
     };
     let output = gpu.empty(rows(&queries), width(&queries), queries.dtype);
@@ -306,11 +317,11 @@ pub(super) fn attend<R: CubeRuntime>(
         .window
         .unwrap_or(usize::MAX)
         .min(i32::MAX as usize);
-    attention_kernel::launch(
+    launch(
         gpu.count_launch(),
-        CubeCount::new_2d(rows(&layout.tiles) as u32, heads.kv_heads as u32),
-        CubeDim::new_1d(KEYS as u32),
-        lanes(head_dim),
+        CubeCount::new_2d(cubes as u32, heads.kv_heads as u32),
+        CubeDim::new_1d(units as u32),
+        lanes,
         array(&queries),
         array(&keys),
         array(&buffer(attention.values)),

@@ -8,6 +8,7 @@ mod choice;
 pub(crate) mod cublas;
 mod elementwise;
 mod gpu;
+mod mma_attention;
 mod product;
 mod rotary;
 mod rowwise;
@@ -32,10 +33,11 @@ pub(crate) use product::{Burn, Product};
 /// The text of every kernel. CubeCL finds a compiled kernel by its name alone, so what it has cached
 /// is good only for this text.
 #[cfg(feature = "cuda")]
-pub(crate) const SOURCES: [&str; 5] = [
+pub(crate) const SOURCES: [&str; 6] = [
     include_str!("attention.rs"),
     include_str!("choice.rs"),
     include_str!("elementwise.rs"),
+    include_str!("mma_attention.rs"),
     include_str!("rotary.rs"),
     include_str!("rowwise.rs"),
 ];

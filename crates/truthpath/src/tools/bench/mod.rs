@@ -31,6 +31,8 @@ pub struct BenchOptions {
     pub shape: Option<String>,
     /// Another number of layers. The weights are then random, for the study's model too.
     pub layers: Option<usize>,
+    /// Made-up passages fill each prompt up to this many tokens. The weights are then random.
+    pub prompt_tokens: Option<usize>,
     /// A Parquet file for the prompts, replies and knocked-out positions, as in a run's chunks.
     pub answers: Option<PathBuf>,
 }
@@ -42,7 +44,7 @@ enum Workload {
         records: Vec<Record>,
     },
     /// Random weights never end a reply sensibly, so the replies' lengths are fixed in advance.
-    Synthetic,
+    Synthetic { prompt_tokens: usize },
 }
 
 /// Times the study's first model on `limit` of its questions, or random weights on made-up tokens.
@@ -65,6 +67,13 @@ pub fn bench(
         .map(|path| OutputFile::claim(path, author, false, &events))
         .transpose()?;
     output.iter().try_for_each(OutputFile::check)?;
+
+    let prompt_tokens = options.prompt_tokens.unwrap_or(0);
+    let longest = config.max_positions.saturating_sub(style.max_new_tokens());
+    if prompt_tokens > longest {
+        let fault = format!("--prompt-tokens can be at most {longest} for {name}");
+        return Err(Error::Setting(fault));
+    }
 
     let mut wanted = Options::default();
     wanted.devices = study.device.clone();
@@ -89,7 +98,10 @@ pub fn bench(
                 records: questions(study, limit, &events)?,
             },
         ),
-        None => (Weights::random(&config, study.seed), Workload::Synthetic),
+        None => (
+            Weights::random(&config, study.seed),
+            Workload::Synthetic { prompt_tokens },
+        ),
     };
     let mut engine = load_engine(&name, &weights, &plan, &events)?;
     engine.run(&[Request::generate(vec![0], 1)], &mut Vec::new())?;
@@ -97,7 +109,7 @@ pub fn bench(
 
     let total = match &workload {
         Workload::Questions { records, .. } => records.len(),
-        Workload::Synthetic => limit,
+        Workload::Synthetic { .. } => limit,
     };
     let mut settings = Settings::new(study, &style).extraction;
     settings.system = crate::pipeline::inputs::system_prompt(study)?;
@@ -143,7 +155,7 @@ pub fn bench(
     Ok(Throughput {
         model: name,
         layers: config.layers,
-        random_weights: matches!(workload, Workload::Synthetic),
+        random_weights: matches!(workload, Workload::Synthetic { .. }),
         device: list(plan.shares().iter().map(|share| &share.device)),
         dtype: plan.precision(),
         threads: rayon::current_num_threads(),
@@ -154,6 +166,7 @@ pub fn bench(
         decode,
         knockout,
         flops_per_second,
+        attention_flops_per_second: (after.attention_flops - before.attention_flops) / seconds,
         matmul_flops_per_second,
         share_of_matmul: flops_per_second / matmul_flops_per_second,
         first_token_seconds,
@@ -185,7 +198,10 @@ fn model(
     };
     let (config, checkpoint) = match options.layers {
         Some(layers) => (config.with_layers(layers).map_err(usage)?, None),
-        None => (config, checkpoint),
+        None => (
+            config,
+            checkpoint.filter(|_| options.prompt_tokens.is_none()),
+        ),
     };
     if checkpoint.is_none() && options.answers.is_some() {
         let fault = "random weights give no answers to keep; leave out --answers";
@@ -228,20 +244,23 @@ impl Workload {
             &starts,
             |&start, engine: &mut SharedEngine, (): &()| {
                 let chunk = start..total.min(start.saturating_add(settings.chunk_size));
-                let Self::Questions {
-                    checkpoint,
-                    prompter,
-                    records,
-                } = self
-                else {
-                    return synthetic::extract(
-                        engine,
-                        chunk,
-                        style,
-                        settings.knockout,
-                        config,
-                        on_answer,
-                    );
+                let (checkpoint, prompter, records) = match self {
+                    Self::Questions {
+                        checkpoint,
+                        prompter,
+                        records,
+                    } => (checkpoint, prompter, records),
+                    &Self::Synthetic { prompt_tokens } => {
+                        return synthetic::extract(
+                            engine,
+                            chunk,
+                            style,
+                            prompt_tokens,
+                            settings.knockout,
+                            config,
+                            on_answer,
+                        );
+                    }
                 };
                 let generator = Generator {
                     checkpoint,

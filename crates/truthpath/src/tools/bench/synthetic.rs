@@ -12,20 +12,24 @@ use crate::inference::workers::RunRequests;
 struct Lengths {
     /// The same tokens for every question.
     prefix: usize,
+    /// Tokens of its own that stand before the question.
+    passage: usize,
     question: usize,
     reply: usize,
 }
 
 impl Lengths {
-    fn of(row: usize, style: &PromptStyle) -> Self {
+    fn of(row: usize, style: &PromptStyle, prompt_tokens: usize) -> Self {
         let (prefix, longest_reply) = match style {
             PromptStyle::Short => (56, 6),
             PromptStyle::Sentence => (70, 24),
             _ => (3, 24),
         };
+        let question = 12 + row * 7 % 19;
         Self {
             prefix,
-            question: 12 + row * 7 % 19,
+            passage: prompt_tokens.saturating_sub(prefix + question),
+            question,
             reply: 1 + row * 5 % longest_reply,
         }
     }
@@ -37,22 +41,27 @@ struct FixedLengthReader<'a> {
     on_answer: &'a dyn Fn(),
 }
 
-/// Answers the questions numbered `rows`, and knocks out every other token of each.
+/// Answers the questions numbered `rows`, and knocks out every other token of each. A passage fills
+/// each prompt up to `prompt_tokens`.
 pub fn extract(
     engine: &mut dyn RunRequests,
     rows: Range<usize>,
     style: &PromptStyle,
+    prompt_tokens: usize,
     knockout: Knockout,
     config: &Config,
     on_answer: &dyn Fn(),
 ) -> Result<()> {
     let mut reader = FixedLengthReader {
-        rows: rows.clone().map(|row| Lengths::of(row, style)).collect(),
+        rows: rows
+            .clone()
+            .map(|row| Lengths::of(row, style, prompt_tokens))
+            .collect(),
         knockout,
         on_answer,
     };
     let request = |(row, lengths): (usize, &Lengths)| {
-        let own = (0..lengths.question).map(|at| row + 7919 * at);
+        let own = (0..lengths.passage + lengths.question).map(|at| row + 7919 * at);
         let tokens = (0..lengths.prefix).chain(own);
         let prompt = tokens.map(|token| (token % config.vocab_size) as u32);
         Request::generate(prompt.collect(), style.max_new_tokens())
@@ -74,10 +83,13 @@ impl Reader for FixedLengthReader<'_> {
 
     fn reading(&mut self, row: usize, reply: &[u32]) -> Reading {
         let Lengths {
-            prefix, question, ..
+            prefix,
+            passage,
+            question,
+            ..
         } = self.rows[row];
-        let last = prefix + question - 1;
-        let keys = (prefix + 1..last - 2).step_by(2).collect();
+        let last = prefix + passage + question - 1;
+        let keys = (prefix + passage + 1..last - 2).step_by(2).collect();
         let knockout = Intervention::knockout(keys, self.knockout);
         Reading::new(vec![last, last + reply.len()], vec![knockout])
     }

@@ -40,6 +40,8 @@ pub struct Throughput {
     pub knockout: Rate,
     /// All phases' FLOPs over `seconds`.
     pub flops_per_second: f64,
+    /// Attention's FLOPs over `seconds`. The other figures leave them out.
+    pub attention_flops_per_second: f64,
     /// The first device's best rate on one large matrix product.
     pub matmul_flops_per_second: f64,
     /// `flops_per_second` over `matmul_flops_per_second`.
@@ -136,6 +138,8 @@ impl fmt::Display for Throughput {
             "Questions/s: {:.2} ({} questions)",
             self.questions_per_second, self.questions
         )?;
+        let with_attention = (self.flops_per_second + self.attention_flops_per_second) / 1e9;
+        writeln!(f, "With attention's FLOPs: {with_attention:.1} GFLOP/s")?;
         let product = self.matmul_flops_per_second / 1e9;
         writeln!(f, "One large matrix product: {product:.1} GFLOP/s")?;
         if let (Some(launches), Some(products)) = (self.launches_per_layer, &self.products) {
