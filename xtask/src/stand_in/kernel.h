@@ -14,7 +14,7 @@ struct uint3 { unsigned x, y, z; };
 extern "C" uint3 threadIdx, blockIdx, blockDim, gridDim;
 extern "C" void __syncthreads();
 extern "C" void __syncwarp();
-const int warpSize = 32;
+const unsigned warpSize = 32;
 inline uint3 make_uint3(unsigned x, unsigned y, unsigned z) { return {x, y, z}; }
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
