@@ -20,7 +20,7 @@ const KERNELS: [&str; 8] = [
     "gather_kernel",
     "norm_kernel",
     "rotary_kernel",
-    "swiglu_kernel",
+    "gate_kernel",
     "matmul_entry",
 ];
 

@@ -30,11 +30,12 @@ fn attended(config: &Config, change: impl FnOnce(&mut Options)) -> Vec<Vec<f32>>
             Intervention::knockout(keys(), Knockout::Zero),
             Intervention::knockout(keys(), Knockout::Mask),
             Intervention::scale(keys(), vec![3.0]).queries(prompt..prompt + 4),
+            Intervention::knockout(keys(), Knockout::Zero).heads(vec![(0, 1)]),
         ];
         let positions = (prompt - 1..prompt + reply).collect();
         readings.push(Reading::new(positions, interventions));
     }
-    let mut found = vec![Vec::new(); 4];
+    let mut found = vec![Vec::new(); 5];
     for outcome in engine.run(&requests, &mut readings).unwrap() {
         let all = [&outcome.clean].into_iter().chain(&outcome.intervened);
         for (found, one) in found.iter_mut().zip(all) {
@@ -69,7 +70,7 @@ fn heads_of_real_sizes_in_bf16_follow_the_cpu_in_f32() {
         for (nth, found) in attended(&config, in_bf16).iter().enumerate() {
             let error = worst_error(found, &expected[nth], WIDTH);
             assert!(error < BOUND, "{heads} heads of {head_dim}: {error}");
-            let to_next = worst_error(found, &expected[(nth + 1) % 4], WIDTH);
+            let to_next = worst_error(found, &expected[(nth + 1) % 5], WIDTH);
             assert!(to_next > 10.0 * BOUND, "two interventions look alike");
         }
     }

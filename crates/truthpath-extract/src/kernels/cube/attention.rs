@@ -23,8 +23,9 @@ pub(super) const PAIRS: usize = 16;
 pub(super) const HIDDEN: f32 = -1e30;
 
 /// The numbers that describe a tile: its first row, its rows, its first position, where its
-/// sequence starts in `sources` and in `effects`, and the range of queries that are intervened on.
-pub(super) const TILE: usize = 7;
+/// sequence starts in `sources` and in `effects`, the range of queries that are intervened on,
+/// and how many heads have effects of their own.
+pub(super) const TILE: usize = 8;
 /// A source is a slot or a row, times four, plus these flags.
 pub(super) const IS_ROW: u32 = 1;
 pub(super) const IS_MARKED: u32 = 2;
@@ -33,7 +34,7 @@ pub(crate) struct Layout<R: CubeRuntime> {
     tiles: Buffer<R>,
     /// For each position of each sequence, where its key and value are.
     sources: Buffer<R>,
-    /// For each intervention and layer: what is added to a changed edge's score, and its factor.
+    /// For each intervention, layer and head: what is added to a changed edge's score, and its factor.
     effects: Buffer<R>,
 }
 
@@ -49,7 +50,7 @@ impl<R: CubeRuntime> Layout<R> {
         let mut effects = numbers(Effect::NONE).repeat(layers);
         let (mut first_source, mut first_effect, mut queries) = (0, 0, 0..0);
         for tile in pass.tiles(tile_rows(group)) {
-            let segment = tile.segment;
+            let (segment, heads) = (tile.segment, tile.distinct_heads());
             if tile.rows.start == segment.rows.start {
                 let end = segment.start + segment.rows.len();
                 (first_source, first_effect, queries) = (sources.len(), 0, 0..0);
@@ -62,7 +63,8 @@ impl<R: CubeRuntime> Layout<R> {
                         sources[first_source + key] += IS_MARKED;
                     }
                     first_effect = effects.len();
-                    effects.extend((0..layers).flat_map(|layer| numbers(tile.effect(layer, 0))));
+                    let effect = |at: usize| numbers(tile.effect(at / heads, at % heads));
+                    effects.extend((0..layers * heads).flat_map(effect));
                     queries =
                         intervention.queries.start.min(end)..intervention.queries.end.min(end);
                 }
@@ -75,6 +77,7 @@ impl<R: CubeRuntime> Layout<R> {
                 first_effect,
                 queries.start,
                 queries.end,
+                heads,
             ];
             tiles.extend(described.map(|number| number as u32));
         }
@@ -94,6 +97,13 @@ pub(super) struct Heads {
     /// The vectors in a head.
     pub vectors: usize,
     pub capped: bool,
+}
+
+/// Where a head's shift and factor are in `effects`. The last head listed stands for all after it.
+#[cube]
+pub(super) fn effect_of(tiles: &Array<u32>, tile: usize, layer: usize, head: usize) -> usize {
+    let listed = tiles[tile + 7] as usize;
+    tiles[tile + 4] as usize + 2 * (layer * listed + min(head, listed - 1))
 }
 
 /// One vector of a key or a value.
@@ -144,8 +154,6 @@ fn attention_kernel<F: Float, N: Size>(
     let rows = tiles[tile + 1] as usize;
     let first_position = tiles[tile + 2] as usize;
     let first_source = tiles[tile + 3] as usize;
-    let effect = tiles[tile + 4] as usize + 2 * layer;
-    let (shift, factor) = (effects[effect], effects[effect + 1]);
     let (changed_from, changed_to) = (tiles[tile + 5] as usize, tiles[tile + 6] as usize);
     let key_column = CUBE_POS_Y as usize * vectors;
     let corner = (tiles[tile] as usize * key_width + key_column) * group;
@@ -214,6 +222,9 @@ fn attention_kernel<F: Float, N: Size>(
         for pair in range_stepped(unit, rows * group, KEYS) {
             let position = first_position + pair / group;
             let is_changed = position >= changed_from && position < changed_to;
+            let head = CUBE_POS_Y as usize * group + pair % group;
+            let effect = effect_of(tiles, tile, layer, head);
+            let (shift, factor) = (effects[effect], effects[effect + 1]);
             let mut top = tops[pair];
             for key in 0..count {
                 let is_edge = is_changed && block + key < position;

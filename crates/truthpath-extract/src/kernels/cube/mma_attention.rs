@@ -8,7 +8,7 @@
 use burn::tensor::DType;
 use cubecl::prelude::*;
 
-use super::attention::{HIDDEN, Heads, IS_MARKED, IS_ROW, PAIRS, TILE};
+use super::attention::{HIDDEN, Heads, IS_MARKED, IS_ROW, PAIRS, TILE, effect_of};
 
 pub(super) const WARP: usize = 32;
 /// The warps of a cube take neighbouring tiles, which read the same keys.
@@ -116,14 +116,14 @@ pub(super) fn mma_attention_kernel<F: Float, N: Size>(
     let rows = tiles[tile + 1] as usize;
     let first_position = tiles[tile + 2] as usize;
     let first_source = tiles[tile + 3] as usize;
-    let effect = tiles[tile + 4] as usize + 2 * layer;
-    let (shift, factor) = (effects[effect], effects[effect + 1]);
     let (changed_from, changed_to) = (tiles[tile + 5] as usize, tiles[tile + 6] as usize);
     let key_column = CUBE_POS_Y as usize * vectors;
     let corner = (tiles[tile] as usize * key_width + key_column) * group;
 
     let mut places = Array::<usize>::new(2usize);
     let mut positions = Array::<usize>::new(2usize);
+    let mut head_shifts = Array::<f32>::new(2usize);
+    let mut head_factors = Array::<f32>::new(2usize);
     let mut tops = Array::<f32>::new(2usize);
     let mut totals = Array::<f32>::new(2usize);
     let mut query = Array::<Vector<F, N>>::new(comptime![2 * of_key]);
@@ -134,6 +134,10 @@ pub(super) fn mma_attention_kernel<F: Float, N: Size>(
         let pair = min(quad + 8 * half, rows * group - 1);
         places[half] = corner + pair / group * group * key_width + pair % group * vectors;
         positions[half] = first_position + pair / group;
+        let head = CUBE_POS_Y as usize * group + pair % group;
+        let effect = effect_of(tiles, tile, layer, head);
+        head_shifts[half] = effects[effect];
+        head_factors[half] = effects[effect + 1];
         tops[half] = HIDDEN / 10.0;
         totals[half] = 0.0;
         #[unroll]
@@ -204,6 +208,7 @@ pub(super) fn mma_attention_kernel<F: Float, N: Size>(
         #[unroll]
         for half in 0..2usize {
             let position = positions[half];
+            let (shift, factor) = (head_shifts[half], head_factors[half]);
             let is_changed = position >= changed_from && position < changed_to;
             let mut top = tops[half];
             #[unroll]

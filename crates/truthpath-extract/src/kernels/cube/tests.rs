@@ -179,7 +179,7 @@ proptest! {
     #[test]
     fn attention_agrees(
         heads in [1..3usize, 1..20usize, 1..70usize],
-        segments in prop::collection::vec((0..70usize, 1..36usize, 0..4usize), 1..4),
+        segments in prop::collection::vec((0..70usize, 1..36usize, 0..6usize), 1..4),
         window in prop::option::of(1..50usize),
     ) {
         with_attention(heads, &segments, window, |attention, pass, expected| {
