@@ -13,7 +13,7 @@ pub(crate) type Slot = u32;
 /// A result that the device may still be computing. Calling it waits.
 pub(crate) type Later<T> = Box<dyn FnOnce() -> Result<T> + Send>;
 
-/// The most queries in a [`Tile`] of the CPU's and the portable attention.
+/// The most queries in a [`Tile`] of the portable attention.
 pub(crate) const TILE_QUERIES: usize = 16;
 
 /// Tokens of many sequences, packed into the rows of one matrix.

@@ -79,7 +79,9 @@ impl Procedure for RandomKnockout {
 fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
     let mut trials = Vec::new();
     for asked @ (row, answer) in &context.answers {
-        let prompt = context.generator.prompt(&context.records[*row], &answer.question)?;
+        let prompt = context
+            .generator
+            .prompt(&context.records[*row], &answer.question)?;
         let question = prompt.question_tokens(0..answer.question.len());
         let drawn_from = if context.pair.reporting().draws_from_question {
             prompt.inner_question_tokens()

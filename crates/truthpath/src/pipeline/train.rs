@@ -222,7 +222,10 @@ fn work_study(job: &TrainJob) -> Result<(Study, PathBuf)> {
     (study.out, study.experiments) = (None, vec![Experiment::ProbeAuroc]);
     study.clean_only = !job.entry()?.knockout;
     let key = json!([study.to_toml()?, study.clean_only]).to_string();
-    let work = job.out.join(WORK).join(hex(&Sha256::digest(key)[..KEY_DIGITS / 2]));
+    let work = job
+        .out
+        .join(WORK)
+        .join(hex(&Sha256::digest(key)[..KEY_DIGITS / 2]));
     study.out = Some(work.clone());
     Ok((study, work))
 }

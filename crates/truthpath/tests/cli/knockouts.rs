@@ -62,7 +62,10 @@ fn a_target_is_checked_stored_and_shown() {
         ("--knockout-layers 1-3", "layers 0 to 2"),
         ("--knockout-heads 1", "LAYER.HEAD"),
         ("--knockout-heads 1.4", "heads 0 to 3"),
-        ("--knockout-heads 1.0 --knockout-layers 1", "--knockout-layers"),
+        (
+            "--knockout-heads 1.0 --knockout-layers 1",
+            "--knockout-layers",
+        ),
         ("--sweep-window 0", "at least 1"),
     ] {
         assert_has(&desk.fails(2, &format!("{study} {flags} --out run")), said);
@@ -71,11 +74,25 @@ fn a_target_is_checked_stored_and_shown() {
     desk.ok(&format!("{study} --knockout-heads 2.1,1.0 --out run"));
     assert_has(&desk.read("run/figures/answer_accuracy.svg"), "1.0, 2.1");
     let rows = desk.parquet("run/tables/answer_accuracy.parquet");
-    assert_eq!((&rows[0]["pathway"], &rows[0]["n"]), (&json!("Q"), &json!(0)));
+    assert_eq!(
+        (&rows[0]["pathway"], &rows[0]["n"]),
+        (&json!("Q"), &json!(0))
+    );
     desk.write("study.toml", "knockout_heads = [\"1.0\", \"2.1\"]");
     let again = study.replace("run ", "run study.toml ");
-    assert!(!desk.ok(&format!("{again} --out run")).err.contains("Loading"));
-    for (flags, setting) in [("", "heads"), ("--knockout-heads 1.0,2.1 --knockout-tokens subject", "tokens")] {
+    assert!(
+        !desk
+            .ok(&format!("{again} --out run"))
+            .err
+            .contains("Loading")
+    );
+    for (flags, setting) in [
+        ("", "heads"),
+        (
+            "--knockout-heads 1.0,2.1 --knockout-tokens subject",
+            "tokens",
+        ),
+    ] {
         let said = desk.fails(1, &format!("{study} {flags} --out run"));
         assert_has(&said, &format!("`knockout_{setting}` has changed"));
     }
@@ -92,8 +109,15 @@ fn the_sweeps_windows_match_pytorch() {
     let stored = desk.tensor(&format!("{pass}/activations.safetensors"), "mlp_out");
     assert_eq!(trials.len(), ROWS * LAYERS);
     for (at, trial) in trials.iter().enumerate() {
-        let expected = expected(&desk, whole(&trial["row"]), trial["variant"].as_str().unwrap());
-        assert!(relative_error(&row_of(&stored, at), &expected) < 1e-4, "{trial}");
+        let expected = expected(
+            &desk,
+            whole(&trial["row"]),
+            trial["variant"].as_str().unwrap(),
+        );
+        assert!(
+            relative_error(&row_of(&stored, at), &expected) < 1e-4,
+            "{trial}"
+        );
     }
 }
 
@@ -104,18 +128,31 @@ fn a_window_of_all_layers_flips_just_the_q_anchored_questions() {
     desk.ok(&study);
     let windows = || {
         let rows = desk.parquet("run/tables/knockout_sweep.parquet");
-        let mut windows: Vec<_> = rows.iter().map(|row| [whole(&row["first_blocked"]), whole(&row["last_blocked"])]).collect();
+        let mut windows: Vec<_> = rows
+            .iter()
+            .map(|row| [whole(&row["first_blocked"]), whole(&row["last_blocked"])])
+            .collect();
         windows.dedup();
         windows
     };
     assert_eq!(windows(), [[0, 0], [1, 1], [2, 2]]);
-    assert_has(&desk.read("run/figures/knockout_sweep.svg"), "Blocked Layers");
+    assert_has(
+        &desk.read("run/figures/knockout_sweep.svg"),
+        "Blocked Layers",
+    );
 
-    assert!(!desk.ok(&format!("{study} --sweep-window 3")).err.contains("Answering"));
+    assert!(
+        !desk
+            .ok(&format!("{study} --sweep-window 3"))
+            .err
+            .contains("Answering")
+    );
     assert_eq!(windows(), [[0, 2]]);
     let rows = desk.parquet("run/tables/knockout_sweep.parquet");
     for (group, rate) in [("Q", 1.0), ("A", 0.0)] {
-        let rows = rows.iter().filter(|row| row["measure"] == "flip_rate" && row["group"] == group);
+        let rows = rows
+            .iter()
+            .filter(|row| row["measure"] == "flip_rate" && row["group"] == group);
         let rates: Vec<_> = rows.filter_map(|row| row["value"].as_f64()).collect();
         assert!(!rates.is_empty() && rates.iter().all(|found| *found == rate));
     }

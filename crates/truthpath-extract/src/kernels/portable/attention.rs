@@ -1,6 +1,7 @@
 //! Ragged attention as a few dense batched products: each tile of queries gathers its own keys.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use burn::tensor::activation::softmax;
 use burn::tensor::backend::Backend;
@@ -14,12 +15,20 @@ use crate::pass::{Pass, Source, TILE_QUERIES, Tile};
 /// Bounds the keys that one batched product gathers, and with them its memory.
 const GROUP_KEYS: usize = 32_768;
 
+/// With more edges than this, a pass's groups are made again in each layer, one at a time. Kept, they
+/// would take memory that grows with the square of a long intervention's span.
+const MOST_KEPT_EDGES: usize = 1 << 22;
+
 /// A score that the softmax turns into exactly 0. Infinity would make 0 × ∞ elsewhere.
 const HIDDEN: f32 = -1e30;
 
 /// A pass's tiles, padded into groups of one shape each.
 pub(crate) struct Layout<B: Backend> {
+    /// The tiles of each group, and its shape.
+    shapes: Vec<(Range<usize>, [usize; 3])>,
+    /// Empty if they are too large to keep.
     groups: Vec<Group<B>>,
+    layers: usize,
     /// For each real row, its place among the groups' padded queries.
     places: Vec<usize>,
     /// `places` on the device, padded as the pass is.
@@ -77,36 +86,44 @@ impl<B: Backend> Layout<B> {
                 .max()
                 .unwrap_or(1),
         );
-        let (mut groups, mut places, mut offset) = (Vec::new(), Vec::new(), 0);
-        for tiles in tiles.chunks(1 << (GROUP_KEYS / keys).max(1).ilog2()) {
+        let (mut shapes, mut places, mut offset) = (Vec::new(), Vec::new(), 0);
+        let most = 1 << (GROUP_KEYS / keys).max(1).ilog2();
+        for (number, tiles) in tiles.chunks(most).enumerate() {
             let count = bucket(tiles.len()).min(tiles.len().next_power_of_two());
             for (index, tile) in tiles.iter().enumerate() {
                 places.extend((offset + index * queries..).take(tile.rows.len()));
             }
             offset += count * queries;
-            groups.push(Group::new(
-                pass,
-                tiles,
+            shapes.push((
+                number * most..number * most + tiles.len(),
                 [count, queries, keys],
-                layers,
-                device,
             ));
         }
+        // A backward pass needs every edge in any case.
+        let is_kept = offset * keys <= MOST_KEPT_EDGES || !pass.readouts.is_empty();
+        let kept = shapes.iter().filter(|_| is_kept);
+        let groups =
+            kept.map(|(own, shape)| Group::new(pass, &tiles[own.clone()], *shape, layers, device));
         let mut unpad: Vec<i32> = places.iter().map(|&place| place as i32).collect();
         unpad.resize(bucket(places.len()), 0);
         Self {
-            groups,
+            groups: groups.collect(),
+            shapes,
+            layers,
             places,
             unpad: indices(unpad, device),
         }
     }
 
-    pub fn attend(&self, attention: &Attention<B>, dtype: DType) -> Tensor<B, 2> {
-        let mut outputs: Vec<_> = self
-            .groups
-            .iter()
-            .map(|g| g.attend(attention, dtype))
-            .collect();
+    pub fn attend(&self, attention: &Attention<B>, pass: &Pass<'_>, dtype: DType) -> Tensor<B, 2> {
+        let (tiles, device) = (pass.tiles(TILE_QUERIES), self.unpad.device());
+        let output =
+            |(index, (own, shape)): (usize, &(Range<usize>, _))| match self.groups.get(index) {
+                Some(group) => group.attend(attention, dtype),
+                None => Group::new(pass, &tiles[own.clone()], *shape, self.layers, &device)
+                    .attend(attention, dtype),
+            };
+        let mut outputs: Vec<_> = self.shapes.iter().enumerate().map(output).collect();
         let all = if outputs.len() == 1 {
             outputs.remove(0)
         } else {

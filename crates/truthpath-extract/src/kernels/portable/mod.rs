@@ -159,8 +159,8 @@ impl<B: Backend> Kernels for Portable<B> {
         Layout::new(pass, layers, &self.device)
     }
 
-    fn attend(&self, attention: Attention<B>, _: &Pass<'_>, layout: &Layout<B>) -> Tensor<B, 2> {
-        layout.attend(&attention, self.dtype)
+    fn attend(&self, attention: Attention<B>, pass: &Pass<'_>, layout: &Layout<B>) -> Tensor<B, 2> {
+        layout.attend(&attention, pass, self.dtype)
     }
 
     fn choose(&self, logits: Tensor<B, 2>, targets: &[Option<u32>]) -> Result<Later<Vec<Choice>>> {

@@ -1,22 +1,33 @@
 //! Attention with one query head in each vector lane. Keys and values are then read straight from
 //! the cache, wherever their slots lie, and the softmax needs no sum across lanes.
+//!
+//! A *pair* is a query in one of the heads that share a key head. Up to three vectors of pairs meet
+//! the keys together, so that a long sequence is fetched seldom and each fetch feeds many sums.
+
+use std::ops::Range;
 
 use burn_flex::Flex;
 use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
 
-use super::math::{exp, tanh};
+use super::math::{exp, prefetch, tanh};
 use super::{Matrix, Rows, View, matrix};
 use crate::kernels::Attention;
-use crate::pass::{Pass, Source, TILE_QUERIES, Tile};
+use crate::pass::{Pass, Source, Tile};
 
-/// Independent sums in flight, enough to cover the latency of a multiply-add.
-const SUMS: usize = 8;
+const MOST_VECTORS: usize = 3;
+/// The pairs of a tile: [`MOST_VECTORS`] of the widest vectors.
+const TILE_PAIRS: usize = 48;
+/// Keys are fetched this many at a time, and their values mixed while they are in the first-level cache.
+const KEY_BLOCK: usize = 32;
+const LINE_VALUES: usize = 16;
 
 struct Operands<'a> {
     layer: usize,
     window: usize,
     head_dim: usize,
+    /// How many query heads share a key head.
+    group: usize,
     scale: f32,
     cap: Option<f32>,
     queries: View<'a>,
@@ -39,13 +50,14 @@ pub(super) fn attend(arch: Arch, attention: Attention<Flex>, pass: &Pass<'_>) ->
         layer: attention.layer,
         window: attention.window.unwrap_or(usize::MAX),
         head_dim: attention.head_dim,
+        group: queries.width / keys[0].width,
         scale: attention.scale,
         cap: attention.cap,
         queries: queries.view(),
         keys: keys.each_ref().map(Rows::view),
         values: values.each_ref().map(Rows::view),
     };
-    let tiles = pass.tiles(TILE_QUERIES);
+    let tiles = pass.tiles((TILE_PAIRS / operands.group).max(1));
     let mut output = vec![0.0; queries.count * queries.width];
     let mut rest = &mut output[..];
     let task = |tile| {
@@ -66,80 +78,128 @@ impl WithSimd for Task<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self {
-            operands,
-            tile,
-            output,
-        } = self;
-        let (lanes, head_dim, width) = (S::F32_LANES, operands.head_dim, operands.queries.width);
-        let kv_heads = operands.keys[0].width / head_dim;
-        let group = width / head_dim / kv_heads;
+        let (operands, tile) = (self.operands, self.tile);
         let positions = tile.positions();
+        let oldest = (positions.start + 1).saturating_sub(operands.window);
         let [keys, values] = [&operands.keys, &operands.values].map(|[own, cached]| {
             let row = |position| match tile.source(position) {
                 Source::Row(row) => own.row(row),
                 Source::Cached(slot) => cached.row(slot as usize),
             };
-            (0..positions.end).map(row).collect::<Vec<_>>()
+            (oldest..positions.end).map(row).collect::<Vec<_>>()
         });
 
-        let zero = simd.splat_f32s(0.0);
-        let mut heads = vec![zero; head_dim];
-        let mut weights = vec![zero; positions.end.next_multiple_of(SUMS)];
-        let (mut shifts, mut factors) = (weights.clone(), weights.clone());
-        let pairs = positions.len() * group;
-        let differs_by_head = tile.distinct_heads() > 1;
-        for first in (0..pairs).step_by(lanes) {
-            // The tile's query and the head within its group, for each lane in use.
-            let in_lanes = (first..pairs.min(first + lanes)).map(|i| (i / group, i % group));
-            let seen = positions.start + (pairs.min(first + lanes) - 1) / group + 1;
-            for kv_head in 0..kv_heads {
-                if kv_head == 0 || differs_by_head {
-                    shifts.fill(zero);
-                    factors.fill(simd.splat_f32s(1.0));
-                    for (lane, (query, head)) in in_lanes.clone().enumerate() {
-                        let shifts = &mut bytemuck::cast_slice_mut(&mut shifts[..seen])[lane..];
-                        let factors = &mut bytemuck::cast_slice_mut(&mut factors[..seen])[lane..];
-                        let query = (positions.start + query, kv_head * group + head);
-                        mark_edges(operands, tile, query, lanes, shifts, factors);
-                    }
-                }
+        let (count, step) = (
+            positions.len() * operands.group,
+            MOST_VECTORS * S::F32_LANES,
+        );
+        for first in (0..count).step_by(step) {
+            let pairs = first..count.min(first + step);
+            let seen = positions.start + (pairs.end - 1) / operands.group + 1 - oldest;
+            let vectors = pairs.len().div_ceil(S::F32_LANES);
+            let batch = Batch {
+                operands,
+                tile,
+                pairs,
+                oldest,
+                keys: &keys[..seen],
+                values: &values[..seen],
+                output: &mut *self.output,
+            };
+            match (vectors, S::REGISTER_COUNT >= 32) {
+                (1, _) => simd.vectorize(Sized::<1, 8>(batch)),
+                (2, true) => simd.vectorize(Sized::<2, 8>(batch)),
+                (2, false) => simd.vectorize(Sized::<2, 4>(batch)),
+                (_, true) => simd.vectorize(Sized::<3, 8>(batch)),
+                (_, false) => simd.vectorize(Sized::<3, 4>(batch)),
+            }
+        }
+    }
+}
 
-                let column = |head| (kv_head * group + head) * head_dim;
-                heads.fill(zero);
-                for (lane, (query, head)) in in_lanes.clone().enumerate() {
-                    let query = &operands.queries.row(tile.rows.start + query)[column(head)..];
-                    for (vector, &value) in heads.iter_mut().zip(query) {
-                        lanes_of(vector)[lane] = value;
-                    }
+/// Some of a tile's pairs, for every key head.
+struct Batch<'a> {
+    operands: &'a Operands<'a>,
+    tile: &'a Tile<'a>,
+    pairs: Range<usize>,
+    /// The position of the first of `keys` and `values`.
+    oldest: usize,
+    keys: &'a [&'a [f32]],
+    values: &'a [&'a [f32]],
+    output: &'a mut [f32],
+}
+
+/// A batch of `V` vectors, each with `N` sums in registers.
+struct Sized<'a, const V: usize, const N: usize>(Batch<'a>);
+
+impl<const V: usize, const N: usize> WithSimd for Sized<'_, V, N> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let batch = self.0;
+        let (operands, tile, seen) = (batch.operands, batch.tile, batch.keys.len());
+        let (head_dim, group, width) = (operands.head_dim, operands.group, operands.queries.width);
+        let (zero, stride) = ([simd.splat_f32s(0.0); V], V * S::F32_LANES);
+        let mut heads = vec![zero; head_dim];
+        let mut padded = vec![zero; seen.next_multiple_of(N)];
+
+        for kv_head in 0..operands.keys[0].width / head_dim {
+            // Each lane's query in the tile, and its head.
+            let lanes =
+                (batch.pairs.clone()).map(|pair| (pair / group, kv_head * group + pair % group));
+            let lanes = lanes.enumerate();
+            let columns = kv_head * head_dim..(kv_head + 1) * head_dim;
+            heads.fill(zero);
+            for (lane, (query, head)) in lanes.clone() {
+                let query = &operands.queries.row(tile.rows.start + query)[head * head_dim..];
+                for (vectors, &value) in heads.iter_mut().zip(query) {
+                    lanes_of(std::slice::from_mut(vectors))[lane] = value;
                 }
-                score(
-                    simd,
-                    &heads,
-                    &keys[..seen],
-                    kv_head * head_dim,
-                    &mut weights,
-                );
-                let mut scale = operands.scale;
-                if let Some(cap) = operands.cap {
-                    for score in &mut weights[..seen] {
-                        *score = tanh(simd, simd.mul_f32s(*score, simd.splat_f32s(scale / cap)));
-                    }
-                    scale = cap;
+            }
+            score::<S, V, N>(simd, &heads, batch.keys, columns.clone(), &mut padded);
+            let weights = &mut padded[..seen];
+            let mut scale = operands.scale;
+            if let Some(cap) = operands.cap {
+                for score in weights.as_flattened_mut() {
+                    *score = tanh(simd, simd.mul_f32s(*score, simd.splat_f32s(scale / cap)));
                 }
-                softmax(simd, &mut weights[..seen], scale, &shifts, &factors);
-                mix(
-                    simd,
-                    &weights[..seen],
-                    &values,
-                    kv_head * head_dim,
-                    &mut heads,
+                scale = cap;
+            }
+
+            let first_position = tile.positions().start;
+            for (lane, (query, head)) in lanes.clone() {
+                let (scores, position) = (&mut lanes_of(weights)[lane..], first_position + query);
+                let mut hide =
+                    |key: usize| scores[(key - batch.oldest) * stride] = f32::NEG_INFINITY;
+                (batch.oldest..(position + 1).saturating_sub(operands.window)).for_each(&mut hide);
+                (position + 1..batch.oldest + seen).for_each(&mut hide);
+                if tile.effect(operands.layer, head).hides {
+                    tile.changed_keys(position)
+                        .filter(|&key| key >= batch.oldest)
+                        .for_each(hide);
+                }
+            }
+            softmax(simd, weights, scale);
+            for (lane, (query, head)) in lanes.clone() {
+                let (weights, factor) = (
+                    &mut lanes_of(weights)[lane..],
+                    tile.effect(operands.layer, head).factor,
                 );
-                for (lane, (query, head)) in in_lanes.clone().enumerate() {
-                    let output = &mut output[query * width + column(head)..];
-                    for (vector, value) in heads.iter_mut().zip(output) {
-                        *value = lanes_of(vector)[lane];
-                    }
+                for key in tile
+                    .changed_keys(first_position + query)
+                    .filter(|&key| key >= batch.oldest)
+                {
+                    weights[(key - batch.oldest) * stride] *= factor;
+                }
+            }
+
+            heads.fill(zero);
+            mix::<S, V, N>(simd, weights, batch.values, columns, &mut heads);
+            for (lane, (query, head)) in lanes {
+                let output = &mut batch.output[query * width + head * head_dim..];
+                for (vectors, value) in heads.iter_mut().zip(output) {
+                    *value = lanes_of(std::slice::from_mut(vectors))[lane];
                 }
             }
         }
@@ -147,111 +207,122 @@ impl WithSimd for Task<'_> {
 }
 
 #[inline(always)]
-fn lanes_of<V: bytemuck::Pod>(vector: &mut V) -> &mut [f32] {
-    bytemuck::cast_slice_mut(std::slice::from_mut(vector))
+fn lanes_of<T: bytemuck::Pod, const V: usize>(vectors: &mut [[T; V]]) -> &mut [f32] {
+    bytemuck::cast_slice_mut(vectors.as_flattened_mut())
 }
 
-/// Writes which keys one query head cannot see, and the factors on the others. A key's entry is at
-/// `key × stride`.
-fn mark_edges(
-    operands: &Operands<'_>,
-    tile: &Tile<'_>,
-    (position, head): (usize, usize),
-    stride: usize,
-    shifts: &mut [f32],
-    factors: &mut [f32],
-) {
-    let too_old = 0..(position + 1).saturating_sub(operands.window);
-    for key in too_old.chain(position + 1..shifts.len().div_ceil(stride)) {
-        shifts[key * stride] = f32::NEG_INFINITY;
-    }
-    let effect = tile.effect(operands.layer, head);
-    for key in tile.changed_keys(position) {
-        factors[key * stride] = effect.factor;
-        if effect.hides {
-            shifts[key * stride] = f32::NEG_INFINITY;
-        }
-    }
-}
-
-/// `scores[key] = Σ queries[d] × keys[key][column + d]`.
+/// A head's columns lie too far apart from row to row for the processor to fetch them by itself.
 #[inline(always)]
-fn score<S: Simd>(
-    simd: S,
-    queries: &[S::f32s],
-    keys: &[&[f32]],
-    column: usize,
-    scores: &mut [S::f32s],
-) {
-    for (keys, scores) in keys.chunks(SUMS).zip(scores.as_chunks_mut::<SUMS>().0) {
-        let mut rows = [keys[0]; SUMS];
-        for (index, row) in rows.iter_mut().enumerate() {
-            *row = &keys[index.min(keys.len() - 1)][column..][..queries.len()];
+fn fetch_ahead(rows: &[&[f32]], first: usize, count: usize, columns: &Range<usize>) {
+    for row in rows.iter().skip(first).take(count) {
+        for column in columns.clone().step_by(LINE_VALUES) {
+            prefetch::<true, _>(row.as_ptr().wrapping_add(column));
         }
-        let mut sums = [simd.splat_f32s(0.0); SUMS];
-        for (d, &query) in queries.iter().enumerate() {
-            for (sum, row) in sums.iter_mut().zip(&rows) {
-                *sum = simd.mul_add_e_f32s(simd.splat_f32s(row[d]), query, *sum);
+    }
+}
+
+/// `scores[key] = Σ queries[d] × keys[key][columns][d]`.
+#[inline(always)]
+fn score<S: Simd, const V: usize, const N: usize>(
+    simd: S,
+    queries: &[[S::f32s; V]],
+    keys: &[&[f32]],
+    columns: Range<usize>,
+    scores: &mut [[S::f32s; V]],
+) {
+    for (block, scores) in scores.as_chunks_mut::<N>().0.iter_mut().enumerate() {
+        fetch_ahead(keys, block * N + KEY_BLOCK / 2, N, &columns);
+        let mut rows = [keys[0]; N];
+        for (index, row) in rows.iter_mut().enumerate() {
+            *row = &keys[(block * N + index).min(keys.len() - 1)][columns.start..][..queries.len()];
+        }
+        let mut sums = [[simd.splat_f32s(0.0); V]; N];
+        for (d, queries) in queries.iter().enumerate() {
+            for (sums, row) in sums.iter_mut().zip(&rows) {
+                let key = simd.splat_f32s(row[d]);
+                for (sum, &query) in sums.iter_mut().zip(queries) {
+                    *sum = simd.mul_add_e_f32s(key, query, *sum);
+                }
             }
         }
         *scores = sums;
     }
 }
 
-/// `scores = softmax(scores × scale + shifts) × factors`, lane by lane.
+/// `scores = softmax(scores × scale)`, lane by lane.
 #[inline(always)]
-fn softmax<S: Simd>(
-    simd: S,
-    scores: &mut [S::f32s],
-    scale: f32,
-    shifts: &[S::f32s],
-    factors: &[S::f32s],
-) {
-    let mut top = simd.splat_f32s(f32::NEG_INFINITY);
-    for (score, &shift) in scores.iter_mut().zip(shifts) {
-        *score = simd.mul_add_e_f32s(*score, simd.splat_f32s(scale), shift);
-        top = simd.max_f32s(top, *score);
+fn softmax<S: Simd, const V: usize>(simd: S, scores: &mut [[S::f32s; V]], scale: f32) {
+    let mut tops = [simd.splat_f32s(f32::NEG_INFINITY); V];
+    for scores in scores.iter_mut() {
+        for (score, top) in scores.iter_mut().zip(&mut tops) {
+            *score = simd.mul_f32s(*score, simd.splat_f32s(scale));
+            *top = simd.max_f32s(*top, *score);
+        }
     }
-    let mut sum = simd.splat_f32s(0.0);
-    for score in scores.iter_mut() {
-        *score = exp(simd, simd.sub_f32s(*score, top));
-        sum = simd.add_f32s(sum, *score);
+    let mut shares = [simd.splat_f32s(0.0); V];
+    for scores in scores.iter_mut() {
+        for ((score, sum), top) in scores.iter_mut().zip(&mut shares).zip(tops) {
+            *score = exp(simd, simd.sub_f32s(*score, top));
+            *sum = simd.add_f32s(*sum, *score);
+        }
     }
-    let share = simd.div_f32s(simd.splat_f32s(1.0), sum);
-    for (score, &factor) in scores.iter_mut().zip(factors) {
-        *score = simd.mul_f32s(simd.mul_f32s(*score, share), factor);
+    for share in &mut shares {
+        *share = simd.div_f32s(simd.splat_f32s(1.0), *share);
+    }
+    for scores in scores.iter_mut() {
+        for (score, share) in scores.iter_mut().zip(shares) {
+            *score = simd.mul_f32s(*score, share);
+        }
     }
 }
 
-/// `mixed[d] = Σ weights[key] × values[key][column + d]`.
+/// `mixed[d] += Σ weights[key] × values[key][columns][d]`.
 #[inline(always)]
-fn mix<S: Simd>(
+fn mix<S: Simd, const V: usize, const N: usize>(
     simd: S,
-    weights: &[S::f32s],
+    weights: &[[S::f32s; V]],
     values: &[&[f32]],
-    column: usize,
-    mixed: &mut [S::f32s],
+    columns: Range<usize>,
+    mixed: &mut [[S::f32s; V]],
 ) {
-    let (blocks, tail) = mixed.as_chunks_mut::<SUMS>();
-    for (index, block) in blocks.iter_mut().enumerate() {
-        *block = mix_columns(simd, weights, values, column + index * SUMS);
-    }
-    for (index, single) in tail.iter_mut().enumerate() {
-        [*single] = mix_columns(simd, weights, values, column + blocks.len() * SUMS + index);
+    let (runs, tail) = mixed.as_chunks_mut::<N>();
+    // Each run of columns fetches its share of the next block.
+    let share = KEY_BLOCK.div_ceil(runs.len().max(1));
+    for (block, (weights, rows)) in weights
+        .chunks(KEY_BLOCK)
+        .zip(values.chunks(KEY_BLOCK))
+        .enumerate()
+    {
+        for (index, run) in runs.iter_mut().enumerate() {
+            fetch_ahead(
+                values,
+                (block + 1) * KEY_BLOCK + index * share,
+                share,
+                &columns,
+            );
+            *run = mix_columns(simd, weights, rows, columns.start + index * N, *run);
+        }
+        for (index, single) in tail.iter_mut().enumerate() {
+            let column = columns.start + runs.len() * N + index;
+            [*single] = mix_columns(simd, weights, rows, column, [*single]);
+        }
     }
 }
 
 #[inline(always)]
-fn mix_columns<S: Simd, const N: usize>(
+fn mix_columns<S: Simd, const V: usize, const N: usize>(
     simd: S,
-    weights: &[S::f32s],
+    weights: &[[S::f32s; V]],
     values: &[&[f32]],
     column: usize,
-) -> [S::f32s; N] {
-    let mut sums = [simd.splat_f32s(0.0); N];
-    for (&weight, row) in weights.iter().zip(values) {
-        for (sum, &value) in sums.iter_mut().zip(&row[column..column + N]) {
-            *sum = simd.mul_add_e_f32s(simd.splat_f32s(value), weight, *sum);
+    mut sums: [[S::f32s; V]; N],
+) -> [[S::f32s; V]; N] {
+    for (weights, row) in weights.iter().zip(values) {
+        for (sums, &value) in sums.iter_mut().zip(&row[column..column + N]) {
+            let value = simd.splat_f32s(value);
+            for (sum, &weight) in sums.iter_mut().zip(weights) {
+                *sum = simd.mul_add_e_f32s(value, weight, *sum);
+            }
         }
     }
     sums
