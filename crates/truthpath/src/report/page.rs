@@ -68,7 +68,7 @@ fn overview(results: &Results, mut summary: Summary) -> Section {
 
 fn counts(results: &Results) -> Section {
     type Count = fn(&Counts) -> usize;
-    let columns: [(&str, Count); 14] = [
+    let columns: [(&str, Count); 15] = [
         ("Bad rows", |row| row.bad_rows),
         ("Duplicates", |row| row.duplicates),
         ("Sampled", |row| row.questions),
