@@ -10,7 +10,9 @@ from unittest import mock
 
 from huggingface_hub import close_session, get_session
 
-OUT = Path(__file__).parent.parent / "crates/truthpath-model/tests/expected/proxies.json"
+OUT = (
+    Path(__file__).parent.parent / "crates/truthpath-model/tests/expected/proxies.json"
+)
 SCHEMES = ["https://hub.test", "http://hub.test"]
 NAMES = [
     "https://corp.test",
@@ -56,7 +58,9 @@ def main() -> None:
     for variables, urls in CASES:
         with mock.patch.dict(os.environ, variables, clear=True):
             close_session()
-            lines.append(json.dumps([variables, {url: proxy_host(url) for url in urls}]))
+            lines.append(
+                json.dumps([variables, {url: proxy_host(url) for url in urls}])
+            )
     OUT.write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 

@@ -5,7 +5,8 @@ RECORDS is the built example: cargo build -p truthpath-data --example records
 DATA_DIR holds popqa.tsv, triviaqa.jsonl, hotpotqa.jsonl and nq.jsonl.
 
 PopQA's marks are its own columns. The others' are in span_labels.tsv, which is
-model-labelled: a hash of each question, and byte ranges in it.
+model-labelled: a hash of each question, and byte ranges in it, or `-` for none.
+Its questions are those with the highest hashes, so tune the rule on others.
 """
 
 import csv
@@ -37,7 +38,8 @@ def words(text: str, spans: Spans) -> set[int]:
 
 def labelled(folder: Path, benchmark: str) -> list[Marked]:
     def ranges(cell: str) -> Spans:
-        return [list(map(int, span.split("-"))) for span in cell.split(",")]
+        spans = [] if cell == "-" else cell.split(",")
+        return [list(map(int, span.split("-"))) for span in spans]
 
     lines = (folder / f"{benchmark}.jsonl").read_text().splitlines()
     texts = [json.loads(line)["question"].strip() for line in lines]

@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 
 use serde_json::json;
 use tempfile::NamedTempFile;
-use truthpath_data::{Dataset, Grading, ReadOptions, Record, answer_span, question_spans};
+use truthpath_data::{
+    Dataset, Grading, ReadOptions, Record, answer_span, echo_spans, question_spans, split_reasoning,
+};
 use zip::write::{SimpleFileOptions, ZipWriter};
 
 static FILE: LazyLock<NamedTempFile> = LazyLock::new(|| NamedTempFile::new().unwrap());
@@ -142,11 +144,14 @@ libfuzzer_sys::fuzz_target!(init: start(), |bytes: &[u8]| {
         assert!(!question[span].is_empty());
     }
     let answer = answer_span(question, reply);
-    assert_eq!(answer.is_none(), reply.trim().is_empty());
-    for span in answer.into_iter().chain(record.marked_answer(reply)) {
+    let said = split_reasoning(reply).1.unwrap_or_default();
+    assert_eq!(answer.is_none(), said.trim().is_empty());
+    let echo = echo_spans(&record, reply);
+    let echo = echo.subject.into_iter().chain(echo.other);
+    for span in echo.chain(answer).chain(record.marked_answer(reply)) {
         assert!(!reply[span].is_empty());
     }
-    for rule in [Grading::Words, Grading::Exact, Grading::Substring] {
+    for rule in [Grading::Words, Grading::Overlap, Grading::Exact, Grading::Substring] {
         let grade = rule.grade(&record, reply);
         assert_eq!(grade.correct, grade.alias.is_some());
     }

@@ -38,6 +38,7 @@ pub struct ReadOptions {
     pub for_scoring: bool,
     /// Set for rows of plain text, to their further fields.
     pub(crate) text_fields: Option<Vec<String>>,
+    pub(crate) without_labels: bool,
 }
 
 impl ReadOptions {

@@ -41,7 +41,8 @@ pub use grading::{Grade, Grading, Reason};
 pub use reasoning::split_reasoning;
 pub use record::{Message, Record, fold_groups};
 pub use spans::{
-    EchoSpans, QuestionSpans, SpanRule, SpanSource, answer_span, echo_spans, question_spans,
+    EchoSpans, QuestionSpans, SpanRule, SpanSource, answer_span, echo_spans, occurrences,
+    question_spans,
 };
 pub use starter::starter;
 pub use texts::{TextOptions, TextRow, Texts};

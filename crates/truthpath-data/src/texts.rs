@@ -12,6 +12,8 @@ pub struct TextOptions {
     pub text_field: Option<String>,
     /// The field of the label; by default one with a usual name, such as `label`, if there is one.
     pub label_field: Option<String>,
+    /// Look for no label, unless `label_field` names one.
+    pub without_labels: bool,
     /// Further fields to keep. If `tokens` is among them, a row that has it needs no text.
     pub other_fields: Vec<String>,
     /// Put bad rows in [`Texts::skipped`] and go on.

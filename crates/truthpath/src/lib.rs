@@ -38,7 +38,7 @@ mod store;
 mod tools;
 
 pub use base::{Error, Event, Result, Unit};
-pub use config::{Experiment, Position, Shard, Study, Thinking};
+pub use config::{Experiment, Head, KnockoutTokens, Layers, Position, Shard, Study, Thinking};
 pub use pipeline::{ModelNeeds, Needs, RunOptions, compare, dry_run, report, run, run_shard};
 pub use report::{PairSummary, Summary};
 pub use truthpath_data::{Grading, Record};
@@ -47,7 +47,7 @@ pub use truthpath_extract::{Device, Devices, Knockout, Precision, Site};
 /// What only the `truthpath` command needs. It is no part of the library, and any release may change it.
 #[doc(hidden)]
 pub mod command {
-    pub use crate::config::{give_chunk_size, give_grading, grading_is_open, note_given};
+    pub use crate::config::{Target, give_chunk_size, give_grading, grading_is_open, note_given};
     pub use crate::detector::lines::{Row, row_options, score_rows};
     pub use crate::detector::methods::trainable_methods;
     pub use crate::pipeline::inputs::read_datasets;

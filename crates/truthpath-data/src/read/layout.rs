@@ -133,6 +133,7 @@ impl Search<'_> {
         self.found.extras = others.map(|path| (Extra::Other, path)).collect();
         self.found.answers = Vec::from_iter(match &options.answer_field {
             Some(name) => named(row, name),
+            None if options.without_labels => None,
             None => self.first(names::TEXT_LABEL),
         });
         let tokens = self
@@ -141,7 +142,7 @@ impl Search<'_> {
             .find(|path| plain_name(&path[0]) == "tokens");
         let text = match &options.question_field {
             Some(name) => named(row, name),
-            None => names::TEXT.iter().find_map(|names| self.first(names)),
+            None => (self.first(names::TEXT[0]).or(tokens.cloned())).or(self.first(names::TEXT[1])),
         };
         self.found.questions = Vec::from_iter(text.or(tokens.cloned()));
         self.add(Extra::Id, self.first(names::ID));

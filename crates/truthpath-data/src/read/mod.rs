@@ -87,6 +87,7 @@ pub(crate) fn texts(path: &Path, options: &TextOptions) -> Result<Texts> {
         answer_field: options.label_field.clone(),
         skip_bad_rows: options.skip_bad_rows,
         text_fields: Some(options.other_fields.clone()),
+        without_labels: options.without_labels,
         ..ReadOptions::default()
     };
     let mut rows = Rows::new(path, &options);

@@ -50,7 +50,7 @@ impl SpanRule {
 }
 
 /// Where a phrase stands in a text as whole words: as typed if it does, else in any case and accents.
-pub(crate) fn occurrences(text: &str, phrase: &str) -> Vec<Range<usize>> {
+pub fn occurrences(text: &str, phrase: &str) -> Vec<Range<usize>> {
     let phrase = phrase.trim();
     if phrase.is_empty() {
         return Vec::new();

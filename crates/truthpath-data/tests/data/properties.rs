@@ -27,6 +27,13 @@ fn prose() -> impl Strategy<Value = String> {
     )
 }
 
+fn claims() -> impl Strategy<Value = String> {
+    glued(
+        " ~ ~ ~ ~.~,~-~−~/~=~$~(~)~{~####~0~7~12~1969~th~ July ~ of ~ million~twenty~ one~ not ~ or ~Sure!~Answer:~no wait ~Ann~Lée~北",
+        0..10,
+    )
+}
+
 fn name() -> impl Strategy<Value = String> {
     vec(
         select(vec![
@@ -145,6 +152,13 @@ proptest! {
         let reply = format!("{alias} {tail}");
         let correct = |aliases: &[&str]| Grading::Words.grade(&record(&question, aliases), &reply).correct;
         prop_assert_eq!(correct(&[&other, &alias]), correct(&[&alias]) || correct(&[&other]));
+    }
+
+    #[test]
+    fn overlap_passes_whatever_words_does(question in prose(), alias in claims(), reply in claims()) {
+        let (record, reply) = (record(&question, &[&alias]), format!("{reply} {alias}"));
+        let [words, overlap] = [Grading::Words, Grading::Overlap].map(|rule| rule.grade(&record, &reply).correct);
+        prop_assert!(overlap || !words);
     }
 
     #[test]

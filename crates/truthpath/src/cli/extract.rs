@@ -4,17 +4,21 @@ use truthpath::Knockout;
 use truthpath::command::{ExtractJob, TextJob};
 
 use crate::flags::{DeviceFlags, WaitFlag};
+use crate::knockout::TargetFlags;
 use crate::terminal;
 
 /// Write the activations of any texts to a safetensors file
 ///
 /// The tensors attn_out, mlp_out and resid_post are f32, [rows, layers, width], in input order. The
-/// metadata `ids` lists the rows' ids.
+/// metadata `ids` and `knockout` list each row's id and blocked positions.
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   truthpath extract --model HuggingFaceTB/SmolLM2-360M --input claims.csv --text-field claim --out claims.safetensors
   echo '{"text": "The capital of Peru is", "knockout": ["Peru"]}' |
     truthpath extract --model HuggingFaceTB/SmolLM2-360M --input - --out peru.safetensors"#)]
+#[command(mut_arg("knockout_tokens", |flag| flag.help(
+    "Read each row that has no `knockout` as a question, and block these words: exact, subject or property"
+)))]
 pub struct Args {
     /// A hub id or a folder
     #[arg(long)]
@@ -29,6 +33,8 @@ pub struct Args {
     /// Block a row's keys after the softmax (zero) or before it (mask)
     #[arg(long, value_name = "MODE", default_value = "zero")]
     knockout: Knockout,
+    #[command(flatten)]
+    target: TargetFlags,
     #[command(flatten)]
     texts: TextFlags,
 }
@@ -67,6 +73,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         texts: args.texts.job(args.model, args.input),
         out: args.out,
         knockout: args.knockout,
+        blocks_questions: args.target.knockout_tokens.is_some(),
+        target: args.target.resolve(),
     };
     let shape = truthpath::command::extract_activations(&job, terminal::progress())?;
     terminal::notice(&format!(

@@ -6,6 +6,8 @@ use truthpath::{
     Devices, Experiment, Grading, Knockout, Position, Precision, RunOptions, Site, Study, Thinking,
 };
 
+use crate::knockout::TargetFlags;
+
 #[derive(clap::Args)]
 pub struct StudyFlags {
     /// A study file; flags override its keys
@@ -43,7 +45,10 @@ pub fn empty_study() -> Study {
 
 fn experiments_help() -> String {
     let names: Vec<_> = Experiment::ALL.iter().map(Experiment::to_string).collect();
-    format!("Any of {} [default: core]", names.join(", "))
+    format!(
+        "Any of {}. `all` leaves out knockout_sweep [default: core]",
+        names.join(", ")
+    )
 }
 
 impl StudyFlags {
@@ -159,6 +164,14 @@ pub struct ReadingFlags {
 struct MethodFlags {
     #[command(flatten)]
     reading: ReadingFlags,
+    #[command(flatten)]
+    target: TargetFlags,
+    /// The layers in a window of knockout_sweep [default: an eighth of the model's]
+    #[arg(long, value_name = "N")]
+    sweep_window: Option<usize>,
+    /// The layers from one such window to the next [default: half a window]
+    #[arg(long, value_name = "N")]
+    sweep_stride: Option<usize>,
     /// Weigh correct and wrong answers equally in the probes
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     balanced: Option<bool>,
@@ -194,6 +207,9 @@ impl ReadingFlags {
 impl MethodFlags {
     fn apply(self, study: &mut Study) {
         self.reading.apply(study);
+        self.target.apply(study);
+        set(&mut study.sweep_window, self.sweep_window.map(Some));
+        set(&mut study.sweep_stride, self.sweep_stride.map(Some));
         set(&mut study.balanced, self.balanced);
         set(&mut study.folds, self.folds);
         set(&mut study.seeds, self.seeds);

@@ -10,6 +10,7 @@ mod doctor;
 mod extract;
 mod flags;
 mod inspect;
+mod knockout;
 mod probe;
 mod report;
 mod run;

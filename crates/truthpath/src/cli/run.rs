@@ -10,6 +10,7 @@ Examples:
   truthpath run --preset quick
   truthpath run --preset llama-3 --dry-run
   truthpath run --model HuggingFaceTB/SmolLM2-360M --data popqa triviaqa --limit 1000 --out runs/small
+  truthpath run study.toml --knockout-tokens subject --knockout-layers 10-15 --out runs/aimed
   truthpath run study.toml --seed 1 --out runs/seed-1")]
 pub struct Args {
     #[command(flatten)]

@@ -7,7 +7,7 @@ named! {
     Experiment {
         /// The core procedure, and the controls that need no further pass of the model.
         Core = "core",
-        /// Every experiment.
+        /// Every experiment but `knockout_sweep`, which can cost more than all the others together.
         All = "all",
         /// The model's accuracy within each pathway, by layer. Brings its control, `verdict_split`.
         AnswerAccuracy = "answer_accuracy",
@@ -37,6 +37,8 @@ named! {
         Detection = "detection",
         /// What the probe loses without the reply's own copy of the question's exact tokens.
         EchoKnockout = "echo_knockout",
+        /// The knockout in a window of layers that slides through the model.
+        KnockoutSweep = "knockout_sweep",
     }
 }
 
@@ -50,7 +52,7 @@ impl Experiment {
     fn includes(self, one: Self) -> bool {
         use Experiment::*;
         match (self, one) {
-            (_, Core | All) => false,
+            (_, Core | All) | (All, KnockoutSweep) => false,
             (All, _) | (AnswerAccuracy, VerdictSplit) => true,
             (Core, AnswerAccuracy | VerdictSplit | ProbeAuroc | Controls) => true,
             _ => self == one,

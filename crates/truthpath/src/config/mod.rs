@@ -5,6 +5,7 @@ mod experiment;
 mod method;
 mod study;
 mod study_file;
+mod target;
 
 pub use choices::{Position, Shard, Thinking};
 pub use experiment::Experiment;
@@ -14,5 +15,6 @@ pub use study::{
     give_chunk_size, give_grading, grading_is_open,
 };
 pub use study_file::note_given;
+pub use target::{Head, KnockoutTokens, Layers, Target, span_sources};
 pub use truthpath_data::{Grading, SpanRule};
 pub use truthpath_extract::{Devices, Knockout, Precision, Site};

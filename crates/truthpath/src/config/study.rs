@@ -2,14 +2,15 @@
 //!
 //! A new setting needs this file, its flag in `cli/flags.rs`, and the code that reads it.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use truthpath_data::{Grading, ReadOptions, SpanRule};
+use truthpath_data::{Grading, ReadOptions, Record, SpanRule, SpanSource};
 use truthpath_extract::{Devices, Intervention, Knockout, Precision, Site};
-use truthpath_model::PromptStyle;
+use truthpath_model::{Config, PromptStyle};
 
-use super::{Experiment, Position, Thinking};
+use super::{Experiment, Head, KnockoutTokens, Layers, Position, Target, Thinking};
 use crate::base::{Error, Result, list};
 
 pub const MOST_SEEDS: usize = 100;
@@ -68,6 +69,17 @@ pub struct Study {
     pub positions: Vec<Position>,
     /// How attention to the question is blocked.
     pub knockout: Knockout,
+    /// Which of the question's words are blocked.
+    pub knockout_tokens: KnockoutTokens,
+    /// The layers in which they are blocked; by default all.
+    pub knockout_layers: Option<Layers>,
+    /// The heads in which they are blocked, in place of `knockout_layers`; by default all.
+    #[serde(deserialize_with = "super::study_file::one_or_many")]
+    pub knockout_heads: Vec<Head>,
+    /// The layers in a window of `knockout_sweep`; by default an eighth of the model's.
+    pub sweep_window: Option<usize>,
+    /// The layers from one such window to the next; by default half a window.
+    pub sweep_stride: Option<usize>,
     /// How a reply is compared with the gold answers. A study file without it gets `overlap` for the
     /// prompts `chat` and `sentence`, else `words`, and that gives way to a stored run's own rule.
     pub grading: Grading,
@@ -133,6 +145,11 @@ impl Default for Study {
             sites: vec![Site::MlpOut],
             positions: vec![Position::AnswerLast],
             knockout: Knockout::Zero,
+            knockout_tokens: KnockoutTokens::Exact,
+            knockout_layers: None,
+            knockout_heads: Vec::new(),
+            sweep_window: None,
+            sweep_stride: None,
             grading: Grading::default(),
             balanced: false,
             folds: 5,
@@ -187,6 +204,25 @@ impl Study {
         members
     }
 
+    pub(crate) fn target(&self) -> Target {
+        Target::new(
+            self.knockout_tokens,
+            self.knockout_layers,
+            &self.knockout_heads,
+        )
+    }
+
+    /// Refuses settings that name more layers or heads than this model has.
+    pub(crate) fn check_model(&self, name: &str, config: &Config) -> Result<()> {
+        match self.sweep_window {
+            Some(window) if window > config.layers => Err(Error::Setting(format!(
+                "`sweep_window` is {window}, but {name} has {} layers",
+                config.layers
+            ))),
+            _ => self.target().check(name, config),
+        }
+    }
+
     /// Refuses a study that cannot run, and returns its folder.
     pub(crate) fn check(&self) -> Result<&Path> {
         let missing = match &self.out {
@@ -224,6 +260,14 @@ impl Study {
                 "`gradient_sample` must be at least 1",
             ),
             (self.chunk_size == 0, "`chunk_size` must be at least 1"),
+            (
+                self.sweep_window == Some(0),
+                "`sweep_window` must be at least 1",
+            ),
+            (
+                self.sweep_stride == Some(0),
+                "`sweep_stride` must be at least 1",
+            ),
             (self.folds < 2, "`folds` must be at least 2"),
         ];
         if let Some((_, fault)) = faults.into_iter().find(|(found, _)| *found) {
@@ -275,6 +319,8 @@ pub struct Extraction {
     )]
     pub span_rule: SpanRule,
     pub knockout: Knockout,
+    #[serde(flatten)]
+    pub target: Target,
     pub chunk_size: usize,
     /// Skips the knockout, for a detector that does not read it. Never so in a study.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -284,7 +330,18 @@ pub struct Extraction {
 impl Extraction {
     /// Blocks attention to these positions in the run's own way.
     pub fn knockout_of(&self, keys: Vec<usize>) -> Intervention {
-        Intervention::knockout(keys, self.knockout)
+        self.target.knockout(keys, self.knockout)
+    }
+
+    /// The words of the record's question that the run blocks.
+    pub fn question_spans(&self, record: &Record) -> Vec<Range<usize>> {
+        let found = self.span_rule.question_spans(record);
+        self.target.tokens.spans(found)
+    }
+
+    /// Who marked those words.
+    pub fn question_source(&self, record: &Record) -> SpanSource {
+        self.target.tokens.source(self.span_rule, record)
     }
 }
 
@@ -328,6 +385,10 @@ pub struct Reporting {
     /// False in a folder whose random knockout also drew from the template and the reply.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub draws_from_question: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep_window: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep_stride: Option<usize>,
 }
 
 impl Settings {
@@ -356,6 +417,7 @@ impl Settings {
                     .collect(),
                 span_rule: SpanRule::NEWEST,
                 knockout: study.knockout,
+                target: study.target(),
                 chunk_size: study.chunk_size,
                 clean_only: study.clean_only,
             },
@@ -373,6 +435,8 @@ impl Settings {
                 control_layers: study.control_layers,
                 gradient_sample: study.gradient_sample,
                 draws_from_question: true,
+                sweep_window: study.sweep_window,
+                sweep_stride: study.sweep_stride,
             },
         }
     }
@@ -425,6 +489,7 @@ impl Settings {
                 format!("{}, {}", reporting.site, reporting.position),
             ),
             ("Knockout", extraction.knockout.to_string()),
+            ("Blocked", extraction.target.to_string()),
             (
                 "Probes",
                 format!("logistic, {} folds, {weighting} classes", probing.folds),

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use truthpath_data::{QuestionSpans, Record, SpanRule, SpanSource};
 use truthpath_extract::{Intervention, Knockout};
 use truthpath_model::Config;
 
@@ -28,6 +29,38 @@ impl KnockoutTokens {
     fn is_exact(&self) -> bool {
         *self == Self::Exact
     }
+
+    /// These words among those that were found; none if the question has no such part.
+    pub(crate) fn spans(self, found: QuestionSpans) -> Vec<Range<usize>> {
+        match self {
+            Self::Exact => found.spans,
+            Self::Subject => Vec::from_iter(found.subject),
+            Self::Property => found.property,
+        }
+    }
+
+    /// Who marked these words.
+    pub(crate) fn source(self, rule: SpanRule, record: &Record) -> SpanSource {
+        match self {
+            Self::Exact => rule.question_spans(record).source,
+            Self::Subject => span_sources(rule, record)[0],
+            Self::Property => span_sources(rule, record)[1],
+        }
+    }
+}
+
+/// Where the marks of the subject and of the property come from. The data may give only one.
+pub fn span_sources(rule: SpanRule, record: &Record) -> [SpanSource; 2] {
+    let source = |subject: Option<&String>, property: Option<&String>| {
+        let mut marked = Record::new("", &*record.question, Vec::new());
+        (marked.subject, marked.property) = (subject.cloned(), property.cloned());
+        rule.question_spans(&marked).source
+    };
+    let subject = source(record.subject.as_ref(), None);
+    // A property is not looked for inside the subject.
+    let found = (record.subject.as_ref()).filter(|_| subject == SpanSource::Data);
+    let property = (record.property.as_ref()).map(|property| source(found, Some(property)));
+    [subject, property.unwrap_or(SpanSource::Rule)]
 }
 
 /// Consecutive layers, counted from 0. It is written `10-15`, which includes both ends, or `12`.
@@ -76,7 +109,10 @@ impl FromStr for Head {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text.split_once('.').and_then(|(layer, head)| numbers(layer, head)) {
+        match text
+            .split_once('.')
+            .and_then(|(layer, head)| numbers(layer, head))
+        {
             Some((layer, head)) => Ok(Self { layer, head }),
             None => Err(Error::Setting(format!(
                 "`{text}` is not a head; write LAYER.HEAD, such as 12.3"
@@ -119,8 +155,13 @@ stored_as_text!(Layers, Head);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Target {
-    #[serde(rename = "knockout_tokens", skip_serializing_if = "KnockoutTokens::is_exact")]
+    /// The words that are blocked.
+    #[serde(
+        rename = "knockout_tokens",
+        skip_serializing_if = "KnockoutTokens::is_exact"
+    )]
     pub tokens: KnockoutTokens,
+    /// Without them or `heads`, all layers.
     #[serde(rename = "knockout_layers", skip_serializing_if = "Option::is_none")]
     pub layers: Option<Layers>,
     /// In order, and each once.
@@ -129,11 +170,21 @@ pub struct Target {
 }
 
 impl Target {
+    /// Sorts the heads, so that their order makes no other target.
     pub fn new(tokens: KnockoutTokens, layers: Option<Layers>, heads: &[Head]) -> Self {
         let mut heads = heads.to_vec();
         heads.sort_unstable();
         heads.dedup();
-        Self { tokens, layers, heads }
+        Self {
+            tokens,
+            layers,
+            heads,
+        }
+    }
+
+    /// Whether it is the paper's knockout.
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
     }
 
     /// Refuses layers and heads that the model lacks.
@@ -174,7 +225,8 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the {} tokens in ", self.tokens)?;
         match self.layers {
-            Some(layers) => write!(f, "the layers {layers}"),
+            Some(Layers { first, last }) if first == last => write!(f, "layer {first}"),
+            Some(layers) => write!(f, "layers {layers}"),
             None if self.heads.is_empty() => write!(f, "all layers"),
             None => write!(f, "the heads {}", list(&self.heads)),
         }

@@ -4,7 +4,7 @@ use truthpath_probe::detection::{Calibration, logistic};
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, auroc};
 
 use super::features::{Features, Source};
-use crate::base::{Error, Result, list};
+use crate::base::{Error, Events, Result, list};
 use crate::probing::{Labels, Sample};
 use crate::store::rows::{Answer, Capture};
 use crate::store::{DatasetEntry, Pair};
@@ -12,6 +12,9 @@ use crate::store::{DatasetEntry, Pair};
 /// One fold is held out, and the others are cross-validated. The number is fixed because a study's
 /// `folds` may be too few for that.
 pub const FOLDS: usize = 5;
+/// How many correct replies are shown, and how many wrong ones.
+const SHOWN: usize = 2;
+const SHOWN_CHARACTERS: usize = 80;
 
 /// One model's replies to one or more datasets, without those that are left out.
 pub struct Corpus<'a> {
@@ -56,6 +59,25 @@ impl<'a> Corpus<'a> {
     pub fn label(&self) -> String {
         let titles = list(self.datasets.iter().map(|dataset| &dataset.title));
         format!("{} on {titles}", self.pair.model.name)
+    }
+
+    /// Shows a few exact answers, since a detector that reads the wrong words fails without a sign.
+    pub fn show_exact_answers(&self, events: &Events) {
+        let quoted = |text: &str| match text.char_indices().nth(SHOWN_CHARACTERS) {
+            Some((end, _)) => format!("\"{}…\"", &text[..end]),
+            None => format!("\"{text}\""),
+        };
+        events.notice("These are a few of the exact answers that were found in the replies:");
+        for (wanted, grade) in [(true, "correct"), (false, "wrong")] {
+            let graded = self.answers.iter().zip(&self.labels);
+            for (answer, _) in graded.filter(|(_, label)| **label == wanted).take(SHOWN) {
+                let exact = quoted(answer.exact_answer.as_deref().unwrap_or_default());
+                events.notice(format!(
+                    "  {exact} in the {grade} reply {}",
+                    quoted(&answer.reply)
+                ));
+            }
+        }
     }
 
     pub fn seed(&self) -> u64 {

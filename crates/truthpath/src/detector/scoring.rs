@@ -116,6 +116,7 @@ impl Detector {
                 positions: distinct(sources().filter_map(Source::position)),
                 span_rule: card.span_rule,
                 knockout: card.knockout,
+                target: Default::default(),
                 chunk_size: ROWS_AT_ONCE,
                 clean_only,
             },

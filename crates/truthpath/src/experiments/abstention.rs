@@ -137,7 +137,7 @@ fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
         let prompt = unless_too_long(prompt.and_then(|open| closed_prompt(&prompter, &open)))?;
         trials.extend(prompt.map(|prompt| Trial {
             row: *row,
-            variant: NAME,
+            variant: NAME.into(),
             prompt,
             reply: Reply::Generated(tokens),
             changed: Vec::new(),

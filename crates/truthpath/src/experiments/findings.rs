@@ -7,7 +7,7 @@ use truthpath_report::{Figure, Section};
 
 use super::claims::Claims;
 use crate::base::{Result, either, list};
-use crate::config::{Experiment, Reporting};
+use crate::config::{Experiment, Reporting, Target};
 use crate::probing::Probed;
 use crate::probing::tables::Tables;
 use crate::store::table::{self, Row};
@@ -82,6 +82,13 @@ impl<'r, 'a> Results<'r, 'a> {
         self.note_on_data("Under the first of")
     }
 
+    /// What the knockout reaches, unless it is the paper's in every run.
+    pub fn target_note(&self) -> Option<String> {
+        let targets = (self.runs.iter()).map(|run| &run.manifest.settings.extraction.target);
+        (!targets.clone().all(Target::is_default))
+            .then(|| format!("The knockout blocks {}.", either(targets)))
+    }
+
     fn note_on_data(&self, use_of_seeds: &str) -> String {
         let sizes = self.datasets().map(|data| {
             let samples = self.pairs.iter().map(|probed| probed.pair.dataset);
@@ -94,6 +101,9 @@ impl<'r, 'a> Results<'r, 'a> {
         let seeds = self.setting(|reporting| reporting.seeds);
         if seeds != "1" {
             note += &format!(" {use_of_seeds} {seeds} seeds.");
+        }
+        if let Some(target) = self.target_note() {
+            note += &format!(" {target}");
         }
         if self
             .datasets()

@@ -86,7 +86,11 @@ impl Procedure for KnockoutSweep {
 
 fn windows_of(pair: Pair) -> Vec<Layers> {
     let reporting = pair.reporting();
-    windows(pair.model.layers, reporting.sweep_window, reporting.sweep_stride)
+    windows(
+        pair.model.layers,
+        reporting.sweep_window,
+        reporting.sweep_stride,
+    )
 }
 
 /// The last window always ends with the model.
@@ -95,7 +99,10 @@ fn windows(layers: usize, size: Option<usize>, stride: Option<usize>) -> Vec<Lay
     let size = size.min(layers).max(1);
     let end = layers.saturating_sub(size);
     let starts = (0..end).step_by(stride.unwrap_or(size.div_ceil(2)).max(1));
-    let window = |first| Layers { first, last: first + size - 1 };
+    let window = |first| Layers {
+        first,
+        last: first + size - 1,
+    };
     starts.chain([end]).map(window).collect()
 }
 
@@ -112,7 +119,11 @@ fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
             trials.push(Trial {
                 changed: keys.clone(),
                 intervention: Some(knockout.clone().layers(window.range())),
-                ..context.with_stored_reply(asked, &variant(window), answer.prompt_tokens.clone())?
+                ..context.with_stored_reply(
+                    asked,
+                    &variant(window),
+                    answer.prompt_tokens.clone(),
+                )?
             });
         }
     }
@@ -123,8 +134,12 @@ fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
 fn measure(probed: &Probed, window: Layers, scores: &Rescored) -> Vec<SweepRow> {
     let mut rows = Vec::new();
     for layer in window.first..probed.pair.model.layers {
-        let flips = compare(probed, layer, |case| Some(f64::from(case.flips(scores.p(case)?))));
-        let delta = compare(probed, layer, |case: &Case| Some(case.delta(scores.p(case)?)));
+        let flips = compare(probed, layer, |case| {
+            Some(f64::from(case.flips(scores.p(case)?)))
+        });
+        let delta = compare(probed, layer, |case: &Case| {
+            Some(case.delta(scores.p(case)?))
+        });
         for (measure, means) in [(FLIP_RATE, flips), ("delta_p", delta)] {
             let groups = [("Q", means.q), ("A", means.a), ("all", means.all)];
             for ((group, mean), n) in groups.into_iter().zip(means.sizes) {
@@ -150,22 +165,32 @@ fn measure(probed: &Probed, window: Layers, scores: &Rescored) -> Vec<SweepRow> 
 }
 
 fn panel(probed: &Probed, rows: &[SweepRow]) -> Panel {
-    let mut map = HeatMap::new(Axis::new("Flip Rate (%)").covering(0.0, 1.0));
+    let mut map = HeatMap::new(Axis::new("Flip Rate (%)").covering(0.0, 100.0));
     let mut names = Vec::new();
     for window in rows.chunk_by(|a, b| a.first_blocked == b.first_blocked) {
         let (first, last) = (window[0].first_blocked, window[0].last_blocked);
-        names.push(if first == last { first.to_string() } else { format!("{first}–{last}") });
+        names.push(if first == last {
+            first.to_string()
+        } else {
+            format!("{first}–{last}")
+        });
         let before = (0..first).map(|_| (None, "before the window".to_owned()));
-        let drawn = window.iter().filter(|row| row.measure == FLIP_RATE && row.group == "all");
+        let drawn = window
+            .iter()
+            .filter(|row| row.measure == FLIP_RATE && row.group == "all");
         map = map.row_with_hover(before.chain(drawn.map(|row| {
             let parts = [row.value, row.ci_low, row.ci_high].map(|share| Some(100.0 * share?));
             (parts[0], reading(parts, 1, row.n, &row.reason))
         })));
     }
-    Panel::new(probed.pair.label(), layer_axis(), Axis::new("Blocked Layers").categories(names))
-        .heat_map(map)
-        .dataset(&probed.pair.dataset.title)
-        .when_empty("No layer has a probe")
+    Panel::new(
+        probed.pair.label(),
+        layer_axis(),
+        Axis::new("Blocked Layers").categories(names),
+    )
+    .heat_map(map)
+    .dataset(&probed.pair.dataset.title)
+    .when_empty("No layer has a probe")
 }
 
 #[cfg(test)]
@@ -178,6 +203,9 @@ mod tests {
         assert_eq!(list(windows(7, Some(4), None)), "0-3, 2-5, 3-6");
         assert_eq!(list(windows(6, Some(2), Some(2))), "0-1, 2-3, 4-5");
         assert_eq!(list(windows(3, Some(9), None)), "0-2");
-        assert_eq!([32, 80].map(|layers| windows(layers, None, None).len()), [15, 15]);
+        assert_eq!(
+            [32, 80].map(|layers| windows(layers, None, None).len()),
+            [15, 15]
+        );
     }
 }

@@ -8,6 +8,7 @@ mod delta_p;
 mod detection;
 mod echo_knockout;
 mod findings;
+mod knockout_sweep;
 mod patching;
 mod pathways;
 mod popularity;
@@ -57,6 +58,7 @@ fn procedure(experiment: Experiment) -> Option<&'static dyn Procedure> {
         Experiment::Popularity => &popularity::Popularity,
         Experiment::SelfAwareness => &self_awareness::SelfAwareness,
         Experiment::EchoKnockout => &echo_knockout::EchoKnockout,
+        Experiment::KnockoutSweep => &knockout_sweep::KnockoutSweep,
         Experiment::Detection => &detection::Detection,
     })
 }

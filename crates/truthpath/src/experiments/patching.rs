@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde_json::json;
-use truthpath_data::{Record, SpanRule};
+use truthpath_data::Record;
 use truthpath_model::Prompt;
 use truthpath_report::Axis;
 
@@ -111,7 +111,7 @@ impl Procedure for Patching {
 }
 
 fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
-    let rule = context.generator.settings.span_rule;
+    let marks: Marks = &|record| context.generator.settings.question_spans(record);
     let mut trials = Vec::new();
     for asked @ (row, answer) in &context.answers {
         if !grade(context.pair, answer).correct {
@@ -120,10 +120,10 @@ fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
         let (record, mut rng) = (&context.records[*row], SeededRng::new(NAME, seed, *row));
         let mut draws =
             (0..DONOR_DRAWS).map(|_| &context.records[rng.below(context.records.len())]);
-        let Some(donor) = draws.find(|donor| can_give(rule, donor, record)) else {
+        let Some(donor) = draws.find(|donor| can_give(marks, donor, record)) else {
             continue;
         };
-        let (question, spans) = patch(rule, record, &exact_words(rule, donor));
+        let (question, spans) = patch(marks, record, &exact_words(marks, donor));
         let Some(patched) = unless_too_long(context.generator.prompt(record, &question))? else {
             continue;
         };
@@ -159,22 +159,25 @@ fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
     Ok(trials)
 }
 
-fn exact_words(rule: SpanRule, record: &Record) -> Vec<&str> {
-    let spans = rule.question_spans(record).spans.into_iter();
+/// Gives the bytes of a question that the run blocks.
+type Marks<'a> = &'a dyn Fn(&Record) -> Vec<Range<usize>>;
+
+fn exact_words<'r>(marks: Marks, record: &'r Record) -> Vec<&'r str> {
+    let spans = marks(record).into_iter();
     spans.map(|span| &record.question[span]).collect()
 }
 
 /// A donor must ask about something else.
-fn can_give(rule: SpanRule, donor: &Record, record: &Record) -> bool {
-    let words = exact_words(rule, donor);
+fn can_give(marks: Marks, donor: &Record, record: &Record) -> bool {
+    let words = exact_words(marks, donor);
     let same_subject = record.subject.is_some() && donor.subject == record.subject;
-    !words.is_empty() && words != exact_words(rule, record) && !same_subject
+    !words.is_empty() && words != exact_words(marks, record) && !same_subject
 }
 
 /// The question with the donor's exact words in place of its own, and where they stand. The last
 /// span takes any that are over, and too few are used again from the first.
-fn patch(rule: SpanRule, record: &Record, donor: &[&str]) -> (String, Vec<Range<usize>>) {
-    let spans = rule.question_spans(record).spans;
+fn patch(marks: Marks, record: &Record, donor: &[&str]) -> (String, Vec<Range<usize>>) {
+    let spans = marks(record);
     let (mut text, mut placed, mut copied) = (String::new(), Vec::new(), 0);
     for (index, span) in spans.iter().enumerate() {
         text += &record.question[copied..span.start];
@@ -208,17 +211,15 @@ mod tests {
     #[test]
     fn a_donor_may_have_more_or_fewer_words() {
         let record = Record::new("1", "What is the capital of Peru?", Vec::new());
-        let patched = |donor: &[&str]| patch(SpanRule::NEWEST, &record, donor).0;
+        let marks: Marks = &|record| truthpath_data::question_spans(record).spans;
+        let patched = |donor: &[&str]| patch(marks, &record, donor).0;
         assert_eq!(
             patched(&["author", "Ivanhoe"]),
             "What is the author of Ivanhoe?"
         );
         assert_eq!(patched(&["é"]), "What is the é of é?");
         assert_eq!(patched(&["a", "b", "c d"]), "What is the a of b c d?");
-        assert_eq!(
-            patch(SpanRule::NEWEST, &record, &["é", "xyz"]).1,
-            [12..14, 18..21]
-        );
-        assert!(!can_give(SpanRule::NEWEST, &record, &record));
+        assert_eq!(patch(marks, &record, &["é", "xyz"]).1, [12..14, 18..21]);
+        assert!(!can_give(marks, &record, &record));
     }
 }

@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use truthpath_data::{Record, SpanRule, SpanSource};
-use truthpath_extract::{Intervention, Outcome, Reader, Reading, Request, Step};
+use truthpath_data::{Record, SpanRule};
+use truthpath_extract::{Outcome, Reader, Reading, Request, Step};
 use truthpath_model::{Checkpoint, PromptStyle, Prompter, Text};
 
 use super::workers::RunRequests;
@@ -192,22 +192,14 @@ impl Generator<'_> {
         purpose: Purpose,
         answer: &mut Answer,
     ) -> truthpath_model::Result<Option<Text>> {
-        let exact = self.settings.span_rule.question_spans(record);
-        answer.exact_question = exact
-            .spans
-            .iter()
+        let exact = self.settings.question_spans(record);
+        answer.exact_question = (exact.iter())
             .map(|span| record.question[span.clone()].to_owned())
             .collect();
-        answer.exact_question_source = match exact.source {
-            SpanSource::Data => "data",
-            SpanSource::Rule => "rule",
-            _ => "fallback",
-        }
-        .into();
+        answer.exact_question_source = self.settings.question_source(record).to_string();
 
         let prompt = self.prompt(record, &record.question)?;
         let keys: BTreeSet<_> = exact
-            .spans
             .into_iter()
             .flat_map(|span| prompt.question_tokens(span))
             .collect();
@@ -316,7 +308,7 @@ impl Reader for ChunkReader<'_> {
         let row = &mut self.rows[self.submitted[request].row];
         row.positions = Some(positions);
         let settings = self.generator.settings;
-        let knockout = Intervention::knockout(row.answer.key_positions.clone(), settings.knockout);
+        let knockout = settings.knockout_of(row.answer.key_positions.clone());
         Reading::new(
             positions.readings(settings),
             Vec::from_iter((!settings.clean_only).then_some(knockout)),

@@ -14,4 +14,4 @@ pub use extraction::extract;
 pub use generator::{Generation, Generator, Purpose, exact_answer};
 pub use job::{Chunk, Job};
 pub use model_loader::{ModelLoader, load_engine};
-pub use query::query;
+pub use query::{query, whole_prompt};

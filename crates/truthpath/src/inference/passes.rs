@@ -68,7 +68,7 @@ impl Pass {
 /// One sequence to run. Trials of the same tokens share their clean pass.
 pub struct Trial {
     pub row: usize,
-    pub variant: &'static str,
+    pub variant: String,
     pub prompt: Vec<u32>,
     pub reply: Reply,
     /// The positions that were blocked or replaced. They are only stored, not acted on.
@@ -114,14 +114,14 @@ impl PassContext<'_> {
     pub fn with_stored_reply(
         &self,
         (row, answer): &(usize, Answer),
-        variant: &'static str,
+        variant: &str,
         prompt: Vec<u32>,
     ) -> Result<Trial> {
         let tokenizer = self.generator.prompter.tokenizer();
         let reply = reply_as_read(answer, self.pair.reading().1, tokenizer)?;
         Ok(Trial {
             row: *row,
-            variant,
+            variant: variant.into(),
             prompt,
             reply: Reply::Given(reply.to_vec()),
             changed: Vec::new(),
@@ -242,7 +242,7 @@ impl PassOutput {
         self.trials.push(TrialRow {
             row: trial.row,
             id: context.records[trial.row].id.clone(),
-            variant: trial.variant.into(),
+            variant: trial.variant,
             prompt_tokens: trial.prompt,
             changed_positions: trial.changed,
             reply: context.generator.prompter.tokenizer().decode(reply)?,

@@ -1,7 +1,7 @@
 //! All that the model is shown of a record.
 
 use truthpath_data::Record;
-use truthpath_model::{Prompt, Query, Result};
+use truthpath_model::{Prompt, Prompter, Query, Result};
 
 use super::Generator;
 use crate::config::Extraction;
@@ -16,11 +16,20 @@ pub fn query<'a>(record: &'a Record, text: &'a str, settings: &'a Extraction) ->
     query
 }
 
+/// The record's prompt, with `question` in place of its own. Its options follow the question.
+pub fn whole_prompt(
+    prompter: &Prompter,
+    record: &Record,
+    question: &str,
+    settings: &Extraction,
+) -> Result<Prompt> {
+    let text = format!("{question}{}", record.listed_choices());
+    prompter.prompt_for(&query(record, &text, settings))
+}
+
 impl Generator<'_> {
-    /// The record's prompt, with `question` in place of its own. Its options follow the question.
+    /// [`whole_prompt`] with this generator's prompter and settings.
     pub fn prompt(&self, record: &Record, question: &str) -> Result<Prompt> {
-        let text = format!("{question}{}", record.listed_choices());
-        self.prompter
-            .prompt_for(&query(record, &text, self.settings))
+        whole_prompt(self.prompter, record, question, self.settings)
     }
 }

@@ -55,6 +55,8 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
     if let Some(stored) = stored {
         let thinking = stored.settings.extraction.thinking;
         unchanged("thinking", &thinking, &study.thinking)?;
+        let tokens = stored.settings.extraction.target.tokens;
+        unchanged("knockout_tokens", &tokens, &study.knockout_tokens)?;
         manifest.format_version = stored.format_version;
         if study.chunk_size_is_open() {
             manifest.settings.extraction.chunk_size = stored.settings.extraction.chunk_size;
@@ -66,9 +68,13 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
         }
         unchanged("seed", &stored.seed, &study.seed)?;
         fields_unchanged(&stored.settings.extraction, &manifest.settings.extraction)?;
+        let (was, now) = (&stored.settings.reporting, &mut manifest.settings.reporting);
+        // A sweep keeps its windows until others are asked for.
+        if now.sweep_window.or(now.sweep_stride).is_none() {
+            (now.sweep_window, now.sweep_stride) = (was.sweep_window, was.sweep_stride);
+        }
         // Stored random knockouts stand until the experiment is named again.
-        let was = &stored.settings.reporting;
-        manifest.settings.reporting.draws_from_question = was.draws_from_question
+        now.draws_from_question = was.draws_from_question
             || !was.experiments.contains(&Experiment::RandomKnockout)
             || study.experiments.contains(&Experiment::RandomKnockout);
         manifest

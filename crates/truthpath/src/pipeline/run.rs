@@ -130,6 +130,9 @@ pub fn download_weights(
 pub(crate) fn open(study: &Study, events: &Events) -> Result<(Folder, Inputs)> {
     let folder = Folder::at(study.check()?)?;
     let inputs = Inputs::open(study, folder.manifest()?.as_ref(), events)?;
+    for model in &inputs.models {
+        study.check_model(&model.entry.name, model.checkpoint.config())?;
+    }
     Ok((folder, inputs))
 }
 

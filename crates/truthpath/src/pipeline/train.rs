@@ -84,7 +84,7 @@ impl TrainJob {
             let fault = "the target precision must be above 0 and at most 1, such as 0.9";
             return Err(Error::Setting(fault.into()));
         }
-        Ok(())
+        training_data::check_target(self.run.as_deref(), &self.study, self.entry()?)
     }
 }
 
@@ -113,6 +113,7 @@ pub fn train(
     let pairs = training_data::pairs(&manifest, model, data)?.into_iter();
     let chunks: Vec<_> = pairs.map(|pair| Chunks::new(pair, &folder)).collect();
     let corpus = training_data::corpus(&chunks, &events)?;
+    corpus.show_exact_answers(&events);
     let fitted = fit(job, &corpus, &events)?;
     if let Some(note) = &fitted.note {
         events.notice(format!("Note: {note}."));
@@ -152,6 +153,7 @@ pub fn plan_training(
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<TrainingPlan> {
     job.check()?;
+    AUTHOR.check_folder(&job.out, &FILES)?;
     let Some(run) = &job.run else {
         let (mut study, work) = work_study(job)?;
         let on_event = Arc::new(on_event);

@@ -6,10 +6,32 @@ use serde_json::{Value, json};
 
 use super::inputs::{Model, identify};
 use crate::base::{Error, Events, Result, list};
+use crate::config::{Study, Target};
 use crate::detector::corpus::Corpus;
+use crate::detector::methods::Entry;
 use crate::probing::Chunks;
 use crate::store::rows::Answer;
-use crate::store::{DatasetEntry, Manifest, Pair};
+use crate::store::{DatasetEntry, Folder, Manifest, Pair};
+
+/// A saved detector makes the paper's knockout, so it cannot be trained on another.
+pub fn check_target(run: Option<&Path>, study: &Study, method: &Entry) -> Result<()> {
+    if !method.knockout {
+        return Ok(());
+    }
+    let target = match run {
+        Some(run) => (Folder::of_run(run)?.run_manifest()?.settings.extraction).target,
+        None => study.target(),
+    };
+    if target.is_default() {
+        return Ok(());
+    }
+    Err(Error::Setting(format!(
+        "the method `{}` needs {} knocked out, and this knockout blocks {target}; choose a method \
+         without a knockout, such as ensemble, or train on questions with --model and --data",
+        method.name,
+        Target::default()
+    )))
+}
 
 /// The index of the model that is `wanted` by name, or by where it is now.
 pub fn model(manifest: &mut Manifest, wanted: Option<&String>, events: &Events) -> Result<usize> {

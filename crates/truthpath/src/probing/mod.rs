@@ -7,6 +7,7 @@ mod labels;
 pub mod measures;
 mod probed;
 mod restating;
+pub mod rivals;
 mod sample;
 pub mod tables;
 mod words;

@@ -25,6 +25,9 @@ impl Opening {
     pub fn new(results: &Results, rows: &[PairSummary], claims: &Claims) -> Self {
         let gaps = claims.named("answer_accuracy");
         let mut paragraphs = vec![what_was_run(results, rows), GROUPS.into()];
+        if let Some(target) = results.target_note() {
+            paragraphs[1] += &format!(" This run departs from the paper. {target}");
+        }
         let by_model = Vec::from_iter(rows.chunk_by(|a, b| a.model == b.model));
         for rows in &by_model {
             let model = &rows[0].model;

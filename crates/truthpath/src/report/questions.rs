@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use truthpath_data::{Record, SpanRule};
 use truthpath_report::{QuestionSet, Section};
 
+use crate::config::Extraction;
 use crate::experiments::Results;
 use crate::probing::Probed;
 use crate::store::rows::{LeftOut, Question, Score};
@@ -28,7 +28,7 @@ fn set(probed: &Probed) -> QuestionSet {
     let mut scores = scored.at(pair.reading()).peekable();
     let questions = (scored.questions.iter()).map(|question| {
         shown(
-            pair.extraction().span_rule,
+            pair.extraction(),
             question,
             scores.next_if(|score| score.row == question.row),
         )
@@ -36,7 +36,11 @@ fn set(probed: &Probed) -> QuestionSet {
     QuestionSet::new(&pair.model.name, &pair.dataset.title, questions).best_layer(probed.layer)
 }
 
-fn shown(rule: SpanRule, stored: &Question, score: Option<&Score>) -> truthpath_report::Question {
+fn shown(
+    settings: &Extraction,
+    stored: &Question,
+    score: Option<&Score>,
+) -> truthpath_report::Question {
     let layers = score.into_iter().flat_map(|score| {
         let both = score.p_clean.iter().zip(&score.p_knockout);
         both.map(|(clean, knockout)| clean.zip(*knockout))
@@ -48,18 +52,17 @@ fn shown(rule: SpanRule, stored: &Question, score: Option<&Score>) -> truthpath_
         .note(note(stored))
         .probabilities(layers);
 
-    let mut record = Record::new(&stored.id, &stored.question, Vec::new());
-    record.subject = stored.subject.clone();
-    record.property = stored.property.clone();
-    record.exact_answer = stored.exact_answer.clone();
+    let record = stored.record();
     let in_reply = match stored.exact_answer_source.as_deref() {
         Some("data") => record.marked_answer(&stored.reply),
-        _ => rule.answer_span(&stored.question, &stored.reply),
+        _ => settings
+            .span_rule
+            .answer_span(&stored.question, &stored.reply),
     };
     let question = places(
         &stored.question,
         &stored.exact_question,
-        rule.question_spans(&record).spans,
+        settings.question_spans(&record),
     )
     .into_iter()
     .fold(question, |question, bytes| question.mark_question(bytes));

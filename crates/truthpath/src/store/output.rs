@@ -67,10 +67,7 @@ impl<'a> OutputFolder<'a> {
         wait: bool,
         events: &Events,
     ) -> Result<Self> {
-        if Occupancy::of(root, &[])? == Occupancy::File {
-            let reason = "it is a file; choose a new or empty folder";
-            return Err(Error::content(root, reason));
-        }
+        require_folder(root)?;
         let folder = Self {
             is_new: !root.exists(),
             claim: Some(Claim::take(root, root.join(FOLDER_LOCK), wait, events)?),
@@ -82,25 +79,8 @@ impl<'a> OutputFolder<'a> {
         Ok(folder)
     }
 
-    /// Beside an earlier output the user may keep other files, and they stay.
     fn check(&self) -> Result<()> {
-        let Swap { root, names } = self.swap;
-        let mut paths = names.iter().map(|name| root.join(name));
-        if paths
-            .clone()
-            .next_back()
-            .is_some_and(|last| (self.author.wrote)(&last))
-        {
-            return paths.try_for_each(|path| atomic::require_plain(&path));
-        }
-        let other = match Occupancy::of(root, &[names, &[FOLDER_LOCK, STAGE, WORK]].concat())? {
-            Occupancy::Used(name) => Some(root.join(name)),
-            _ => None,
-        };
-        match paths.rfind(|path| path.exists()).or(other) {
-            Some(path) => Err(self.author.refusal(&path, "new or empty folder")),
-            None => Ok(()),
-        }
+        self.author.check_folder(self.swap.root, self.swap.names)
     }
 
     /// Refuses an input that would be replaced.
@@ -134,7 +114,36 @@ impl Drop for OutputFolder<'_> {
     }
 }
 
+fn require_folder(root: &Path) -> Result<()> {
+    if Occupancy::of(root, &[])? == Occupancy::File {
+        let reason = "it is a file; choose a new or empty folder";
+        return Err(Error::content(root, reason));
+    }
+    Ok(())
+}
+
 impl Author {
+    /// Refuses a folder that is someone else's. Beside an earlier output the user may keep other
+    /// files, and they stay.
+    pub fn check_folder(&self, root: &Path, names: &[&str]) -> Result<()> {
+        require_folder(root)?;
+        let mut paths = names.iter().map(|name| root.join(name));
+        if names
+            .last()
+            .is_some_and(|last| (self.wrote)(&root.join(last)))
+        {
+            return paths.try_for_each(|path| atomic::require_plain(&path));
+        }
+        let other = match Occupancy::of(root, &[names, &[FOLDER_LOCK, STAGE, WORK]].concat())? {
+            Occupancy::Used(name) => Some(root.join(name)),
+            _ => None,
+        };
+        match paths.rfind(|path| path.exists()).or(other) {
+            Some(path) => Err(self.refusal(&path, "new or empty folder")),
+            None => Ok(()),
+        }
+    }
+
     fn refusal(&self, path: &Path, choice: &str) -> Error {
         let command = self.command;
         Error::content(

@@ -185,6 +185,17 @@ row! {
     }
 }
 
+impl Question {
+    /// The record as far as finding its exact words needs it.
+    pub fn record(&self) -> Record {
+        let mut record = Record::new(&self.id, &self.question, Vec::new());
+        record.subject = self.subject.clone();
+        record.property = self.property.clone();
+        record.exact_answer = self.exact_answer.clone();
+        record
+    }
+}
+
 row! {
     /// A row of [`PROBES`]: one layer's cross-fitted probe.
     LayerProbe {

@@ -1,12 +1,13 @@
 //! Safetensors files of f32, written and read in pieces so that none is ever whole in memory.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
+use serde::Serialize;
 
 use crate::base::{At, Error, Result};
 
@@ -20,16 +21,25 @@ pub const VALUE_BYTES: usize = size_of::<f32>();
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
+/// The library would write the metadata in a random order, so that equal files differed.
+#[derive(Serialize)]
+struct Header {
+    #[serde(rename = "__metadata__", skip_serializing_if = "BTreeMap::is_empty")]
+    metadata: BTreeMap<&'static str, String>,
+    #[serde(flatten)]
+    tensors: Metadata,
+}
+
 /// Starts a file of equally shaped tensors, whose values must follow in the order of `names`.
 pub fn write_header(out: &mut impl Write, names: &[String], shape: [usize; 3]) -> io::Result<()> {
-    write_header_with(out, names, shape, None)
+    write_header_with(out, names, shape, BTreeMap::new())
 }
 
 pub fn write_header_with(
     out: &mut impl Write,
     names: &[String],
     shape: [usize; 3],
-    metadata: Option<HashMap<String, String>>,
+    metadata: BTreeMap<&'static str, String>,
 ) -> io::Result<()> {
     let bytes = shape.iter().product::<usize>() * VALUE_BYTES;
     let tensors = names.iter().enumerate().map(|(index, name)| {
@@ -43,8 +53,8 @@ pub fn write_header_with(
             },
         )
     });
-    let mut header =
-        serde_json::to_vec(&Metadata::new(metadata, tensors.collect()).map_err(io::Error::other)?)?;
+    let tensors = Metadata::new(None, tensors.collect()).map_err(io::Error::other)?;
+    let mut header = serde_json::to_vec(&Header { metadata, tensors })?;
     if header.len() as u64 > MAX_HEADER_BYTES {
         return Err(io::Error::other(
             "a safetensors header holds 100 MB at most; give fewer rows or shorter ids",

@@ -7,6 +7,7 @@ use truthpath_model::{Checkpoint, Tokenizer};
 use truthpath_report::{Cell, Table, printable};
 
 use crate::base::{Error, Event, Events, Result, list};
+use crate::config::{Extraction, KnockoutTokens, span_sources};
 use crate::experiments::{RESCORED, VariantScore, steps_of};
 use crate::probing::{Chunks, Probed};
 use crate::store::rows::{ANSWERS, Answer, Question};
@@ -76,7 +77,7 @@ pub fn inspect(
 impl Inspection {
     fn new(probed: &Probed, question: &Question, events: &Events) -> Result<Self> {
         let pair = probed.pair;
-        let (mut facts, mut tables) = (facts(question), Vec::new());
+        let (mut facts, mut tables) = (facts(question, pair.extraction()), Vec::new());
         match stored_answer(probed, question.row)? {
             Some(answer) => {
                 let tokenizer = tokenizer(pair.model, events)
@@ -106,19 +107,37 @@ impl Inspection {
     }
 }
 
-fn facts(question: &Question) -> Vec<(&'static str, String)> {
-    let marked = |words: String, source: &str| match source {
-        "data" => format!("{words} (marked in the data)"),
-        "fallback" => format!("{words} (by rule; the data's mark is not in the text)"),
-        _ => format!("{words} (by rule)"),
-    };
-    let exact_question = question.exact_question.join(" | ");
-    let exact_question = marked(exact_question, &question.exact_question_source);
-    let exact_answer = (question
-        .exact_answer
-        .clone()
-        .zip(question.exact_answer_source.as_ref()))
-    .map(|(words, source)| marked(words, source));
+/// A stored source of marks, in words.
+fn origin(source: &str) -> &'static str {
+    match source {
+        "data" => "marked in the data",
+        "fallback" => "by rule, as the data's mark is not in the text",
+        _ => "by rule",
+    }
+}
+
+/// The stored source is one word for both parts, though the data may mark only one of them.
+fn question_origin(question: &Question, settings: &Extraction) -> String {
+    let parts = span_sources(settings.span_rule, &question.record());
+    let [subject, property] = parts.map(|source| origin(&source.to_string()));
+    match settings.target.tokens {
+        KnockoutTokens::Exact if subject != property => {
+            format!("subject {subject}; property {property}")
+        }
+        KnockoutTokens::Exact => origin(&question.exact_question_source).into(),
+        part => format!(
+            "only the {part}, {}",
+            origin(&question.exact_question_source)
+        ),
+    }
+}
+
+fn facts(question: &Question, settings: &Extraction) -> Vec<(&'static str, String)> {
+    let words = question.exact_question.join(" | ");
+    let exact_question = format!("{words} ({})", question_origin(question, settings));
+    let exact_answer = (question.exact_answer.as_ref())
+        .zip(question.exact_answer_source.as_ref())
+        .map(|(words, source)| format!("{words} ({})", origin(source)));
     let grade = question
         .correct
         .zip(question.grade_reason.as_ref())

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use truthpath_data::{TextOptions, TextRow, Texts};
+use serde_json::Value;
+use truthpath_data::{BadRow, Place, TextOptions, TextRow, Texts};
 use truthpath_extract::{Engine, Intervention, Options, Plan, Reading, Request};
 use truthpath_model::Config;
 
@@ -12,7 +13,7 @@ use crate::pipeline::needs::Disk;
 use crate::store::tensors::VALUE_BYTES;
 
 const ROWS_AT_ONCE: usize = 256;
-const BAD_ROWS_SHOWN: usize = 3;
+const BAD_ROWS_SHOWN: usize = 5;
 
 /// The texts, and the model that reads them.
 #[derive(Clone, Debug)]
@@ -34,11 +35,27 @@ pub struct TextJob {
 }
 
 impl TextJob {
+    /// The input as messages name it.
+    fn shown(&self) -> &Path {
+        match self.input.to_str() {
+            Some("-") => Path::new("standard input"),
+            _ => &self.input,
+        }
+    }
+
+    pub(super) fn refusal(&self, reason: impl ToString) -> Error {
+        Error::content(self.shown(), reason)
+    }
+
     pub(super) fn read(&self, mut options: TextOptions, events: &Events) -> Result<Texts> {
         options.text_field.clone_from(&self.text_field);
         options.skip_bad_rows = self.skip_bad_rows;
-        let texts = Texts::read(&self.input, &options)?;
-        events.notice(format!("{}: {}", self.input.display(), texts.fields));
+        let texts = Texts::read(&self.input, &options).map_err(|error| match error {
+            truthpath_data::Error::BadRow(row) => self.stop_at(self.unread(&row)),
+            other => other.into(),
+        })?;
+        let (input, rows) = (self.shown().display(), texts.rows.len());
+        events.notice(format!("{input}: {rows} rows; {}", texts.fields));
         Ok(texts)
     }
 
@@ -49,28 +66,38 @@ impl TextJob {
         events: &Events,
         mut convert: impl FnMut(&TextRow) -> Result<T, String>,
     ) -> Result<Vec<T>> {
-        let mut skipped: Vec<_> = texts.skipped.iter().map(ToString::to_string).collect();
+        let mut skipped: Vec<_> = texts.skipped.iter().map(|row| self.unread(row)).collect();
         let mut rows = Vec::new();
         for row in &texts.rows {
-            match convert(row).map_err(|reason| format!("{}: {reason}", row.place)) {
+            match convert(row).map_err(|cause| fault(row.place, &row.id, &cause)) {
                 Ok(row) => rows.push(row),
                 Err(fault) if self.skip_bad_rows => skipped.push(fault),
-                Err(fault) => {
-                    let fault = format!("{fault}; mend the row, or pass --skip-bad-rows");
-                    return Err(Error::content(&self.input, fault));
-                }
+                Err(fault) => return Err(self.stop_at(fault)),
             }
         }
-        if !skipped.is_empty() {
-            let first = skipped[..skipped.len().min(BAD_ROWS_SHOWN)].join("; ");
-            let (input, count) = (self.input.display(), skipped.len());
-            events.notice(format!("{input}: bad rows skipped: {count} ({first})"));
+        for fault in skipped.iter().take(BAD_ROWS_SHOWN) {
+            events.notice(format!("Skipped {fault}"));
+        }
+        if skipped.len() > BAD_ROWS_SHOWN {
+            events.notice(format!("Skipped {} bad rows in all", skipped.len()));
         }
         if rows.is_empty() {
-            let fault = "it has no usable row; write one such as {\"text\": \"Hello\"}";
-            return Err(Error::content(&self.input, fault));
+            return Err(self.refusal("no row can be used; correct the rows that were skipped"));
         }
         Ok(rows)
+    }
+
+    /// What is wrong with a row that the reader refused. In a folder, it names the part.
+    fn unread(&self, row: &BadRow) -> String {
+        let fault = fault(row.place, &row.id, &row.cause);
+        match row.path.file_name().filter(|_| row.path != self.input) {
+            Some(part) => format!("{}, {fault}", part.display()),
+            None => fault,
+        }
+    }
+
+    fn stop_at(&self, fault: String) -> Error {
+        self.refusal(format!("{fault}; correct the row, or pass --skip-bad-rows"))
     }
 
     /// Refuses a model that does not fit, and `rows` activations that the disk of `out` cannot hold.
@@ -97,6 +124,19 @@ impl TextJob {
         options.precision = self.dtype;
         options.sites = sites.to_vec();
         Plan::new(config, &options).map_err(|cause| Error::placement(&self.model, cause))
+    }
+}
+
+fn fault(place: Place, id: &str, cause: &str) -> String {
+    format!("{place}: {cause} (id `{id:.80}`)")
+}
+
+/// A further field of a row as text, unless it is blank.
+pub(super) fn other_text(row: &TextRow, field: &str) -> Option<String> {
+    match row.others.get(field)? {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()).filter(|text| !text.trim().is_empty()),
+        other => Some(other.to_string()),
     }
 }
 

@@ -147,7 +147,11 @@ fn extract_names_a_bad_line_and_keeps_the_old_file() {
     let extract = "extract --model llama --input in.jsonl --out x.safetensors";
     desk.write("x.safetensors", "old");
     for (line, message) in [
-        ("{}", "either `text` or `tokens`"),
+        ("{}", "the row has no fields"),
+        (
+            r#"{"text": "a", "tokens": [1]}"#,
+            "either `text` or `tokens`",
+        ),
         (r#"{"tokens": []}"#, "no tokens"),
         (r#"{"tokens": [1, 999]}"#, "token 999"),
         (r#"{"tokens": [1, 2], "position": 2}"#, "`position` is 2"),
@@ -181,7 +185,15 @@ fn extract_names_the_keys_that_it_does_not_read() {
     let extract = "extract --model llama --input in.jsonl --out x.safetensors";
     desk.write("in.jsonl", r#"{"tokens": [1, 2], "knockouts": [0]}"#);
     assert_has(&desk.ok(extract).err, "unused: `knockouts`");
-    desk.write("in.jsonl", r#"{"tokens": [1, 2], "knockout": [0]}"#);
+    desk.write(
+        "in.jsonl",
+        r#"{"tokens": [1, 2], "prompt": "a", "label": 1}"#,
+    );
+    assert_has(&desk.ok(extract).err, "unused: `prompt`, `label`");
+    desk.write("in.jsonl", r#"{"text": "a b", "tokens": ["a", "b"]}"#);
+    let by_name = desk.ok(&format!("{extract} --text-field text"));
+    assert_has(&by_name.err, "unused: `tokens`");
+    desk.write("in.jsonl", r#"{"tokens": [1, 2], "knockout": [0, 1]}"#);
     assert!(!desk.ok(extract).err.contains("unused"));
 }
 

@@ -67,6 +67,7 @@ fn a_target_is_checked_stored_and_shown() {
             "--knockout-layers",
         ),
         ("--sweep-window 0", "at least 1"),
+        ("--sweep-window 4", "llama has 3 layers"),
     ] {
         assert_has(&desk.fails(2, &format!("{study} {flags} --out run")), said);
     }
@@ -98,6 +99,93 @@ fn a_target_is_checked_stored_and_shown() {
     }
     let said = desk.fails(2, "train --run run --method mop --out mop");
     assert_has(&said, "the heads 1.0, 2.1");
+    desk.ok("train --run run --method probe --out probe");
+
+    desk.write(
+        "study.toml",
+        "knockout_heads = '1.0'\nknockout_layers = '1'",
+    );
+    let said = desk.fails(2, &format!("{again} --out both"));
+    assert_has(&said, "leave out `knockout_layers`");
+}
+
+#[test]
+fn each_mark_has_its_own_source_and_the_experiments_follow_the_chosen_part() {
+    let desk = Desk::empty();
+    desk.add_model("llama", "llama");
+    let row = |id: &str, place: &str, subject: Option<&str>, property: Option<&str>| {
+        json!({"id": id, "question": format!("What is the capital of {place}?"), "subject": subject,
+               "property": property, "answers": ["Lima"], "reply": "Lima"})
+    };
+    let rows = [
+        row("both", "Peru", Some("Peru"), Some("capital")),
+        row("subject", "Chile", Some("Chile"), None),
+        row("absent", "Spain", Some("Spain"), Some("seat")),
+        row("neither", "Italy", None, None),
+    ];
+    desk.write_lines("facts.jsonl", &rows);
+    desk.ok(&format!("{RUN} --out exact"));
+    desk.ok(&format!("{RUN} --knockout-tokens property --out property"));
+    desk.ok(&format!(
+        "{RUN} --knockout-tokens subject --experiments patching --out subject"
+    ));
+    for (line, said) in [
+        ("exact both", "capital | Peru (marked in the data)"),
+        (
+            "exact subject",
+            "capital | Chile (subject marked in the data; property by rule)",
+        ),
+        (
+            "exact absent",
+            "(subject marked in the data; property by rule, as the data's mark is not",
+        ),
+        ("exact neither", "capital | Italy (by rule)"),
+        ("property subject", "  capital (only the property, by rule)"),
+        (
+            "subject absent",
+            "  Spain (only the subject, marked in the data)",
+        ),
+    ] {
+        assert_has(&desk.ok(&format!("inspect {line}")).out, said);
+    }
+
+    // A donor gives only its subject, so the patched prompt is the donor's own.
+    let answers = desk.parquet("subject/chunks/llama/facts/00000/answers.parquet");
+    let trials = desk.parquet("subject/passes/llama/facts/patching-0/00000/trials.parquet");
+    let patched = Vec::from_iter(
+        trials
+            .iter()
+            .filter(|one| one["variant"] == "patched_exact"),
+    );
+    assert_eq!(patched.len(), rows.len());
+    for trial in patched {
+        let is_donor = |one: &&Value| one["prompt_tokens"] == trial["prompt_tokens"];
+        let donor = answers.iter().find(is_donor).unwrap();
+        assert_ne!(donor["id"], trial["id"]);
+        assert_eq!(donor["key_positions"], trial["changed_positions"]);
+    }
+}
+
+#[test]
+fn the_random_knockout_keeps_to_the_chosen_layers() {
+    let desk = facts();
+    desk.ok(&format!(
+        "{RUN} --knockout-layers 2 --experiments random_knockout --shard 0/1 --out run"
+    ));
+    let clean = desk.tensor(
+        "run/chunks/llama/facts/00000/activations.safetensors",
+        "clean.mlp_out.answer_last",
+    );
+    let random = desk.tensor(
+        "run/passes/llama/facts/random_knockout-0/00000/activations.safetensors",
+        "mlp_out",
+    );
+    let layers = clean
+        .1
+        .chunks(ROWS * WIDTH)
+        .zip(random.1.chunks(ROWS * WIDTH));
+    let changed = layers.map(|(clean, random)| relative_error(random, clean) > 1e-4);
+    assert_eq!(Vec::from_iter(changed), [false, false, true]);
 }
 
 #[test]
@@ -147,6 +235,8 @@ fn a_window_of_all_layers_flips_just_the_q_anchored_questions() {
             .err
             .contains("Answering")
     );
+    assert_eq!(windows(), [[0, 2]]);
+    assert!(!desk.ok(&study).err.contains("Loading"));
     assert_eq!(windows(), [[0, 2]]);
     let rows = desk.parquet("run/tables/knockout_sweep.parquet");
     for (group, rate) in [("Q", 1.0), ("A", 0.0)] {

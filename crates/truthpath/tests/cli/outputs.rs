@@ -1,4 +1,4 @@
-//! What `extract`, `train` and `bench` do to the path that they are told to write.
+//! What `extract`, `train`, `probe` and `bench` do to the path that they are told to write.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -14,6 +14,7 @@ use crate::support::*;
 
 const EXTRACT: &str = "extract --model llama --input texts.jsonl";
 const TRAIN: &str = "train --model llama --data quiz.jsonl --method probe";
+const PROBE: &str = "probe --model llama --data texts.jsonl --limit 24 --control-layers 0";
 
 fn desk() -> Desk {
     let desk = Desk::new();
@@ -56,13 +57,19 @@ fn train_names_and_spares_files_that_are_not_a_detectors() {
     ] {
         desk.write(format!("o/{name}"), r#"{"format_version": 1}"#);
         let before = desk.files("o");
-        assert_has(
-            &desk.fails(1, &format!("{TRAIN} --out o")),
-            &format!("o/{name}: it is not"),
-        );
+        for flag in ["", "--dry-run"] {
+            let said = desk.fails(1, &format!("{TRAIN} --out o {flag}"));
+            assert_has(&said, &format!("o/{name}: it is not"));
+        }
         assert!(desk.files("o") == before && fs::read_dir(desk.path("o")).unwrap().count() == 1);
         fs::remove_dir_all(desk.path("o")).unwrap();
     }
+
+    desk.write("o/held_out.jsonl", desk.read("quiz.jsonl"));
+    let own_data = "train --model llama --data o/held_out.jsonl --out o";
+    assert_has(&desk.fails(1, own_data), "o/held_out.jsonl: it is not");
+    assert_eq!(desk.read("o/held_out.jsonl"), desk.read("quiz.jsonl"));
+    fs::remove_dir_all(desk.path("o")).unwrap();
 
     desk.write("o/.work/mine", "kept");
     desk.ok(&format!("{TRAIN} --out o"));
@@ -72,8 +79,10 @@ fn train_names_and_spares_files_that_are_not_a_detectors() {
         [desk.read("o/notes.txt"), desk.read("o/.work/mine")],
         ["kept"; 2]
     );
-    let again = "train --model llama --data o/held_out.jsonl --out o";
-    assert_has(&desk.fails(1, again), "o/held_out.jsonl: it is the input");
+    assert_has(
+        &desk.fails(1, own_data),
+        "o/held_out.jsonl: it is the input",
+    );
 }
 
 #[test]
@@ -127,6 +136,7 @@ fn a_second_command_on_one_output_is_refused_or_waits() {
     for (command, data, out, lock) in [
         (EXTRACT, "texts.jsonl", "x", ".x.lock"),
         (TRAIN, "quiz.jsonl", "d", "d/.truthpath.lock"),
+        (PROBE, "texts.jsonl", "p", "p/.truthpath.lock"),
     ] {
         let line = format!("{command} --out {out}");
         let first = held(&desk, &line.replace(data, "/dev/stdin"), lock);

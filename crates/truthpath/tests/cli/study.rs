@@ -353,3 +353,16 @@ fn a_folder_named_like_the_starter_set_is_not_called_model_written() {
             .contains("model-written")
     );
 }
+
+#[test]
+fn the_room_for_replies_is_measured_after_the_whole_prompt() {
+    let desk = Desk::empty();
+    desk.add_model("llama", "llama");
+    let row =
+        json!({"question": "Who built it?", "answers": ["x"], "passage": "a river ".repeat(150)});
+    desk.write_lines("one.jsonl", &[row]);
+    let study = "run --model llama --data one.jsonl --prompt plain --max-new-tokens 1900 --dry-run --out run";
+    desk.ok(study);
+    let said = desk.fails(2, &format!("{study} --context-field passage"));
+    assert_has(&said, "--max-new-tokens is 1900");
+}

@@ -6,7 +6,9 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use safetensors::SafeTensors;
 use serde_json::{Value, json};
+use truthpath_model::{Checkpoint, Hub, Tokenizer};
 
+use crate::knockouts::{expected, facts};
 use crate::outputs::twenty_kills;
 use crate::support::*;
 
@@ -14,9 +16,18 @@ const EXTRACT: &str = "extract --model llama --out x.safetensors --input";
 const PROBE: &str = "probe --model llama --data order.csv --text-field claim --label-field truth";
 
 fn ids(desk: &Desk) -> Value {
+    metadata(desk, "ids")
+}
+
+fn metadata(desk: &Desk, key: &str) -> Value {
     let bytes = fs::read(desk.path("x.safetensors")).unwrap();
     let (_, header) = SafeTensors::read_metadata(&bytes).unwrap();
-    serde_json::from_str(&header.metadata().as_ref().unwrap()["ids"]).unwrap()
+    serde_json::from_str(&header.metadata().as_ref().unwrap()[key]).unwrap()
+}
+
+fn tokenizer(desk: &Desk) -> Tokenizer {
+    let checkpoint = Checkpoint::open(desk.path("llama"), &Hub::from_vars(|_| None));
+    checkpoint.unwrap().tokenizer().unwrap()
 }
 
 fn rows(desk: &Desk, site: &str) -> Vec<Vec<f32>> {
@@ -55,11 +66,7 @@ fn extract_reads_a_table_or_standard_input_and_keeps_the_ids() {
 #[test]
 fn words_and_negative_positions_mean_their_tokens() {
     let desk = Desk::new();
-    let hub = truthpath_model::Hub::from_vars(|_| None);
-    let tokenizer = truthpath_model::Checkpoint::open(desk.path("llama"), &hub)
-        .unwrap()
-        .tokenizer()
-        .unwrap();
+    let tokenizer = tokenizer(&desk);
     let count = |text: &str| tokenizer.encode(text).unwrap().len();
     let text = "In Peru or Perugia, Peru is far away";
     let first = count("In")..count("In Peru");
@@ -86,6 +93,10 @@ fn words_and_negative_positions_mean_their_tokens() {
     );
     let rows = rows(&desk, "resid_post");
     assert!(rows[1..4].iter().all(|row| *row == rows[0]) && rows[4] != rows[0]);
+    assert_eq!(
+        metadata(&desk, "knockout"),
+        json!([keys, keys, keys, keys, []])
+    );
 
     for (row, fault) in [
         (json!({"text": text, "knockout": ["Per"]}), "whole words"),
@@ -102,6 +113,91 @@ fn words_and_negative_positions_mean_their_tokens() {
             fault,
         );
         assert_eq!(ids(&desk), json!(["fine"]));
+    }
+}
+
+#[test]
+fn extract_in_chosen_layers_or_heads_matches_pytorch() {
+    let desk = facts();
+    let tokenizer = tokenizer(&desk);
+    let count = |text: &str| tokenizer.encode(text).unwrap().len();
+    let text = "Q: What is the capital of Peru?\nA: The capital of Peru is Lima";
+    let question_words = ["capital", "Peru"].into_iter().flat_map(|word| {
+        let start = text.find(word).unwrap();
+        count(text[..start].trim_end())..count(&text[..start + word.len()])
+    });
+    let row = json!({"text": text, "knockout": Vec::from_iter(question_words)});
+    desk.write_lines("in.jsonl", &[row]);
+    for (name, flags) in [
+        ("masked_layers", "--knockout mask --knockout-layers 1-2"),
+        ("layers_1-1", "--knockout-layers 1"),
+        ("heads", "--knockout-heads 2.3,0.1,2.2"),
+    ] {
+        desk.ok(&format!("{EXTRACT} in.jsonl {flags}"));
+        let error = relative_error(&rows(&desk, "mlp_out")[0], &expected(&desk, 0, name));
+        assert!(error < 1e-4, "{name}: {error}");
+    }
+    let beyond = format!("{EXTRACT} in.jsonl --knockout-layers 3");
+    assert_has(&desk.fails(2, &beyond), "layers 0 to 2");
+    desk.write_lines("in.jsonl", &[json!({"text": text})]);
+    let idle = desk.ok(&format!("{EXTRACT} in.jsonl --knockout-layers 1"));
+    assert_has(&idle.err, "Nothing is blocked");
+}
+
+#[test]
+fn knockout_tokens_blocks_a_questions_words_and_says_who_chose_them() {
+    let desk = facts();
+    let text = "What is the capital of Peru?";
+    for (which, words) in [
+        ("subject", json!(["Peru"])),
+        ("property", json!(["capital"])),
+        ("exact", json!(["capital", "Peru"])),
+    ] {
+        let lines = [
+            json!({"text": text, "knockout": words}),
+            json!({"text": text, "subject": "Peru", "property": "capital"}),
+            json!({"text": text}),
+            json!({"text": text, "subject": "Chile", "property": "seat"}),
+            json!({"text": text, "knockout": []}),
+        ];
+        desk.write_lines("in.jsonl", &lines);
+        let said = desk.ok(&format!("{EXTRACT} in.jsonl --knockout-tokens {which}"));
+        for part in [
+            "own `knockout`: 2 (first at line 1)",
+            "marked in the data: 1 (first at line 2)",
+            "a rule chose: 1 (first at line 3)",
+            "a rule chose the blocked words: 1 (first at line 4)",
+        ] {
+            assert_has(&said.err, part);
+        }
+        let rows = rows(&desk, "resid_post");
+        assert!(rows[1..4].iter().all(|row| *row == rows[0]) && rows[4] != rows[0]);
+    }
+}
+
+#[test]
+fn a_bad_row_is_named_by_its_own_id() {
+    let desk = desk();
+    let good = desk.read("order.csv");
+    let too_long = format!("b7,{},no,1,heads", "~ ".repeat(3000));
+    for command in [
+        format!("{EXTRACT} - --text-field claim"),
+        format!("{PROBE} --limit 24 --out out").replace("order.csv", "-"),
+    ] {
+        // The reader refuses the first, and the command the second.
+        for (row, cause) in [("b7,,no,1,heads", "empty"), (&too_long, "at most")] {
+            desk.write("bad.csv", format!("{good}{row}\n"));
+            for (flag, code, opening) in [
+                ("", 1, "standard input: line 122: "),
+                ("--skip-bad-rows", 0, "Skipped line 122: "),
+            ] {
+                let mut command = desk.command(&format!("{command} {flag}"));
+                command.stdin(File::open(desk.path("bad.csv")).unwrap());
+                let said = ended(code, command.output().unwrap()).err;
+                assert_has(&said, opening);
+                assert_has(&said, &format!("{cause} (id `b7`)"));
+            }
+        }
     }
 }
 
@@ -158,7 +254,10 @@ fn probe_finds_a_planted_difference_that_its_controls_miss() {
         "{PROBE} --group-field year --sites resid_post,mlp_out --out out"
     ));
     assert_has(&said.err, "text from `claim`; label from `truth`");
-    assert_has(&said.err, "60 of 120 texts have the label `true`");
+    assert_has(
+        &said.err,
+        "60 of 120 texts are positive, with the labels `true` (60), and the others have `no` (60)",
+    );
     assert_has(&said.out, "resid_post beats the words alone");
     let aurocs = desk.parquet("out/probe_auroc.parquet");
     assert_eq!(aurocs.len(), 2 * LAYERS);

@@ -129,6 +129,31 @@ fn detect_says_whose_replies_it_scores_from_a_file_or_a_pipe() {
 }
 
 #[test]
+fn a_detector_reads_past_a_pleasantry_and_training_shows_where() {
+    let desk = Desk::new();
+    let row = |i: usize| {
+        let reply = format!("Sure, happy to help! It is {}.", ["Paris", "Lyon"][i % 2]);
+        json!({"question": format!("Which city is number {i}?"), "reply": reply, "correct": i.is_multiple_of(2)})
+    };
+    desk.write_lines("labelled.jsonl", &Vec::from_iter((0..40).map(row)));
+    let said = desk.ok(&format!("{TRAIN} --out d --method probe"));
+    assert_has(
+        &said.err,
+        r#""Lyon" in the wrong reply "Sure, happy to help! It is Lyon.""#,
+    );
+    let exact_answer = || {
+        let said = piped(&desk, "detect --detector d", row(0).to_string());
+        lines(&said.out)[0]["exact_answer"].clone()
+    };
+    assert_eq!(exact_answer(), "Paris");
+    // An earlier detector reads where it was trained.
+    desk.edit_json("d/detector.json", |card| {
+        card["span_rule"] = json!("first_clause")
+    });
+    assert_eq!(exact_answer(), "happy to help");
+}
+
+#[test]
 fn a_dry_run_of_training_writes_nothing() {
     let desk = desk();
     let said = desk.ok(&format!("{TRAIN} --out d --dry-run"));

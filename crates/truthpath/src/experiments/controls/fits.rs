@@ -8,6 +8,7 @@ use truthpath_probe::{Params, for_each_layer};
 use crate::base::{Error, Result, SeededRng, Unit};
 use crate::experiments::shared::refits::{self, cross_fit};
 use crate::experiments::steps::StepContext;
+use crate::probing::rivals::{SHUFFLES, control_layers};
 use crate::probing::{self, Probed, Sample, bag_of_words, bytes_per_layer};
 use crate::store::rows::Capture;
 
@@ -17,15 +18,13 @@ pub const SHUFFLED: &str = "shuffled_auroc";
 pub const QUESTION_WORDS: &str = "question_words_auroc";
 pub const REPLY_LENGTH: &str = "reply_length_auroc";
 
-/// One shuffle's AUROC strays by 0.1 on a few hundred questions, which would look like a leak.
-const SHUFFLES: usize = 4;
-
-/// The best layer, and the middles of `control_layers` equal stretches of the model.
 pub fn layers(probed: &Probed) -> BTreeSet<usize> {
-    let all = probed.pair.model.layers;
-    let count = probed.pair.reporting().control_layers.min(all);
-    let spaced = (0..count).map(|stretch| (2 * stretch + 1) * all / (2 * count));
-    spaced.chain(probed.layer).collect()
+    let pair = probed.pair;
+    control_layers(
+        pair.model.layers,
+        pair.reporting().control_layers,
+        probed.layer,
+    )
 }
 
 pub fn make(context: &mut StepContext, into: &Path) -> Result<()> {

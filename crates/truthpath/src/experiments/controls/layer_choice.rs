@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use truthpath_probe::{CrossFit, Folds, Matrix, Params, Ranking, for_each_layer};
+use truthpath_probe::{Folds, Params, for_each_layer};
 
 use super::fits::{PROMPT_LAST, QUESTION_WORDS, REPLY_LENGTH, text_features};
 use crate::base::{Error, Result, Unit};
@@ -11,6 +11,7 @@ use crate::experiments::claims::Effect;
 use crate::experiments::shared::refits::{self, HeldOut, Refits};
 use crate::experiments::steps::{self, Step, StepContext};
 use crate::probing::measures::paired;
+use crate::probing::rivals::NestedFit;
 use crate::probing::{self, Probed, Rankings, bytes_per_layer};
 use crate::store::Pair;
 use crate::store::rows::Capture;
@@ -54,19 +55,7 @@ impl Candidate {
         folds: &Folds,
         params: &Params,
     ) -> truthpath_probe::Result<Self> {
-        let x = Matrix::new(values, values.len() / labels.len())?;
-        let every_fold = Vec::from_iter(0..folds.count());
-        let fits = CrossFit::nested(x, labels, folds, &every_fold, None, params)?;
-        let (mut validation, mut scores) = (Vec::new(), vec![0.0; labels.len()]);
-        for (fold, probes) in fits.iter().enumerate() {
-            let all = probes.predict(x)?;
-            let others = folds.by_row().iter().map(|&own| f64::from(own != fold));
-            let auroc = Ranking::new(&all, labels, folds.by_row())?.auroc(&Vec::from_iter(others));
-            validation.push(auroc.ok_or(truthpath_probe::Error::OneClass)?);
-            for row in (0..labels.len()).filter(|&row| folds.of(row) == fold) {
-                scores[row] = all[row];
-            }
-        }
+        let NestedFit { validation, scores } = NestedFit::new(values, labels, folds, params)?;
         Ok(Self {
             name,
             layer,

@@ -43,7 +43,7 @@ fn trials(context: &PassContext, _seed: u64) -> Result<Vec<Trial>> {
         for word in WORDS {
             trials.push(Trial {
                 row: *row,
-                variant: word,
+                variant: word.into(),
                 prompt: prompt.tokens().to_vec(),
                 reply: Reply::Given(reasoning::encode_reply(&prompter, &prompt, word)?.tokens),
                 changed: Vec::new(),

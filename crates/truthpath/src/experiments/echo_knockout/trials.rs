@@ -64,7 +64,7 @@ fn of_question(
     let queries = question.first().map_or(0, |first| first + 1)..usize::MAX;
     let trial = |variant: Variant, reply, blocked: &[usize], changed: &[usize]| Trial {
         row,
-        variant: variant.name,
+        variant: variant.name.into(),
         prompt: answer.prompt_tokens.clone(),
         reply,
         changed: changed.to_vec(),

@@ -4,7 +4,7 @@ use truthpath_data::Record;
 use truthpath_model::{Checkpoint, Prompter, Query};
 
 use crate::config::Extraction;
-use crate::inference::query;
+use crate::inference::whole_prompt;
 
 /// The tokens and FLOPs of one question.
 pub struct Cost {
@@ -30,8 +30,7 @@ impl Cost {
         let shared = shared.map_or(0, |prompt| prompt.question_tokens(0..1).start);
         let own_tokens: Vec<_> = records
             .filter_map(|record| {
-                let text = record.question.clone() + &record.listed_choices();
-                let prompt = prompter.prompt_for(&query(record, &text, settings)).ok()?;
+                let prompt = whole_prompt(prompter, record, &record.question, settings).ok()?;
                 Some(prompt.tokens().len().saturating_sub(shared))
             })
             .collect();

@@ -199,13 +199,7 @@ impl ModelNeeds {
         let mut datasets: Vec<_> = job.chunks.iter().collect();
         datasets.dedup_by_key(|chunk| chunk.dataset);
         let records = datasets.iter().flat_map(|chunk| chunk.all);
-        check_reply_room(
-            &name,
-            config,
-            &job.prompter,
-            records,
-            settings.max_new_tokens,
-        )?;
+        check_reply_room(&name, config, &job.prompter, records, settings)?;
 
         let shares = job.plan.shares();
         let idle = job

@@ -1,15 +1,14 @@
 //! Labelled texts as two classes, in groups and folds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-use truthpath_data::{Record, TextOptions, TextRow, fold_groups};
+use truthpath_data::{Record, TextOptions, fold_groups};
 use truthpath_model::Checkpoint;
 use truthpath_probe::Folds;
 
 use super::ProbeJob;
-use crate::base::{Error, Events, Result, SeededRng, list};
-use crate::tools::texts::Sequence;
+use crate::base::{Events, Result, SeededRng, list};
+use crate::tools::texts::{Sequence, other_text};
 
 const LABELS_SHOWN: usize = 8;
 
@@ -26,7 +25,7 @@ pub struct Examples {
     /// Which fields were used, as a sentence.
     pub fields: String,
     pub rows: Vec<Example>,
-    /// The label that counts as true.
+    /// The label that counts as true, in each of its spellings.
     pub positive: String,
     pub labels: Vec<bool>,
     pub groups: Vec<usize>,
@@ -35,7 +34,7 @@ pub struct Examples {
 
 impl Examples {
     pub fn read(job: &ProbeJob, checkpoint: &Checkpoint, events: &Events) -> Result<Self> {
-        let refuse = |reason: String| Error::content(&job.texts.input, reason);
+        let refuse = |reason: String| job.texts.refusal(reason);
         let mut options = TextOptions::default();
         options.label_field.clone_from(&job.label_field);
         options.other_fields = Vec::from_iter(job.group_field.clone());
@@ -50,11 +49,10 @@ impl Examples {
             let text = row.text.as_deref().ok_or("it has no text")?;
             let tokens = tokenizer.encode(text).map_err(|error| error.to_string())?;
             let mut record = Record::new(row.id.clone(), text, Vec::new());
-            record.subject = job
-                .group_field
-                .as_ref()
-                .map(|field| group(row, field))
-                .transpose()?;
+            if let Some(field) = &job.group_field {
+                let lacks = || format!("it has no `{field}`, which --group-field names");
+                record.subject = Some(other_text(row, field).ok_or_else(lacks)?);
+            }
             Ok(Example {
                 record,
                 sequence: Sequence::new(tokens, checkpoint.config())?,
@@ -67,7 +65,7 @@ impl Examples {
                 truth: row.truth(),
             })
         })?;
-        let positive = positive(&mut rows, job.positive.as_deref()).map_err(refuse)?;
+        let positive = positive(&rows, job.positive.as_deref()).map_err(refuse)?;
         if let Some(limit) = job.limit {
             let mut rng = SeededRng::new("probed texts", job.seed, 0);
             let mut sample = rng.pick(rows.into_iter().enumerate().collect(), limit);
@@ -75,16 +73,25 @@ impl Examples {
             rows = sample.into_iter().map(|(_, row)| row).collect();
         }
 
-        let labels: Vec<_> = rows.iter().map(|row| row.label == positive).collect();
-        let count = labels.iter().filter(|&&label| label).count();
+        let labels: Vec<_> = rows
+            .iter()
+            .map(|row| positive.contains(&row.label))
+            .collect();
+        let of_class = |class| {
+            let rows = rows.iter().zip(&labels);
+            tally(rows.filter_map(|(row, &label)| (label == class).then_some(row)))
+        };
         let classes = format!(
-            "{count} of {} texts have the label `{positive}`",
-            rows.len()
+            "{} of {} texts are positive, with the labels {}, and the others have {}",
+            labels.iter().filter(|&&label| label).count(),
+            rows.len(),
+            of_class(true),
+            of_class(false)
         );
         let groups = fold_groups(&Vec::from_iter(rows.iter().map(|row| row.record.clone())));
         let folds = Folds::stratified(&labels, &groups, job.folds, job.seed).map_err(|_| {
             refuse(format!(
-                "{classes}, and {0} folds need {0} different texts or groups of each class; give more texts",
+                "{classes}; {0} folds need {0} different texts or groups of each class, so give more texts",
                 job.folds
             ))
         })?;
@@ -93,7 +100,7 @@ impl Examples {
             name: texts.name.clone(),
             fields: texts.fields.to_string(),
             rows,
-            positive,
+            positive: list(positive),
             labels,
             groups,
             folds,
@@ -101,40 +108,39 @@ impl Examples {
     }
 }
 
-fn group(row: &TextRow, field: &str) -> Result<String, String> {
-    match row.others.get(field) {
-        None | Some(Value::Null) => Err(format!("it has no `{field}`, which --group-field names")),
-        Some(Value::String(text)) => Ok(text.clone()),
-        Some(other) => Ok(other.to_string()),
-    }
-}
-
-/// The label that counts as true. Where all are spellings of true and false, they become those two.
-fn positive(rows: &mut [Example], wanted: Option<&str>) -> Result<String, String> {
-    let wanted = wanted.map(|label| label.trim().to_lowercase());
-    let mut counts = BTreeMap::<String, usize>::new();
-    for row in rows.iter() {
-        *counts.entry(row.label.clone()).or_default() += 1;
-    }
-    if wanted.is_none() && rows.iter().all(|row| row.truth.is_some()) {
-        for row in rows {
-            row.label = (row.truth == Some(true)).to_string();
-        }
-        return Ok(true.to_string());
-    }
-    let shown = counts
-        .iter()
-        .take(LABELS_SHOWN)
-        .map(|(label, count)| format!("`{label:.40}` ({count})"));
-    let found = list(shown.chain((counts.len() > LABELS_SHOWN).then(|| "and more".into())));
-    match (wanted, counts.keys().next_back()) {
-        (Some(label), _) if counts.contains_key(&label) => Ok(label),
+/// The labels that count as true.
+fn positive(rows: &[Example], wanted: Option<&str>) -> Result<BTreeSet<String>, String> {
+    let labels: BTreeSet<_> = rows.iter().map(|row| &row.label).collect();
+    let found = tally(rows.iter());
+    match (
+        wanted.map(|label| label.trim().to_lowercase()),
+        labels.last(),
+    ) {
+        (Some(label), _) if labels.contains(&label) => Ok([label].into()),
         (Some(label), _) => Err(format!(
             "no row has the label `{label}`; pass --positive with one of {found}"
         )),
-        (None, Some(later)) if counts.len() <= 2 => Ok(later.clone()),
+        (None, _) if rows.iter().all(|row| row.truth.is_some()) => {
+            let true_rows = rows.iter().filter(|row| row.truth == Some(true));
+            Ok(true_rows.map(|row| row.label.clone()).collect())
+        }
+        (None, Some(&later)) if labels.len() <= 2 => Ok([later.clone()].into()),
         (None, _) => Err(format!(
             "a probe tells two classes apart, and the labels are {found}; pass --positive with the one to tell from the others"
         )),
+    }
+}
+
+/// The rows' labels, each with its count.
+fn tally<'a>(rows: impl Iterator<Item = &'a Example>) -> String {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for row in rows {
+        *counts.entry(&row.label).or_default() += 1;
+    }
+    let shown = counts.iter().take(LABELS_SHOWN);
+    let shown = shown.map(|(label, count)| format!("`{label:.40}` ({count})"));
+    match counts.len() {
+        0 => "none".into(),
+        count => list(shown.chain((count > LABELS_SHOWN).then(|| "and more".into()))),
     }
 }

@@ -1,7 +1,5 @@
 //! Each layer's probe, and the controls that it is read against.
 
-use std::collections::BTreeSet;
-
 use truthpath_probe::{Bootstrap, CrossFit, Folds, Matrix, Params, Probe, Ranking, for_each_layer};
 
 use super::ProbeJob;
@@ -9,10 +7,8 @@ use super::examples::Examples;
 use crate::base::{Error, Events, Result, SeededRng, Unit};
 use crate::config::Site;
 use crate::probing::measures::{Stat, stat};
+use crate::probing::rivals::{NestedFit, SHUFFLES, control_layers};
 use crate::probing::{RESAMPLES, bag_of_words, bytes_per_layer};
-
-/// One shuffle's AUROC strays by 0.1 on a few hundred texts, which would look like a leak.
-const SHUFFLES: usize = 4;
 
 type Fitted<T> = truthpath_probe::Result<T>;
 /// Gives one layer's activations as `[rows, width]`.
@@ -40,6 +36,7 @@ pub struct LayerFit {
     /// Each text's held-out logit.
     pub logits: Option<Vec<f64>>,
     pub auroc: Stat,
+    nested: Fitted<NestedFit>,
     /// Fitted to all texts.
     pub probe: Option<Probe>,
     /// The mean activation of the positive class, less that of the other.
@@ -119,9 +116,7 @@ impl Fitter<'_> {
                 .map(|fit| fit.auroc.as_ref().ok().map(|found| found.value)),
         );
 
-        let stretches = self.job.control_layers.min(count);
-        let middles = (0..stretches).map(|stretch| (2 * stretch + 1) * count / (2 * stretches));
-        let controlled = Vec::from_iter(middles.chain(best_layer).collect::<BTreeSet<_>>());
+        let controlled = Vec::from_iter(control_layers(count, self.job.control_layers, best_layer));
         let advance = self.events.counting(
             format!("Controls for {site}"),
             Unit::Layers,
@@ -163,6 +158,7 @@ impl Fitter<'_> {
         LayerFit {
             auroc: self.auroc(&self.rank(&logits)),
             logits: logits.ok(),
+            nested: NestedFit::new(values, labels, folds, &params),
             probe: Matrix::new(values, width)
                 .and_then(|x| Probe::fit(x, labels, groups, &params))
                 .ok(),
@@ -202,22 +198,17 @@ impl Fitter<'_> {
 
     /// The best layer's own AUROC flatters it, because the same scores picked it.
     fn at_chosen_layers(&self, layers: &[LayerFit]) -> Result<Ranking, String> {
-        let (labels, folds) = (&self.examples.labels, self.examples.folds.by_row());
-        let rank = |fit: &LayerFit| Ranking::new(fit.logits.as_ref()?, labels, folds).ok();
-        let rankings: Vec<_> = layers.iter().map(rank).collect();
-        let choose = |fold| {
-            let others: Vec<_> = folds.iter().map(|&own| f64::from(own != fold)).collect();
-            layers[best(rankings.iter().map(|one| one.as_ref()?.auroc(&others)))?]
-                .logits
-                .as_ref()
-        };
+        let fits: Vec<_> = layers.iter().flat_map(|fit| &fit.nested).collect();
+        let choose =
+            |fold: usize| Some(fits[best(fits.iter().map(|fit| Some(fit.validation[fold])))?]);
         let chosen: Option<Vec<_>> = (0..self.job.folds).map(choose).collect();
-        let chosen = chosen.ok_or("no layer has a probe")?;
-        let logits = folds
-            .iter()
-            .enumerate()
-            .map(|(row, &fold)| chosen[fold][row]);
-        self.rank(&Ok(logits.collect()))
+        let chosen = chosen.ok_or(match self.job.folds {
+            2 => "choosing a layer needs 3 folds or more",
+            _ => "no layer has a probe",
+        })?;
+        let folds = self.examples.folds.by_row().iter().enumerate();
+        let scores = folds.map(|(row, &fold)| chosen[fold].scores[row]);
+        self.rank(&Ok(scores.collect()))
     }
 
     fn rank(&self, logits: &Fitted<Vec<f64>>) -> Result<Ranking, String> {
