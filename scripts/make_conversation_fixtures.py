@@ -8,7 +8,7 @@ Writes crates/truthpath-model/tests/expected/conversations.json.
 from typing import Any
 
 from jinja2 import TemplateError
-from make_token_fixtures import TOKENIZERS, load, write
+from make_token_fixtures import TOKENIZERS, fixed_date, load, write
 
 SUBJECT = "Peru"
 QUESTION = ("user", "And what is the capital of Peru?")
@@ -43,7 +43,6 @@ def case(name: str, turns: list[tuple[str, str]]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    write(
-        "conversations",
-        [case(name, turns) for name in TOKENIZERS for turns in CONVERSATIONS],
-    )
+    with fixed_date():
+        cases = [case(name, turns) for name in TOKENIZERS for turns in CONVERSATIONS]
+    write("conversations", cases)

@@ -241,9 +241,14 @@ def write(name: str, cases: list[Any]) -> None:
     (TESTS / "expected" / f"{name}.json").write_text(f"[\n{lines}\n]\n")
 
 
+def fixed_date() -> Any:
+    """Gives chat templates the date that truthpath gives them."""
+    clock = mock.Mock(now=lambda: datetime.fromisoformat("2024-07-26"))
+    return mock.patch("transformers.utils.chat_template_utils.datetime", clock)
+
+
 if __name__ == "__main__":
-    with mock.patch("transformers.utils.chat_template_utils.datetime") as clock:
-        clock.now.return_value = datetime.fromisoformat("2024-07-26")
+    with fixed_date():
         write("tokens", [case for name in TOKENIZERS for case in token_cases(name)])
         write("templates", template_cases())
     write("rope", rope_cases())
