@@ -13,6 +13,7 @@ use crate::outputs::twenty_kills;
 use crate::support::*;
 
 const EXTRACT: &str = "extract --model llama --out x.safetensors --input";
+const COINS: usize = 12;
 const PROBE: &str = "probe --model llama --data order.csv --text-field claim --label-field truth";
 
 fn ids(desk: &Desk) -> Value {
@@ -179,13 +180,14 @@ fn knockout_tokens_blocks_a_questions_words_and_says_who_chose_them() {
 fn a_bad_row_is_named_by_its_own_id() {
     let desk = desk();
     let good = desk.read("order.csv");
-    let too_long = format!("b7,{},no,1,heads", "~ ".repeat(3000));
+    let rest = format!("no,1{}", ",heads".repeat(COINS));
+    let [empty, too_long] = [0, 3000].map(|words| format!("b7,{},{rest}", "~ ".repeat(words)));
     for command in [
         format!("{EXTRACT} - --text-field claim"),
         format!("{PROBE} --limit 24 --out out").replace("order.csv", "-"),
     ] {
         // The reader refuses the first, and the command the second.
-        for (row, cause) in [("b7,,no,1,heads", "empty"), (&too_long, "at most")] {
+        for (row, cause) in [(&empty, "empty"), (&too_long, "at most")] {
             desk.write("bad.csv", format!("{good}{row}\n"));
             for (flag, code, opening) in [
                 ("", 1, "standard input: line 122: "),
@@ -204,7 +206,10 @@ fn a_bad_row_is_named_by_its_own_id() {
 #[test]
 fn extract_refuses_a_vast_line_in_little_memory() {
     let desk = Desk::new();
-    desk.write("in.jsonl", format!("{{\"text\": \"{}", "a".repeat(1 << 17)));
+    desk.write(
+        "in.jsonl",
+        format!("{{\"text\": \"{}", "a".repeat(17 << 20)),
+    );
     // Sparse, so it takes no room.
     let file = File::options()
         .write(true)
@@ -223,18 +228,19 @@ fn extract_refuses_a_vast_line_in_little_memory() {
 }
 
 /// Each pair of claims has the same words and length, and only their order gives the truth.
-/// `coin` has nothing to do with the text.
+/// The coins have nothing to do with the text.
 fn desk() -> Desk {
     let desk = Desk::new();
     let mut random = ChaCha8Rng::seed_from_u64(4);
-    let mut table = String::from("id,claim,truth,year,coin\n");
+    let mut table = String::from("id,claim,truth,year");
+    table.extend((0..COINS).map(|coin| format!(",coin{coin}")));
     for year in 1800..1860 {
         for (order, truth) in [("river then tower", "TRUE"), ("tower then river", "no")] {
-            let coin = ["heads", "tails"][random.random_range(0..2)];
-            table += &format!("{truth}-{year},In {year} {order},{truth},{year},{coin}\n");
+            table += &format!("\n{truth}-{year},In {year} {order},{truth},{year}");
+            table.extend((0..COINS).map(|_| [",heads", ",tails"][random.random_range(0..2)]));
         }
     }
-    desk.write("order.csv", table);
+    desk.write("order.csv", table + "\n");
     desk
 }
 
@@ -308,10 +314,15 @@ fn probe_finds_a_planted_difference_that_its_controls_miss() {
 #[test]
 fn probe_finds_nothing_in_a_coin_and_its_aurocs_are_those_of_its_scores() {
     let desk = desk();
-    let said = desk.ok(&format!("{} --out out", PROBE.replace("truth", "coin")));
-    assert_has(&said.out, "the positive label is \"tails\"");
-    let [_, low, high] = measure(&desk, "chosen_layer_auroc")[0];
-    assert!(low < 0.5 && 0.5 < high, "{low} to {high}");
+    // On 120 texts one coin's AUROC strays by 0.09, so the mean of these strays by 0.025.
+    let aurocs = (0..COINS).map(|coin| {
+        let probe = PROBE.replace("truth", &format!("coin{coin}"));
+        let said = desk.ok(&format!("{probe} --control-layers 0 --out out"));
+        assert_has(&said.out, "the positive label is \"tails\"");
+        measure(&desk, "chosen_layer_auroc")[0][0]
+    });
+    let mean = aurocs.sum::<f64>() / COINS as f64;
+    assert!((mean - 0.5).abs() < 0.06, "{mean}");
 
     let scores = desk.parquet("out/scores.parquet");
     for (layer, row) in desk.parquet("out/probe_auroc.parquet").iter().enumerate() {
