@@ -144,12 +144,12 @@ impl Prompt {
             .tokens_in(place(bytes_in_question.start)..place(bytes_in_question.end))
     }
 
-    /// The positions of the question's tokens that hold none of the template's text, but for the
+    /// The positions of the tokens that hold only text from the question's first `bytes`, but for the
     /// space that opens a word. Llama 3 writes `?` and the template's line end as one token.
-    pub fn inner_question_tokens(&self) -> Range<usize> {
-        let mut inner = self.question_tokens(self.shown.clone());
+    pub fn inner_question_tokens(&self, bytes: usize) -> Range<usize> {
+        let mut inner = self.question_tokens(0..bytes);
         let start = self.text()[..self.start].trim_end_matches(' ').len();
-        let end = self.start + self.shown.len();
+        let end = self.start + bytes.clamp(self.shown.start, self.shown.end) - self.shown.start;
         let spans = &self.text.spans;
         while !inner.is_empty() && spans[inner.start].start < start {
             inner.start += 1;

@@ -148,7 +148,7 @@ fn a_token_that_is_partly_the_templates_is_not_inside_the_question() {
         let style = PromptStyle::Template(template.into());
         let prompter = Scratch::of("llama").prompter(&style).unwrap();
         let prompt = prompter.prompt(question).unwrap();
-        let tokens = &prompt.tokens()[prompt.inner_question_tokens()];
+        let tokens = &prompt.tokens()[prompt.inner_question_tokens(usize::MAX)];
         prompter.tokenizer().decode(tokens).unwrap()
     };
     // This tokenizer, like Llama 3's, has "?\n" as one token.

@@ -130,12 +130,12 @@ fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
         let foreign = positions(&patched, spans);
 
         let mut tokens = answer.prompt_tokens.clone();
-        // A token that is partly the template's is neither overwritten nor copied in.
+        // A token that is partly the template's or an option's is neither overwritten nor copied in.
         let own = context
             .generator
             .prompt(record, &record.question)?
-            .inner_question_tokens();
-        let inner = patched.inner_question_tokens();
+            .inner_question_tokens(record.question.len());
+        let inner = patched.inner_question_tokens(question.len());
         let sources: Vec<_> = foreign.iter().filter(|at| inner.contains(at)).collect();
         let others = own.filter(|at| *at > 0 && !answer.key_positions.contains(at));
         let mut replaced = rng.pick(others.collect(), answer.key_positions.len());

@@ -84,7 +84,7 @@ fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
             .prompt(&context.records[*row], &answer.question)?;
         let question = prompt.question_tokens(0..answer.question.len());
         let drawn_from = if context.pair.reporting().draws_from_question {
-            prompt.inner_question_tokens()
+            prompt.inner_question_tokens(answer.question.len())
         } else {
             question.start..answer.answer_positions.first().copied().unwrap_or(0)
         };

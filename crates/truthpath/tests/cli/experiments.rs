@@ -154,19 +154,23 @@ fn damaged_passes_and_results_are_made_again_and_a_report_needs_only_results() {
 fn seeds_draw_afresh_and_are_pooled() {
     let desk = desk();
     let column = |file: &str, name: &str| -> Vec<Value> {
-        let rows = desk.parquet(&format!("whole/{file}.parquet"));
+        let rows = desk.parquet(&format!("{file}.parquet"));
         rows.iter().map(|row| row[name].clone()).collect()
     };
     let scores = ["scores/llama/quiz", "results/llama/quiz/scores-1"];
-    let [first, second] = scores.map(|folder| column(&format!("{folder}/questions"), "fold"));
+    let [first, second] = scores.map(|folder| column(&format!("whole/{folder}/questions"), "fold"));
     assert_ne!(first, second);
-    for (pass, name) in [
-        ("patching", "prompt_tokens"),
-        ("random_knockout", "changed_positions"),
+    // These questions have more exact tokens than others, which leaves nothing to draw.
+    desk.ok(&format!(
+        "{SMALL} --knockout-tokens property --experiments random_knockout --seeds 2 --limit 20 --out fewer"
+    ));
+    for (run, pass, name) in [
+        ("whole", "patching", "prompt_tokens"),
+        ("fewer", "random_knockout", "changed_positions"),
     ] {
         let drawn = |seed| {
             column(
-                &format!("passes/llama/quiz/{pass}-{seed}/00000/trials"),
+                &format!("{run}/passes/llama/quiz/{pass}-{seed}/00000/trials"),
                 name,
             )
         };

@@ -12,7 +12,7 @@ fn the_summary_and_the_page_say_what_was_run_and_what_may_have_bent_it() {
         let subject = if row < 3 { "Atlantis" } else { "lake" };
         let exact = if row < 2 { "Oslo" } else { "Rome" };
         json!({"question": format!("Where is lake {row}?"), "subject": subject, "reply": "Rome",
-               "exact_answer": exact, "correct": row.is_multiple_of(2)})
+               "exact_answer": exact, "correct": row == 0})
     };
     desk.write_lines("own.jsonl", &Vec::from_iter((0..30).map(line)));
     let (model, data) = (desk.path("llama"), desk.path("own.jsonl"));
@@ -35,7 +35,7 @@ fn the_summary_and_the_page_say_what_was_run_and_what_may_have_bent_it() {
         );
         assert_has(text, "3 of the questions and 2 of the replies");
         assert_has(text, "from the data's own labels: 30.");
-        // One subject makes one group, which cannot fill five folds.
+        // One correct reply cannot fill five folds.
         assert_has(text, "No probe for llama on own: ");
     }
     let body = page.split_once("<body>").unwrap().1;
