@@ -12,11 +12,11 @@ import resource
 import subprocess
 import sys
 import tempfile
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import torch
+from make_token_fixtures import fixed_date
 from pyarrow.parquet import read_table
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -25,8 +25,6 @@ QUESTIONS = ["What is the capital of Peru?", "Who wrote “Les Misérables” in
 SETTINGS = [("plain", "off"), ("chat", "off"), ("chat", "on")]
 REPLY_TOKENS = 10
 BOUND = 1e-4
-# The date that truthpath gives to every chat template.
-DATE = datetime(2024, 7, 26, tzinfo=UTC)
 
 
 def from_truthpath(
@@ -59,12 +57,12 @@ def extracted(
 def prompt_tokens(tokenizer: Any, question: str, prompt: str, thinking: str) -> Any:
     if prompt == "plain":
         return tokenizer(f"Q: {question}\nA:").input_ids
-    return tokenizer.apply_chat_template(
-        [{"role": "user", "content": question}],
-        add_generation_prompt=True,
-        enable_thinking=thinking == "on",
-        strftime_now=DATE.strftime,
-    ).input_ids
+    with fixed_date():
+        return tokenizer.apply_chat_template(
+            [{"role": "user", "content": question}],
+            add_generation_prompt=True,
+            enable_thinking=thinking == "on",
+        ).input_ids
 
 
 @torch.inference_mode()
