@@ -238,8 +238,7 @@ impl<'a> Question<'a> {
                 && verb + 1 == count
                 && (words[verb].folded == "born" || words[verb].folded.ends_with("ed"))
         });
-        [head..end]
-            .into_iter()
+        std::iter::once(head..end)
             .chain(closing.map(|verb| verb..verb + 1))
             .collect()
     }
