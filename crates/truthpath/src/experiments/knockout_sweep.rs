@@ -165,7 +165,7 @@ fn measure(probed: &Probed, window: Layers, scores: &Rescored) -> Vec<SweepRow> 
 }
 
 fn panel(probed: &Probed, rows: &[SweepRow]) -> Panel {
-    let mut map = HeatMap::new(Axis::new("Flip Rate (%)").covering(0.0, 100.0));
+    let mut map = HeatMap::new(Axis::new("Flip Rate (%)").covering(0.0, 5.0));
     let mut names = Vec::new();
     for window in rows.chunk_by(|a, b| a.first_blocked == b.first_blocked) {
         let (first, last) = (window[0].first_blocked, window[0].last_blocked);
