@@ -120,7 +120,9 @@ impl Checks<'_> {
             .all(|kernel| has(kernel, "bf16") && has(kernel, "f32"));
         let names: BTreeSet<_> = compiled.iter().collect();
         ensure!(
-            all && has("add_kernel", "") && has("choice_kernel", ""),
+            all && has("add_kernel", "")
+                && has("choice_kernel", "")
+                && has("mma_attention_kernel", "bf16"),
             "some kernel was not compiled: {names:?}"
         );
         println!(

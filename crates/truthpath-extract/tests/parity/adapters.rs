@@ -5,6 +5,15 @@ use crate::reference::{assert_matches_transformers, load};
 
 #[test]
 fn adapters_match_peft() {
+    assert_adapters_match(false);
+}
+
+#[test]
+fn adapters_on_the_portable_kernels_match_peft() {
+    assert_adapters_match(true);
+}
+
+fn assert_adapters_match(gradients: bool) {
     for (adapter, base) in [
         ("lora", "llama-sharded"),
         ("lora-embedding", "gemma2"),
@@ -18,11 +27,9 @@ fn adapters_match_peft() {
                 fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
             }
         }
-        for gradients in [false, true] {
-            let engine = load(folder.path().to_str().unwrap(), |options| {
-                options.gradients = gradients
-            });
-            assert_matches_transformers(adapter, engine);
-        }
+        let engine = load(folder.path().to_str().unwrap(), |options| {
+            options.gradients = gradients
+        });
+        assert_matches_transformers(adapter, engine);
     }
 }

@@ -69,20 +69,27 @@ fn a_given_reply_reads_as_the_generated_one() {
 
 /// Past its context, dynamic rope has other frequencies at each length. In transformers, as here, a
 /// reply's cached keys keep theirs, while a given text is rotated as a whole.
+fn assert_dynamic_rope_matches(gradients: bool) {
+    let (mut engine, _) = assert_given_replies_match("dynamic", gradients);
+    let cases = cases("dynamic");
+    let requests: Vec<_> = cases.iter().map(Case::generate).collect();
+    for (case, outcome) in cases
+        .iter()
+        .zip(engine.run(&requests, &mut Vec::new()).unwrap())
+    {
+        assert_eq!(outcome.reply, case.tokens("reply"));
+        assert_scores(case, &outcome);
+    }
+}
+
 #[test]
 fn dynamic_rope_matches_transformers() {
-    for gradients in [false, true] {
-        let (mut engine, _) = assert_given_replies_match("dynamic", gradients);
-        let cases = cases("dynamic");
-        let requests: Vec<_> = cases.iter().map(Case::generate).collect();
-        for (case, outcome) in cases
-            .iter()
-            .zip(engine.run(&requests, &mut Vec::new()).unwrap())
-        {
-            assert_eq!(outcome.reply, case.tokens("reply"));
-            assert_scores(case, &outcome);
-        }
-    }
+    assert_dynamic_rope_matches(false);
+}
+
+#[test]
+fn dynamic_rope_on_the_portable_kernels_matches_transformers() {
+    assert_dynamic_rope_matches(true);
 }
 
 /// bf16 keeps 8 bits, and these checkpoints' sharp attention magnifies each rounding. One case goes

@@ -1,4 +1,7 @@
 //! The engine on tiny checkpoints. `TRUTHPATH_DEVICE` chooses the device.
+//!
+//! The checks of CUDA leave out burn's own kernels by name, so a test that asks for gradients must have
+//! `portable` or `gradients` in its name.
 
 mod adapters;
 mod batching;

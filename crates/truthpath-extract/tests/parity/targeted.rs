@@ -7,6 +7,15 @@ use crate::tiny;
 
 #[test]
 fn knockouts_of_some_layers_or_heads_match_pytorch() {
+    assert_knockouts_match(false);
+}
+
+#[test]
+fn the_same_knockouts_on_the_portable_kernels_match_pytorch() {
+    assert_knockouts_match(true);
+}
+
+fn assert_knockouts_match(gradients: bool) {
     let case = &cases("targeted")[0];
     let knockout = |mode| Intervention::knockout(case.positions("keys"), mode);
     let heads = || vec![(2, 3), (0, 1), (2, 2)];
@@ -20,14 +29,11 @@ fn knockouts_of_some_layers_or_heads_match_pytorch() {
     let prompt = case.tokens("prompt");
     let reading = Reading::new(vec![prompt.len() - 1], interventions);
     let requests = [Request::given(prompt, Vec::new())];
-    // Gradients put a device on the portable kernels.
-    for gradients in [false, true] {
-        let (mut engine, width) = tiny("llama", |options| options.gradients = gradients);
-        let outcomes = engine.run(&requests, &mut vec![reading.clone()]).unwrap();
-        for (name, found) in names.iter().zip(&outcomes[0].intervened) {
-            let error = worst_error(&flatten(found), &case.floats(name), width);
-            assert!(error < 1e-4, "{name}: relative error {error}");
-        }
+    let (mut engine, width) = tiny("llama", |options| options.gradients = gradients);
+    let outcomes = engine.run(&requests, &mut vec![reading]).unwrap();
+    for (name, found) in names.iter().zip(&outcomes[0].intervened) {
+        let error = worst_error(&flatten(found), &case.floats(name), width);
+        assert!(error < 1e-4, "{name}: relative error {error}");
     }
 }
 
