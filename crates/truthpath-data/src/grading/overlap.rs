@@ -10,6 +10,10 @@ const DISPENSABLE: &str = "sir dr mr mrs ms st saint jr sr president around appr
     disambiguation";
 /// Words that tell one name from another.
 const DECISIVE: &str = "new north south east west ii iii iv vi vii viii ix xi xii xiii xiv xv xvi";
+/// Words for a kind of thing, which many answers share: "music" does not give "rock music".
+const KINDS: &str = "music film films movie movies game games video novel fiction literature genre song band album \
+    series book city town state states county republic kingdom river lake mount island islands language \
+    religion company university";
 const ENDINGS: [&str; 21] = [
     "", "s", "es", "e", "ed", "ing", "er", "ers", "y", "ies", "n", "an", "ian", "ism", "al", "a",
     "ic", "ion", "ive", "ary", "ly",
@@ -76,7 +80,16 @@ pub(super) fn overlaps(stance: &Stance, alias: &str) -> bool {
         let word = &gold[index];
         word.among(DECISIVE) || (is_number(word) && !(is_date && has_year))
     };
-    if found.is_empty() || missing.iter().any(is_needed) {
+    // The "Germany" of "Hamburg, Germany" only says where the answer lies.
+    let name_end = match named.split_once(", ") {
+        Some((name, rest)) if !is_date && !rest.contains(',') && !rest.contains(" and ") => {
+            name.len()
+        }
+        _ => named.len(),
+    };
+    let is_telling =
+        |&index: &usize| !gold[index].among(KINDS) && gold[index].bytes.start < name_end;
+    if !found.iter().any(is_telling) || missing.iter().any(is_needed) {
         return false;
     }
     let is_part = |word: &Word| {
@@ -123,7 +136,11 @@ impl Comparison<'_> {
                     .count();
                 let (first, last) = (at - before, at + after - 1);
                 let place = |word: &Word| self.gold.iter().position(|part| is_form_of(part, word));
-                let lacks_start = place(&words[first]).is_some_and(|place| place > 0);
+                // The gold "N. Korea" has lost its initial here, but is still not "South Korea".
+                let lacks_start = place(&words[first]).is_some_and(|place| place > 0)
+                    || words[..first]
+                        .last()
+                        .is_some_and(|word| word.among(DECISIVE));
                 let lacks_end =
                     place(&words[last]).is_some_and(|place| place + 1 < self.gold.len());
                 self.stance.asserts(&(first..last + 1))
