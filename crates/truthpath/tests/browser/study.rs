@@ -28,8 +28,11 @@ pub static STUDY: LazyLock<Study> = LazyLock::new(|| {
         json!({"id": "long", "question": "Why? ".repeat(4000), "answers": ["x".repeat(300)]}),
     ];
     odd.extend((0..100).map(|n| {
-        let reply = if n % 3 == 0 { "Zürich" } else { "Rome" };
-        json!({"id": n, "question": format!("Where is lake {n}?"), "answers": ["Zürich"], "reply": reply, "popularity": n})
+        let city = if n % 3 == 0 { "Zürich" } else { "Rome" };
+        // The echo knockout draws only replies that restate their subject.
+        let reply = format!("Lake {n} is in {city}");
+        json!({"id": n, "question": format!("Where is lake {n}?"), "subject": format!("lake {n}"),
+               "answers": ["Zürich"], "reply": reply, "popularity": n})
     }));
     desk.write_lines(&format!("{ODD}.jsonl"), &odd);
     desk.ok(&format!(

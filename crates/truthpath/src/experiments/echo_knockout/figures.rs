@@ -24,7 +24,7 @@ pub fn flips(results: &Results, rows: &[MeasureRow]) -> Figure {
         Vec::new(),
     );
     bars(&chart, results, rows, FLIP_RATE, Variant::flipping().collect(), &groups).guide(
-        "The last group holds the verdicts of \"correct\" that survive the knockout. If they flip when \
+        "The last group holds the verdicts of \"correct\" that survive the knockout; if they flip when \
          the subject is rewritten, they rested on the restated question. If they flip as often when \
          other words or examples are blocked, the probe may only be reacting to damage.",
     )
@@ -33,7 +33,7 @@ pub fn flips(results: &Results, rows: &[MeasureRow]) -> Figure {
 pub fn aurocs(results: &Results, rows: &[MeasureRow]) -> Figure {
     let chart = Chart::auroc("Probes Fitted Afresh to Each Variant", 0.4, Vec::new());
     bars(&chart, results, rows, AUROC, Variant::ALL.to_vec(), &[("all", "")]).guide(
-        "A fresh probe finds a signal that was only moved. A bar under that of the blocked question \
+        "A fresh probe finds a signal that was only moved, so a bar under that of the blocked question \
          shows a signal that was lost. With a neutral subject, the answer carries as much by itself as \
          its bar rises above the one that is read before the answer.",
     )
