@@ -36,6 +36,8 @@ pub struct ReadOptions {
     /// The rows will be scored and not graded. Gold answers and popularity are not read, a label
     /// that is neither true nor false is passed over, and JSON Lines may hold bare questions.
     pub for_scoring: bool,
+    /// Read the marked stretches of each reply into [`Record::spans`]. They also label the reply.
+    pub with_spans: bool,
     /// Set for rows of plain text, to their further fields.
     pub(crate) text_fields: Option<Vec<String>>,
     pub(crate) without_labels: bool,
@@ -166,7 +168,7 @@ impl Dataset {
         self.records.len() - distinct.len()
     }
 
-    /// Keeps the first of equal questions, gives it the answers of them all, and returns how many
+    /// Keeps the first of equal questions, gives it the answers and spans of them all, and returns how many
     /// records went. Records are not duplicates if they differ in their conversations, passages,
     /// options or supplied replies.
     ///
@@ -174,7 +176,7 @@ impl Dataset {
     pub fn remove_duplicates(&mut self) -> usize {
         let mut first_rows = HashMap::with_capacity(self.records.len());
         let mut later_answers: HashMap<usize, Vec<String>> = HashMap::new();
-        let before = self.records.len();
+        let (before, mut later_spans) = (self.records.len(), Vec::new());
         self.records.retain_mut(|record| {
             let kept = first_rows.len();
             match first_rows.entry(digest(record, 0)) {
@@ -187,6 +189,13 @@ impl Dataset {
                         .entry(*entry.get())
                         .or_default()
                         .append(&mut record.answers);
+                    later_spans.extend(
+                        record
+                            .spans
+                            .iter()
+                            .flatten()
+                            .map(|span| (*entry.get(), span.clone())),
+                    );
                     false
                 }
             }
@@ -194,6 +203,10 @@ impl Dataset {
         for (row, answers) in later_answers {
             self.records[row].answers.extend(answers);
             drop_repeats(&mut self.records[row].answers);
+        }
+        for (row, span) in later_spans {
+            self.records[row].spans.get_or_insert_default().push(span);
+            self.records[row].correct = Some(false);
         }
         self.make_ids_unique();
         before - self.records.len()

@@ -65,6 +65,9 @@ pub struct Record {
     /// The user's verdict on `reply`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub correct: Option<bool>,
+    /// The stretches of `reply` that the user marked as wrong, in characters. All the rest is right.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spans: Option<Vec<Range<usize>>>,
     /// A hash of a passage that the row has and the model is not shown, or else 0. It keeps equal
     /// questions about different passages from being merged.
     #[serde(skip)]
@@ -87,6 +90,7 @@ impl Record {
             reply: None,
             exact_answer: None,
             correct: None,
+            spans: None,
             unused_passage: 0,
         }
     }

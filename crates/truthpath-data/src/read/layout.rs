@@ -24,6 +24,7 @@ pub(super) enum Extra {
     Reply,
     ExactAnswer,
     Correct,
+    Spans,
     Context,
     System,
     /// Messages that stand beside a question field.
@@ -101,6 +102,9 @@ impl Search<'_> {
         if options.label_field.is_none() {
             let label = self.first(names::LABEL[0]);
             self.add(Extra::Correct, label.or(self.first(names::NEGATED_LABEL)));
+        }
+        if options.with_spans {
+            self.add(Extra::Spans, self.first(names::SPANS));
         }
         if options.answer_field.is_none() {
             self.answer_fields(options);
@@ -203,7 +207,7 @@ impl Search<'_> {
             aliases.extend(numbered);
         }
         let has = |extra| self.found.extra(extra).is_some();
-        let wants_reply = options.for_scoring || has(Extra::Correct);
+        let wants_reply = options.for_scoring || has(Extra::Correct) || has(Extra::Spans);
         if found.is_empty() && (has(Extra::Reply) || !wants_reply) {
             found = self.free(top_level(row, names::ANSWER_OR_REPLY));
         }

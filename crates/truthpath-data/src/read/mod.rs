@@ -13,6 +13,7 @@ mod layout;
 mod limits;
 mod lines;
 mod literal;
+mod marks;
 mod names;
 mod nested;
 mod parquet;

@@ -29,6 +29,8 @@ pub(super) const SUBJECT: &str = "subject subj";
 pub(super) const PROPERTY: &str = "property prop relation";
 pub(super) const POPULARITY: &str = "popularity spop pop";
 pub(super) const EXACT_ANSWER: &str = "exactanswer";
+pub(super) const SPANS: &str =
+    "spans hallucinationspans hallucinatedspans hallucinationlabels labels";
 pub(super) const CONVERSATION: &str = "messages conversation conversations";
 pub(super) const SYSTEM: &str = "system systemprompt systemmessage";
 pub(super) const REPLY: &str = "reply response modelanswer modelresponse generatedanswer prediction generation \

@@ -7,6 +7,7 @@ mod conversations;
 mod datasets;
 mod grading;
 mod layouts;
+mod marks;
 mod passages;
 mod properties;
 mod replies;

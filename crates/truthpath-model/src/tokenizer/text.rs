@@ -24,6 +24,12 @@ impl Text {
             .map_or(0..0, |(first, last)| first..last + 1)
     }
 
+    /// The bytes of the text that each token covers. Tokens that share a character each cover all of
+    /// it.
+    pub fn token_bytes(&self) -> &[Range<usize>] {
+        &self.spans
+    }
+
     pub(crate) fn from_pieces(text: String, pieces: impl IntoIterator<Item = Piece>) -> Self {
         let pieces = pieces.into_iter().map(|piece| (piece.id, piece.span));
         let (tokens, spans) = pieces.unzip();

@@ -335,6 +335,7 @@ impl<'a> Rows<'a> {
                 Extra::Popularity if grades => "popularity",
                 Extra::Reply => "reply",
                 Extra::ExactAnswer => "exact answer",
+                Extra::Spans => "spans",
                 Extra::Context => "passage",
                 Extra::System => "system prompt",
                 Extra::Other => "further values",
@@ -372,5 +373,6 @@ fn memory(record: &Record) -> usize {
         .chain(&record.choices)
         .chain(turns.flat_map(|turn| [&turn.role, &turn.content]))
         .chain(optional.into_iter().flatten());
-    size_of::<Record>() + texts.map(|text| text.capacity() + 48).sum::<usize>()
+    let marks = record.spans.as_deref().map_or(0, size_of_val);
+    size_of::<Record>() + marks + texts.map(|text| text.capacity() + 48).sum::<usize>()
 }

@@ -10,7 +10,7 @@ use crate::error::quoted;
 use crate::read::conversation::{self, Conversation};
 use crate::read::layout::{self, Extra, FieldPath, Layout};
 use crate::read::value::Value;
-use crate::read::{cells, choices, names, passage};
+use crate::read::{cells, choices, marks, names, passage};
 use crate::{Message, Record};
 
 impl Rows<'_> {
@@ -35,6 +35,9 @@ impl Rows<'_> {
         }
         self.converse(&mut record, conversation, text(Extra::System), &layout);
         self.reply_and_label(&mut record, row, &layout)?;
+        if let Some(spans) = value(Extra::Spans) {
+            add_marks(&mut record, &spans)?;
+        }
         let options = choices::read(row, &layout.choices)?;
         if let Some(options) = &options {
             record.choices = options.texts.clone();
@@ -210,6 +213,10 @@ impl Rows<'_> {
         if let Some(path) = layout.answers.iter().find(|path| row.at(path).is_some()) {
             return format!("{} is empty or <unk>", quoted(&path.join(".")));
         }
+        if let Some(path) = layout.extra(Extra::Spans) {
+            let name = quoted(&path.join("."));
+            return format!("{name} is empty; write [] if nothing in the reply is wrong");
+        }
         let field = self.options.answer_field.as_ref();
         let missing = layout::missing("answer", field, row);
         match (
@@ -263,6 +270,28 @@ impl Rows<'_> {
         }
         Ok(answers)
     }
+}
+
+/// The marks also label the reply.
+fn add_marks(record: &mut Record, spans: &Value) -> Result<(), String> {
+    let Some(marks) = marks::read(spans, record.reply.as_deref().unwrap_or_default())? else {
+        return Ok(());
+    };
+    match (record.correct, marks.is_empty()) {
+        _ if record.reply.is_none() => {
+            return Err(
+                "the row has spans, but no reply; name its field with --reply-field".into(),
+            );
+        }
+        (Some(true), false) => {
+            return Err(
+                "the reply is labelled correct, and has spans; remove one of the two".into(),
+            );
+        }
+        (Some(false), true) => {}
+        (_, is_clean) => (record.correct, record.spans) = (Some(is_clean), Some(marks)),
+    }
+    Ok(())
 }
 
 /// The values of the candidates for one role.
