@@ -79,9 +79,19 @@ impl CrossFit {
     /// # Errors
     /// If `x` has another shape than in fitting.
     pub fn logits(&self, x: Matrix<'_>) -> Result<Vec<f64>> {
-        check_length("rows", self.folds.rows(), x.rows())?;
+        self.logits_of(x, &self.folds)
+    }
+
+    /// As [`CrossFit::logits`], for other rows than in fitting, such as more tokens of the same
+    /// texts. Each gets the probe that left out its fold in `folds`.
+    ///
+    /// # Errors
+    /// If `x` has another width than in fitting, or `folds` does not fit.
+    pub fn logits_of(&self, x: Matrix<'_>, folds: &Folds) -> Result<Vec<f64>> {
+        check_length("rows", folds.rows(), x.rows())?;
+        check_length("folds", self.probes.len(), folds.count())?;
         (0..x.rows())
-            .map(|row| self.probes[self.folds.of(row)].logit(x.row(row)))
+            .map(|row| self.probes[folds.of(row)].logit(x.row(row)))
             .collect()
     }
 

@@ -65,6 +65,18 @@ impl Folds {
         })
     }
 
+    /// Folds for parts of these rows, such as their tokens. Part `i` goes with the row `owners[i]`.
+    ///
+    /// # Panics
+    /// If an owner is not below [`Folds::rows`].
+    pub fn of_parts(&self, owners: &[usize]) -> Self {
+        Self {
+            fold_of_row: owners.iter().map(|&row| self.fold_of_row[row]).collect(),
+            groups: owners.iter().map(|&row| self.groups[row]).collect(),
+            count: self.count,
+        }
+    }
+
     /// The fold of a row, from 0.
     ///
     /// # Panics

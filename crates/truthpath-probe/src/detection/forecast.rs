@@ -1,5 +1,6 @@
 //! Measures of predicted probabilities, under the weights of a resample.
 
+use crate::ranking::Ranked;
 use crate::{Error, Ranking, Result};
 
 const BINS: usize = 10;
@@ -71,6 +72,37 @@ impl Forecast {
                 sum += area / found;
                 folds += 1.0;
             }
+        }
+        (folds > 0.0).then(|| sum / folds)
+    }
+
+    /// The share of `false` rows that is caught by flagging the least probable rows, up to where
+    /// `false_positive_rate` of the `true` ones are flagged. Equal scores are flagged in proportion.
+    /// It is the mean over the folds that hold both classes.
+    pub fn recall_at(&self, false_positive_rate: f64, weights: &[f64]) -> Option<f64> {
+        let classes = |rows: &[Ranked]| {
+            let mut sums = [0.0; 2];
+            for one in rows {
+                sums[usize::from(one.label)] += weights.get(one.row).unwrap_or(&0.0);
+            }
+            sums
+        };
+        let (mut sum, mut folds) = (0.0, 0.0);
+        for fold in self.ranking.rows.chunk_by(|a, b| a.fold == b.fold) {
+            let [all_false, all_true] = classes(fold);
+            if all_false * all_true == 0.0 {
+                continue;
+            }
+            let mut allowed = false_positive_rate * all_true;
+            for [caught, flagged] in fold.chunk_by(|a, b| a.score == b.score).map(classes) {
+                if flagged > allowed {
+                    sum += caught / all_false * allowed / flagged;
+                    break;
+                }
+                sum += caught / all_false;
+                allowed -= flagged;
+            }
+            folds += 1.0;
         }
         (folds > 0.0).then(|| sum / folds)
     }

@@ -16,7 +16,9 @@
 mod calibration;
 mod cuts;
 mod forecast;
+mod network;
 
 pub use calibration::{Calibration, logistic};
 pub use cuts::{Cut, cuts};
 pub use forecast::{Bin, Forecast};
+pub use network::mlp_logits;

@@ -9,11 +9,11 @@ macro_rules! vectorised {
         )
     };
 }
-pub(super) use vectorised;
+pub(crate) use vectorised;
 
 /// The bound makes the closure `FnOnce` itself. Otherwise it is called through a shim that is
 /// not always inlined, and then loses the instruction set.
-pub(super) fn dispatch<R>(body: impl FnOnce() -> R) -> R {
+pub(crate) fn dispatch<R>(body: impl FnOnce() -> R) -> R {
     pulp::Arch::new().dispatch(body)
 }
 
@@ -40,7 +40,7 @@ where
     total
 }
 
-pub(super) fn dot(a: &[f32], b: &[f32]) -> f32 {
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
     vectorised!(sum_pairs::<32, _, _, _>(a, b, |a, b| a * b))
 }
 
@@ -74,7 +74,7 @@ pub(super) fn update<T: Copy, U: Copy>(target: &mut [T], source: &[U], f: impl F
 }
 
 /// `target += factor · source`.
-pub(super) fn add_scaled(target: &mut [f32], factor: f32, source: &[f32]) {
+pub(crate) fn add_scaled(target: &mut [f32], factor: f32, source: &[f32]) {
     update(target, source, move |target, source| {
         target + factor * source
     });

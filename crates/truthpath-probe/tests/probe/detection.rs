@@ -1,7 +1,7 @@
 //! Detectors' measures and nested fits, against what `scripts/make_detector_fixtures.py` stored.
 
 use serde::Deserialize;
-use truthpath_probe::detection::{Calibration, Forecast, cuts};
+use truthpath_probe::detection::{Calibration, Forecast, cuts, mlp_logits};
 use truthpath_probe::{CrossFit, Error, Folds, Matrix, Params};
 
 #[derive(Deserialize)]
@@ -179,4 +179,48 @@ fn too_few_marked_rows_are_refused() {
     ));
     fit.among = Some(vec![false; data.labels.len()]);
     assert_eq!(data.logits(&data.labels, &fit, false), Err(Error::NoRows));
+}
+
+#[test]
+fn recall_at_a_false_positive_rate_follows_the_roc_curve_through_ties() {
+    // From the least trusted up: wrong, wrong, a tie of one right and two wrong, right, wrong, right.
+    let p = [0.1, 0.2, 0.3, 0.3, 0.3, 0.4, 0.5, 0.6];
+    let labels = [false, false, true, false, false, true, false, true];
+    let forecast = Forecast::new(&p, &labels, &[0; 8]).unwrap();
+    for (rate, expected) in [(0.0, 0.4), (0.1, 0.4 + 0.3 * 0.4), (0.5, 0.8), (1.0, 1.0)] {
+        let found = forecast.recall_at(rate, &[1.0; 8]).unwrap();
+        assert!((found - expected).abs() < 1e-12, "{rate}: {found}");
+    }
+    assert_eq!(forecast.recall_at(0.1, &[1.0, 1.0]), None);
+}
+
+#[test]
+fn an_mlp_learns_what_no_line_separates_and_never_sees_its_held_out_fold() {
+    let data = crate::data::Data::noise(600, 6, 4);
+    let column = |at: usize| {
+        let values = Vec::from_iter(data.values.iter().skip(at).step_by(6).copied());
+        let mean = values.iter().sum::<f32>() / 600.0;
+        Vec::from_iter(values.into_iter().map(|value| value - mean))
+    };
+    let first = column(0);
+    let mut sizes = Vec::from_iter(first.iter().map(|value| value.abs()));
+    sizes.sort_by(f32::total_cmp);
+    let mut labels = Vec::from_iter(first.iter().map(|value| value.abs() > sizes[300]));
+    let folds = Folds::stratified(&labels, &data.groups, 5, 0).unwrap();
+    let held_out = Vec::from_iter((0..600).filter(|&row| folds.of(row) == 2));
+    let auroc = |logits: &[f64]| {
+        let (scores, labels): (Vec<_>, Vec<_>) = held_out
+            .iter()
+            .map(|&row| (logits[row], labels[row]))
+            .unzip();
+        truthpath_probe::auroc(&scores, &labels).unwrap()
+    };
+
+    let logits = mlp_logits(data.x(), &labels, &folds, 2, 0).unwrap();
+    assert!(auroc(&logits) > 0.95, "{}", auroc(&logits));
+    let linear = CrossFit::new(data.x(), &labels, &folds, &Params::default()).unwrap();
+    assert!(auroc(&linear.logits(data.x()).unwrap()) < 0.65);
+
+    held_out.iter().for_each(|&row| labels[row] ^= true);
+    assert_eq!(mlp_logits(data.x(), &labels, &folds, 2, 0).unwrap(), logits);
 }
