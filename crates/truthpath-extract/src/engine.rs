@@ -3,8 +3,10 @@
 use truthpath_model::Weights;
 
 use crate::pass::Forward;
+use crate::schedule::Opening;
 use crate::{
-    Check, Device, Error, Outcome, Plan, Reader, Request, Result, Share, Work, backend, schedule,
+    Check, Device, Error, Outcome, Plan, Reader, Request, Result, Scope, Share, Work, backend,
+    schedule,
 };
 
 /// A model loaded on its devices.
@@ -15,6 +17,7 @@ pub struct Engine {
     checks: Vec<Check>,
     plan: Plan,
     work: Work,
+    opening: Option<Opening>,
 }
 
 impl Engine {
@@ -33,6 +36,7 @@ impl Engine {
             checks,
             plan: plan.clone(),
             work: Work::default(),
+            opening: None,
         })
     }
 
@@ -42,11 +46,23 @@ impl Engine {
     /// with are computed once. Nothing is carried from one call to the next, so the engine can be
     /// used again after an error.
     pub fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>> {
+        self.run_within(&Scope::default(), requests, reader)
+    }
+
+    /// As [`run`](Self::run), but computes or copies out only what `scope` asks for.
+    pub fn run_within(
+        &mut self,
+        scope: &Scope,
+        requests: &[Request],
+        reader: &mut dyn Reader,
+    ) -> Result<Vec<Outcome>> {
         unchanged(&self.weights, || {
             schedule::run(
                 &mut *self.decoder,
                 &self.plan,
                 &mut self.work,
+                scope,
+                &mut self.opening,
                 requests,
                 reader,
             )
@@ -55,6 +71,7 @@ impl Engine {
 
     /// The logits of the token that follows `tokens`.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
+        self.opening = None;
         unchanged(&self.weights, || {
             schedule::logits(&mut *self.decoder, &self.plan, tokens)
         })

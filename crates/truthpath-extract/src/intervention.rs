@@ -144,6 +144,16 @@ impl Intervention {
         query > key && self.queries.contains(&query)
     }
 
+    /// The keys whose edge from `query` is changed.
+    pub(crate) fn changed_keys(&self, query: usize) -> &[usize] {
+        &self.keys[..self.keys.partition_point(|&key| self.covers(query, key))]
+    }
+
+    /// Whether both do the same to an edge that they change.
+    pub(crate) fn acts_like(&self, other: &Self) -> bool {
+        (&self.layers, &self.heads, &self.change) == (&other.layers, &other.heads, &other.change)
+    }
+
     /// How many leading heads a table of effects needs: every later head has the effect of the last
     /// of them. It is 1 unless heads are named.
     pub(crate) fn distinct_heads(&self) -> usize {

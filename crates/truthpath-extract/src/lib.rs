@@ -14,7 +14,9 @@ mod outcome;
 mod pass;
 mod plan;
 mod request;
+mod sampling;
 mod schedule;
+mod scope;
 mod values;
 mod work;
 
@@ -26,6 +28,8 @@ pub use intervention::{Intervention, Knockout, Readout};
 pub use outcome::{Activations, EdgeGradients, Outcome, Site, TokenScore};
 pub use plan::{Options, Plan, Share};
 pub use request::{Reader, Reading, Request, Step};
+pub use sampling::Sampling;
+pub use scope::{Direction, Scope};
 /// Checkpoints, tokenizers and prompts, in the version that the engine takes.
 pub use truthpath_model as model;
 pub use work::{Phase, Work};

@@ -76,6 +76,7 @@ pub struct Outcome {
 /// Activations at the positions of one [`Reading`](crate::Reading).
 #[derive(Clone, Debug, PartialEq)]
 pub struct Activations {
+    /// Empty where the values are dot products.
     pub(crate) sites: Vec<Site>,
     /// For each position, `[sites, layers, width]`. Positions that an intervention leaves unchanged
     /// share the clean values.
@@ -92,6 +93,13 @@ impl Activations {
         values
             .chunks_exact(values.len() / self.sites.len())
             .nth(index)
+    }
+
+    /// The dot products with [`Scope::directions`](crate::Scope::directions), in their order, at the
+    /// reading's position number `reading`. `None` if whole activations were copied out.
+    pub fn dots(&self, reading: usize) -> Option<&[f32]> {
+        let values = &self.positions.get(reading)?.values;
+        self.sites.is_empty().then_some(values)
     }
 
     /// Whether no value is NaN or infinite.

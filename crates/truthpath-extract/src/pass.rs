@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::intervention::Effect;
 use crate::values::Values;
-use crate::{Intervention, Readout, Result, TokenScore};
+use crate::{Direction, Intervention, Readout, Result, Sampling, TokenScore};
 
 /// A row of the cache, which holds one token's keys, values and captured activations.
 pub(crate) type Slot = u32;
@@ -32,10 +32,16 @@ pub(crate) struct Pass<'a> {
     pub reads: Vec<Slot>,
     /// Indices into `kept` whose logits are wanted, each with the token to score (`None`: the best).
     pub scored: Vec<(usize, Option<u32>)>,
+    /// Indices into `scored` whose token is drawn at random, each with the row's position.
+    pub drawn: Vec<(usize, Sampling, usize)>,
     /// Indices into `kept`, each with a term of the objective to differentiate.
     pub readouts: Vec<(usize, &'a Readout)>,
     /// Whether to return the whole logits of the scored rows.
     pub returns_logits: bool,
+    /// How many layers to compute; by default all that are loaded.
+    pub depth: Option<usize>,
+    /// If there are any, `reads` give their dot products with these.
+    pub directions: &'a [Direction],
 }
 
 /// Consecutive tokens of one sequence.
@@ -123,7 +129,8 @@ impl<'a> Pass<'a> {
     }
 
     pub fn intervenes(&self) -> bool {
-        self.slots.len() < self.tokens.len()
+        let is_changed = |segment: &Segment| segment.intervention.is_some();
+        self.slots.len() < self.tokens.len() || self.segments.iter().any(is_changed)
     }
 
     pub fn positions(&self) -> impl Iterator<Item = usize> {
@@ -182,15 +189,7 @@ impl Tile<'_> {
 
     /// The keys whose edge from `query` the intervention changes.
     pub fn changed_keys(&self, query: usize) -> impl Iterator<Item = usize> {
-        self.segment
-            .intervention
-            .into_iter()
-            .flat_map(move |intervention| {
-                intervention
-                    .keys
-                    .iter()
-                    .copied()
-                    .filter(move |&key| intervention.covers(query, key))
-            })
+        let intervention = self.segment.intervention.into_iter();
+        intervention.flat_map(move |one| one.changed_keys(query).iter().copied())
     }
 }

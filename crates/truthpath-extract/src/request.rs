@@ -1,6 +1,6 @@
 //! What a caller asks of the engine.
 
-use crate::Intervention;
+use crate::{Intervention, Sampling};
 
 /// One sequence to run.
 #[derive(Clone, Debug, PartialEq)]
@@ -10,6 +10,8 @@ pub struct Request {
     pub(crate) prompt_len: usize,
     pub(crate) max_new_tokens: usize,
     pub(crate) scored: bool,
+    pub(crate) sampling: Option<Sampling>,
+    pub(crate) intervention: Option<Intervention>,
 }
 
 impl Request {
@@ -31,6 +33,8 @@ impl Request {
             prompt_len,
             max_new_tokens: 0,
             scored: false,
+            sampling: None,
+            intervention: None,
         }
     }
 
@@ -41,6 +45,41 @@ impl Request {
             scored: true,
             ..self
         }
+    }
+
+    /// Draws the generated tokens at random. Their scores stay those of the model's own distribution.
+    #[must_use]
+    pub fn sampled(self, sampling: Sampling) -> Self {
+        Self {
+            sampling: Some(sampling),
+            ..self
+        }
+    }
+
+    /// Runs the whole sequence under an intervention, so that its reply, its scores and its
+    /// [`clean`](crate::Outcome::clean) activations all show it. Requests share the tokens that they
+    /// open with for as long as their interventions agree. Its [`Reading`] may hold no other.
+    #[must_use]
+    pub fn under(self, intervention: Intervention) -> Self {
+        Self {
+            intervention: Some(intervention),
+            ..self
+        }
+    }
+
+    /// Each token, with the keys to which its attention is changed.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = (u32, &[usize])> {
+        let keys = |at| (self.intervention.as_ref()).map_or(&[][..], |one| one.changed_keys(at));
+        (self.tokens.iter().enumerate()).map(move |(at, &token)| (token, keys(at)))
+    }
+
+    /// How many leading tokens have the same keys and values in both.
+    pub(crate) fn opening_shared_with(&self, other: &Self) -> usize {
+        let both = self.intervention.as_ref().zip(other.intervention.as_ref());
+        let acts_alike = both.is_some_and(|(own, theirs)| own.acts_like(theirs));
+        (self.steps().zip(other.steps()))
+            .take_while(|(own, theirs)| own == theirs && (acts_alike || own.1.is_empty()))
+            .count()
     }
 
     /// The most positions that the sequence can come to hold.

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Tensor, TensorData};
+use rayon::prelude::*;
 use truthpath_model::{Dtype, Weights};
 
 use crate::error::guarded;
@@ -15,7 +16,7 @@ use crate::footprint::Footprint;
 use crate::kernels::{Kernels, Matrix, Projection, Vector, download, gain, required};
 use crate::pass::{Choice, Forward, Later, Output, Pass};
 use crate::values::Recycler;
-use crate::{Error, Precision, Result, Site};
+use crate::{Error, Precision, Result, Sampling, Site};
 use stage::Stage;
 
 pub(crate) struct Decoder<K: Kernels> {
@@ -98,12 +99,11 @@ impl<K: Kernels> Decoder<K> {
             choices = self.score(pass, &hidden, &mut output)?;
         }
         let before = self.launches();
-        let activations = transfer::read(
-            &self.stages,
-            &self.footprint,
-            &pass.reads,
-            self.recycler.clone(),
-        )?;
+        let (stages, footprint) = (&self.stages, &self.footprint);
+        let activations = match pass.directions {
+            [] => transfer::read(stages, footprint, pass, self.recycler.clone())?,
+            _ => transfer::read_dots(stages, footprint, pass)?,
+        };
         output.launches += self.launches() - before;
         Ok(Box::new(move || {
             guarded(|| {
@@ -128,11 +128,14 @@ impl<K: Kernels> Decoder<K> {
         if config.architecture.scales_embeddings {
             hidden = (self.stages[0].kernels).scale(hidden, (config.width as f32).sqrt());
         }
-        let depth = self.footprint.layers;
+        let depth = pass.depth.unwrap_or(self.footprint.layers);
         let (mut layouts, mut objective) = (Vec::new(), Vec::new());
         let mut index = 0;
 
         for stage in &mut self.stages {
+            if index == depth {
+                break;
+            }
             let batch = stage.batch(pass, config, depth);
             let Stage {
                 kernels,
@@ -149,7 +152,7 @@ impl<K: Kernels> Decoder<K> {
             }
 
             let before = kernels.launches();
-            for (layer, cache) in layers.iter().zip(caches) {
+            for (layer, cache) in layers.iter().zip(caches).take(depth - index) {
                 let is_last = index + 1 == depth;
                 let found = layer.forward(kernels, config, &batch, cache, hidden, is_last)?;
                 let kept = if is_last { &every_row } else { &batch.kept };
@@ -217,7 +220,8 @@ impl<K: Kernels> Decoder<K> {
         };
         let config = &self.footprint.config;
         let mut choices = Vec::new();
-        for scored in pass.scored.chunks(self.footprint.logit_rows()) {
+        let size = self.footprint.logit_rows();
+        for (number, scored) in pass.scored.chunks(size).enumerate() {
             let rows = kernels.index(scored.iter().map(|&(row, _)| row), 0);
             let rows = kernels.select(hidden.clone(), &rows);
             let normed = kernels.rms_norm(rows, &head.norm, config.norm_eps);
@@ -229,7 +233,19 @@ impl<K: Kernels> Decoder<K> {
                 let real = logits.clone().narrow(0, 0, scored.len());
                 output.logits.extend(download(real)?);
             }
-            let targets: Vec<_> = scored.iter().map(|&(_, target)| target).collect();
+            let mut targets: Vec<_> = scored.iter().map(|&(_, target)| target).collect();
+            let drawn = Vec::from_iter(pass.drawn.iter().filter(|one| one.0 / size == number));
+            if !drawn.is_empty() {
+                let all = download(logits.clone())?;
+                let vocabulary = logits.dims()[1];
+                let draw = |&(index, sampling, position): &(usize, Sampling, usize)| {
+                    let row = &all[index % size * vocabulary..][..config.vocab_size];
+                    (index % size, sampling.draw(row, position))
+                };
+                for (row, token) in drawn.into_par_iter().map(draw).collect::<Vec<_>>() {
+                    targets[row] = Some(token);
+                }
+            }
             choices.push(kernels.choose(logits, &targets)?);
         }
         Ok(choices)

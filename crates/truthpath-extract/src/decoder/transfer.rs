@@ -5,10 +5,10 @@ use rayon::prelude::*;
 
 use super::stage::Stage;
 use crate::footprint::Footprint;
-use crate::kernels::{Kernels, Matrix};
-use crate::pass::{Later, Slot};
+use crate::kernels::{Kernels, Matrix, download};
+use crate::pass::{Later, Pass};
 use crate::values::{Recycler, Values};
-use crate::{Error, Result};
+use crate::{Direction, Error, Result};
 
 /// CubeCL serves a much larger buffer from a page of a quarter of the card.
 const TRANSFER_BYTES: usize = 128 << 20;
@@ -26,30 +26,38 @@ pub(super) fn hand_over<K: Kernels>(
     Ok(next.upload(hidden.try_into_data().map_err(Error::device)?))
 }
 
-/// Starts copying the activations in these slots, to give `[sites, layers, width]` for each.
+/// Starts copying the activations that the pass reads, to give `[sites, layers, width]` for each.
 pub(super) fn read<K: Kernels>(
     stages: &[Stage<K>],
     footprint: &Footprint,
-    slots: &[Slot],
+    pass: &Pass<'_>,
     recycler: Recycler,
 ) -> Result<Later<Vec<Values>>> {
+    let (slots, depth) = (&pass.reads, pass.depth.unwrap_or(footprint.layers));
     let (sites, width, count) = (footprint.sites.len(), footprint.config.width, slots.len());
     if sites == 0 {
         return Ok(Box::new(move || {
             Ok((0..count).map(|_| recycler.values(0, |_| {})).collect())
         }));
     }
-    let length = footprint.layers * sites * width;
+    let length = depth * sites * width;
     let mut transfers = Vec::new();
     let row_bytes = length * footprint.precision.bytes() as usize;
     for slots in slots.chunks((TRANSFER_BYTES / row_bytes).clamp(1, 2 * footprint.read_rows())) {
-        let mut by_stage = Vec::new();
+        let (mut by_stage, mut left) = (Vec::new(), depth);
         for stage in stages {
+            let layers = stage.layers.len().min(left);
+            if layers == 0 {
+                break;
+            }
+            left -= layers;
             let rows = slots.iter().map(|&slot| slot as usize);
             let rows = stage.kernels.index(rows, stage.unused_slot);
-            let tables = stage.caches.iter().flat_map(|cache| &cache.captured);
+            let tables = stage.caches[..layers]
+                .iter()
+                .flat_map(|cache| &cache.captured);
             let data = stage.kernels.read(&tables.collect::<Vec<_>>(), &rows)?;
-            by_stage.push((stage.layers.len(), data));
+            by_stage.push((layers, data));
         }
         transfers.push((slots.len(), by_stage));
     }
@@ -69,6 +77,40 @@ pub(super) fn read<K: Kernels>(
         }
         Ok(all)
     }))
+}
+
+/// For each slot that the pass reads, its dot products with the pass's directions.
+pub(super) fn read_dots<K: Kernels>(
+    stages: &[Stage<K>],
+    footprint: &Footprint,
+    pass: &Pass<'_>,
+) -> Result<Later<Vec<Values>>> {
+    let (width, count) = (footprint.config.width, pass.directions.len());
+    let layers = stages.iter().flat_map(|stage| {
+        let tables = stage.caches.iter().flat_map(|cache| &cache.captured);
+        tables.map(move |table| (stage, table))
+    });
+    let (layers, mut all) = (Vec::from_iter(layers), Vec::new());
+    for slots in pass.reads.chunks(footprint.pass_rows()) {
+        // A sum for each row, unlike a matrix product, does not depend on the other rows.
+        let dots = |direction: &Direction| {
+            let (stage, table) = layers[direction.layer];
+            let rows = slots.iter().map(|&slot| slot as usize);
+            let rows = stage.kernels.index(rows, stage.unused_slot);
+            let site = footprint.sites.partition_point(|&one| one < direction.site);
+            let values = stage.kernels.select(table.clone(), &rows);
+            let values = values.narrow(1, site * width, width).cast(DType::F32);
+            let weights = TensorData::new(direction.values.clone(), [1, width]);
+            (values * stage.kernels.upload(weights)).sum_dim(1)
+        };
+        let columns = Vec::from_iter(pass.directions.iter().map(dots));
+        let columns = (columns.into_iter().map(download)).collect::<Result<Vec<_>>>()?;
+        all.extend((0..slots.len()).map(|row| {
+            let dots = columns.iter().map(|column| column[row]);
+            Recycler::default().values(count, |values| values.extend(dots))
+        }));
+    }
+    Ok(Box::new(|| Ok(all)))
 }
 
 /// Appends one row in f32, from each stage's number of layers and its `[layers × rows, sites × width]`.

@@ -2,12 +2,21 @@
 
 use super::sequence::Sequence;
 use crate::footprint::Footprint;
-use crate::{Readout, Request};
+use crate::{Intervention, Readout, Request, Scope, Site};
 
 type Checked = Result<(), String>;
 
 fn ensure(holds: bool, problem: impl FnOnce() -> String) -> Checked {
     if holds { Ok(()) } else { Err(problem()) }
+}
+
+pub(super) fn scope(scope: &Scope, footprint: &Footprint) -> Checked {
+    let (loaded, layers) = (footprint.layers, scope.layers.unwrap_or(footprint.layers));
+    ensure((1..=loaded).contains(&layers), || {
+        format!("cannot compute {layers} layers; choose 1 to {loaded}")
+    })?;
+    (scope.directions.iter())
+        .try_for_each(|one| direction((one.site, one.layer, &one.values), layers, footprint))
 }
 
 pub(super) fn request(request: &Request, footprint: &Footprint) -> Checked {
@@ -30,9 +39,24 @@ pub(super) fn request(request: &Request, footprint: &Footprint) -> Checked {
             request.longest()
         )
     })?;
+    if let Some(sampling) = request.sampling {
+        ensure(
+            sampling.temperature > 0.0 && (0.0..=1.0).contains(&sampling.top_p),
+            || "sampling needs a temperature above 0, and a top_p from 0 to 1".into(),
+        )?;
+    }
+    if let Some(own) = &request.intervention {
+        edges(own, request.tokens.len(), footprint)?;
+        ensure(own.readout.is_none(), || {
+            "only a reading's intervention can be differentiated; move it there".into()
+        })?;
+    }
     ensure(
         footprint.has_head() || (request.max_new_tokens == 0 && !request.scored),
-        || "generating and scoring need every layer; leave Options::layers unset".into(),
+        || {
+            "generating and scoring need every layer; leave Options::layers and Scope::layers unset"
+                .into()
+        },
     )
 }
 
@@ -50,21 +74,11 @@ pub(super) fn reading(sequence: &Sequence, footprint: &Footprint) -> Checked {
         })?;
     }
     for intervention in &reading.interventions {
-        if let Some(key) = intervention.keys.last().filter(|&&key| key >= length) {
-            return Err(format!(
-                "key position {key} is past the end; choose one from 0 to {}",
-                length - 1
-            ));
-        }
-        let (layers, heads) = (footprint.config.layers, footprint.config.heads);
-        for &(layer, head) in intervention.heads.iter().flatten() {
-            ensure(layer < layers && head < heads, || {
-                format!(
-                    "there is no head {layer}.{head}; the model has {layers} layers of {heads} \
-                     heads, counted from 0"
-                )
-            })?;
-        }
+        ensure(sequence.intervention.is_none(), || {
+            "the request already runs under an intervention; make another request for this one"
+                .into()
+        })?;
+        edges(intervention, length, footprint)?;
         if let Some(wanted) = &intervention.readout {
             readout(wanted, reading.positions.len(), footprint)?;
         }
@@ -72,33 +86,53 @@ pub(super) fn reading(sequence: &Sequence, footprint: &Footprint) -> Checked {
     Ok(())
 }
 
+fn edges(intervention: &Intervention, length: usize, footprint: &Footprint) -> Checked {
+    if let Some(key) = intervention.keys.last().filter(|&&key| key >= length) {
+        return Err(format!(
+            "key position {key} is past the end; choose one from 0 to {}",
+            length - 1
+        ));
+    }
+    let (layers, heads) = (footprint.config.layers, footprint.config.heads);
+    for &(layer, head) in intervention.heads.iter().flatten() {
+        ensure(layer < layers && head < heads, || {
+            format!(
+                "there is no head {layer}.{head}; the model has {layers} layers of {heads} heads, \
+                 counted from 0"
+            )
+        })?;
+    }
+    Ok(())
+}
+
 fn readout(readout: &Readout, positions: usize, footprint: &Footprint) -> Checked {
-    let Readout {
-        site,
-        layer,
-        reading,
-        direction,
-    } = readout;
     ensure(footprint.gradients, || {
         "a readout needs gradients; set Options::gradients".into()
     })?;
-    ensure(footprint.sites.contains(site), || {
+    let vector = (readout.site, readout.layer, &readout.direction[..]);
+    direction(vector, footprint.layers, footprint)?;
+    let reading = readout.reading;
+    ensure(reading < positions, || {
+        format!("the readout's position number {reading} is past the {positions} read")
+    })
+}
+
+fn direction(
+    (site, layer, values): (Site, usize, &[f32]),
+    layers: usize,
+    footprint: &Footprint,
+) -> Checked {
+    ensure(footprint.sites.contains(&site), || {
         format!("{site} is not captured; add it to Options::sites")
     })?;
-    ensure(*layer < footprint.layers, || {
-        format!(
-            "the readout's layer {layer} is past the {} loaded",
-            footprint.layers
-        )
-    })?;
-    ensure(*reading < positions, || {
-        format!("the readout's position number {reading} is past the {positions} read")
+    ensure(layer < layers, || {
+        format!("the direction's layer {layer} is past the {layers} computed")
     })?;
     let width = footprint.config.width;
-    ensure(direction.len() == width, || {
+    ensure(values.len() == width, || {
         format!(
-            "the readout has {} values; the model's width is {width}",
-            direction.len()
+            "the direction has {} values; the model's width is {width}",
+            values.len()
         )
     })
 }

@@ -80,14 +80,10 @@ impl Scheduler<'_> {
             let class = self.sequences[index].rope_class(rope);
             let can_share = class.is_some() && class == self.previous_class;
             // The prompt's last token is never shared: its logits and activations are its own.
-            let shareable = request.tokens[..request.prompt_len - 1]
-                .iter()
-                .zip(previous.0);
-            let shared = shareable
-                .take_while(|(own, theirs)| can_share && own == theirs)
-                .count();
+            let shareable = (request.prompt_len - 1).min(previous.1.len());
+            let shared = (previous.0.filter(|_| can_share))
+                .map_or(0, |other| request.opening_shared_with(other).min(shareable));
             self.slots.release(&previous.1.split_off(shared));
-            previous.0 = &previous.0[..shared];
 
             // The first prompt may overfill a pass of replies, or it could wait for ever.
             let rows = request.tokens.len() - shared;
@@ -97,7 +93,7 @@ impl Scheduler<'_> {
             }
             let mut slots = std::mem::take(&mut previous.1);
             slots.resize_with(request.tokens.len(), || self.slots.take());
-            *previous = (&request.tokens, self.slots.share(&slots));
+            *previous = (Some(request), self.slots.share(&slots));
             self.previous_class = class;
             let sequence = &mut self.sequences[index];
             (sequence.slots, sequence.computed) = (slots, shared);
@@ -247,14 +243,16 @@ impl Tasks {
 /// Adds the rows that compute `tokens`, which stand at `start` in the sequence, into its slots.
 fn push_clean<'a>(pass: &mut Pass<'a>, sequence: &'a Sequence, start: usize, tokens: &[u32]) {
     let (span, slots) = (start..start + tokens.len(), &sequence.slots);
-    let first_row = pass.push(tokens, start, slots, None);
+    let first_row = pass.push(tokens, start, slots, sequence.intervention.as_ref());
     pass.set_given(sequence.given);
     pass.slots.extend(&slots[span.clone()]);
     for position in sequence.readable(span) {
-        let scored = sequence
-            .target(position)
-            .map(|token| (pass.kept.len(), token));
-        pass.scored.extend(scored);
+        let target = sequence.target(position);
+        if let (Some(None), Some(sampling)) = (target, sequence.sampling) {
+            pass.drawn.push((pass.scored.len(), sampling, position));
+        }
+        pass.scored
+            .extend(target.map(|token| (pass.kept.len(), token)));
         pass.kept.push(first_row + position - start);
         pass.captures.push(slots[position]);
     }

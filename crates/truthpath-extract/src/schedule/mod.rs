@@ -11,13 +11,12 @@ mod slots;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::time::Instant;
 
 use crate::footprint::Footprint;
 use crate::pass::{Forward, Later, Output, Pass, Slot};
-use crate::{Device, Error, Outcome, Plan, Reader, Request, Result, Work};
+use crate::{Device, Error, Outcome, Plan, Reader, Request, Result, Scope, Work};
 use compose::Tasks;
 use sequence::{Job, Sequence};
 use slots::Slots;
@@ -27,12 +26,13 @@ struct Scheduler<'a> {
     decoder: &'a mut dyn Forward,
     footprint: &'a Footprint,
     work: &'a mut Work,
+    scope: &'a Scope,
     reader: &'a mut dyn Reader,
     requests: &'a [Request],
     sequences: Vec<Sequence>,
     slots: Slots,
-    /// The tokens and slots of the request that joined last, which so outlive their sequence.
-    previous: (&'a [u32], Vec<Slot>),
+    /// The request that joined last, and the slots of its tokens, which so outlive their sequence.
+    previous: (Option<&'a Request>, Vec<Slot>),
     /// The [`Sequence::rope_class`] of that request.
     previous_class: Option<usize>,
     /// Not yet started; the next is at the end.
@@ -46,6 +46,16 @@ struct Scheduler<'a> {
     jobs: VecDeque<Job>,
 }
 
+/// The request that joined last in a call, whose keys and values are still in the cache.
+pub(crate) struct Opening {
+    request: Request,
+    slots: Vec<Slot>,
+    rope_class: Option<usize>,
+    layers: usize,
+    /// The cache's slots and spare slots. Asking for other slots, or more spare ones, clears it.
+    cache: (usize, usize),
+}
+
 /// A pass that has been started.
 struct InFlight {
     tasks: Tasks,
@@ -53,15 +63,25 @@ struct InFlight {
     seconds: f64,
 }
 
-/// Runs every request. The result depends on nothing but the requests and the plan.
+/// Runs every request. The result depends on nothing but the requests and the plan, and on
+/// `opening` if the scope reuses it.
 pub(crate) fn run(
     decoder: &mut dyn Forward,
     plan: &Plan,
     work: &mut Work,
+    scope: &Scope,
+    opening: &mut Option<Opening>,
     requests: &[Request],
     reader: &mut dyn Reader,
 ) -> Result<Vec<Outcome>> {
-    let slots = Slots::new(prepare(decoder, plan, requests)?);
+    let (mut plan, kept) = (plan.clone(), opening.take());
+    check::scope(scope, &plan.footprint).map_err(Error::Setting)?;
+    plan.footprint.layers = scope.layers.unwrap_or(plan.footprint.layers);
+    let (layers, (count, spare)) = (plan.footprint.layers, prepare(decoder, &plan, requests)?);
+    let kept = kept.filter(|kept| kept.cache.0 == count && kept.cache.1 >= spare);
+    let cache = kept.as_ref().map_or((count, spare), |kept| kept.cache);
+    let kept = kept.filter(|kept| scope.reuses_opening && kept.layers >= layers);
+    let held = kept.as_ref().map_or(&[][..], |kept| &kept.slots);
     let rope = &plan.footprint.config.architecture.ropes[0];
     let sequences: Vec<_> = requests
         .iter()
@@ -69,17 +89,21 @@ pub(crate) fn run(
         .collect();
     // In sorted order, a request shares the most with the one just before it.
     let mut waiting: Vec<usize> = (0..requests.len()).collect();
-    waiting.sort_by_key(|&row| Reverse((sequences[row].rope_class(rope), &requests[row].tokens)));
+    waiting.sort_by(|&a, &b| {
+        let class = |row: usize| sequences[row].rope_class(rope);
+        (class(b).cmp(&class(a))).then_with(|| requests[b].steps().cmp(requests[a].steps()))
+    });
     let mut scheduler = Scheduler {
         decoder,
         footprint: &plan.footprint,
         work,
+        scope,
         reader,
         requests,
         sequences,
-        slots,
-        previous: (&[], Vec::new()),
-        previous_class: None,
+        slots: Slots::new(count, held),
+        previous: (kept.as_ref().map(|kept| &kept.request), held.to_vec()),
+        previous_class: kept.as_ref().and_then(|kept| kept.rope_class),
         waiting,
         prefilling: VecDeque::new(),
         decoding: VecDeque::new(),
@@ -94,7 +118,20 @@ pub(crate) fn run(
         let _ = output();
     }
     result?;
-    let sites = &plan.footprint.sites;
+    let (last, slots) = scheduler.previous;
+    *opening = last
+        .filter(|_| scope.reuses_opening)
+        .map(|request| Opening {
+            request: request.clone(),
+            slots,
+            rope_class: scheduler.previous_class,
+            layers,
+            cache,
+        });
+    let sites = match scope.directions[..] {
+        [] => &plan.footprint.sites[..],
+        _ => &[],
+    };
     let sequences = scheduler.sequences.into_iter();
     Ok(sequences.map(|sequence| sequence.outcome(sites)).collect())
 }
@@ -121,7 +158,8 @@ pub(crate) fn logits(decoder: &mut dyn Forward, plan: &Plan, tokens: &[u32]) -> 
 }
 
 /// Checks the requests and sizes the cache, which outgrows the budget only for one long request.
-fn prepare(decoder: &mut dyn Forward, plan: &Plan, requests: &[Request]) -> Result<usize> {
+/// Gives its slots and spare slots.
+fn prepare(decoder: &mut dyn Forward, plan: &Plan, requests: &[Request]) -> Result<(usize, usize)> {
     let (mut slots, mut spare) = (plan.token_budget(), plan.footprint.read_rows());
     // Room for the rows that share a long request's passage to be answered together. The CPU pays
     // only for slots in use.
@@ -138,7 +176,7 @@ fn prepare(decoder: &mut dyn Forward, plan: &Plan, requests: &[Request]) -> Resu
         spare = spare.max(request.longest() - request.prompt_len + 1);
     }
     decoder.resize_cache(slots, spare)?;
-    Ok(slots)
+    Ok((slots, spare))
 }
 
 impl Scheduler<'_> {
@@ -172,7 +210,11 @@ impl Scheduler<'_> {
 
     fn submit(&mut self, tasks: Tasks) -> Result<InFlight> {
         let started = Instant::now();
-        let pass = tasks.pass(&self.sequences, self.slots.count() as Slot);
+        let pass = Pass {
+            depth: self.scope.layers,
+            directions: &self.scope.directions,
+            ..tasks.pass(&self.sequences, self.slots.count() as Slot)
+        };
         let output = self.decoder.submit(&pass)?;
         self.work.passes += u64::from(!pass.tokens.is_empty());
         self.work.attention_flops += self.footprint.attention_flops(&pass);

@@ -7,7 +7,9 @@ use truthpath_model::architecture::Rope;
 
 use crate::pass::Slot;
 use crate::values::Values;
-use crate::{Activations, EdgeGradients, Outcome, Reading, Request, Site, TokenScore};
+use crate::{
+    Activations, EdgeGradients, Intervention, Outcome, Reading, Request, Sampling, Site, TokenScore,
+};
 
 pub(super) struct Sequence {
     /// The prompt and the reply so far.
@@ -16,6 +18,9 @@ pub(super) struct Sequence {
     /// The most tokens it may come to hold.
     pub longest: usize,
     pub scores_given: bool,
+    pub sampling: Option<Sampling>,
+    /// The one that the whole sequence runs under.
+    pub intervention: Option<Intervention>,
     /// How many of the tokens were known when it began, or began again.
     pub given: usize,
     /// Set if its reply may take it past a length at which the rope changes for every token.
@@ -55,6 +60,8 @@ impl Sequence {
             prompt_len: request.prompt_len,
             longest: request.longest(),
             scores_given: request.scored,
+            sampling: request.sampling,
+            intervention: request.intervention.clone(),
             given: request.tokens.len(),
             restarts_after: (rope.restarts_after()).filter(|length| generated.contains(length)),
             slots: Vec::new(),

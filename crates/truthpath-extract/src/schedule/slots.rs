@@ -12,10 +12,14 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    pub fn new(count: usize) -> Self {
+    /// Each of `held` starts with one holder.
+    pub fn new(count: usize, held: &[Slot]) -> Self {
+        let mut holders = vec![0; count];
+        held.iter().for_each(|&slot| holders[slot as usize] = 1);
+        let all = (0..count as Slot).rev();
         Self {
-            holders: vec![0; count],
-            free: (0..count as Slot).rev().collect(),
+            free: all.filter(|&slot| holders[slot as usize] == 0).collect(),
+            holders,
             promised: 0,
         }
     }

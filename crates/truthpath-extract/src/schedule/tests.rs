@@ -149,7 +149,16 @@ fn run_and_check(
         finished: Vec::new(),
     };
     let (mut decoder, mut work) = (Hashing::default(), Work::default());
-    let outcomes = run(&mut decoder, &plan, &mut work, &requests, &mut script).unwrap();
+    let outcomes = run(
+        &mut decoder,
+        &plan,
+        &mut work,
+        &Scope::default(),
+        &mut None,
+        &requests,
+        &mut script,
+    )
+    .unwrap();
 
     script.finished.sort_unstable();
     assert_eq!(script.finished, (0..rows.len()).collect::<Vec<_>>());

@@ -10,6 +10,7 @@ mod gradients;
 mod heads;
 mod reference;
 mod refusals;
+mod scopes;
 mod targeted;
 
 use truthpath_extract::{Engine, Options, Precision};
