@@ -14,5 +14,5 @@
 //! ```
 
 pub use crate::config::Method;
-pub use crate::detector::{Detector, Evaluation, LoadOptions, Measure, Verdict};
+pub use crate::detector::{Detector, Evaluation, LoadOptions, Measure, Span, Verdict};
 pub use crate::pipeline::{TrainJob, train};

@@ -48,7 +48,7 @@ pub use truthpath_extract::{Device, Devices, Knockout, Precision, Site};
 #[doc(hidden)]
 pub mod command {
     pub use crate::config::{Target, give_chunk_size, give_grading, grading_is_open, note_given};
-    pub use crate::detector::lines::{Row, row_options, score_rows};
+    pub use crate::detector::lines::{Detail, Row, row_options, score_rows};
     pub use crate::detector::methods::trainable_methods;
     pub use crate::pipeline::inputs::read_datasets;
     pub use crate::pipeline::{TrainingPlan, download_weights, plan_training, register};
@@ -58,6 +58,8 @@ pub mod command {
     pub use crate::tools::extract::{ExtractJob, extract_activations};
     pub use crate::tools::inspect::{Inspection, inspect};
     pub use crate::tools::probe::{ProbeJob, probe_texts};
+    #[cfg(feature = "serve")]
+    pub use crate::tools::serve::{ServeOptions, Service};
     pub use crate::tools::texts::TextJob;
 }
 

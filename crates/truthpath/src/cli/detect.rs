@@ -1,15 +1,15 @@
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
-use truthpath::command::{Row, row_options, score_rows};
+use truthpath::command::{Detail, Row, row_options, score_rows};
 use truthpath::detect::{Detector, LoadOptions};
 use truthpath_data::{Fields, ReadOptions, read_each};
 
 use crate::data::escape_controls;
 use crate::flags::DeviceFlags;
-use crate::terminal;
+use crate::{colour, terminal};
 
 const BATCH: usize = 256;
 
@@ -21,15 +21,11 @@ const BATCH: usize = 256;
   truthpath detect --detector my-detector --input questions.csv
   echo '{"question": "Who wrote Dune?", "reply": "Frank Herbert"}' | truthpath detect --detector my-detector"#)]
 pub struct Args {
-    /// A folder that `truthpath train` wrote
-    #[arg(long, value_name = "DIR")]
-    detector: PathBuf,
+    #[command(flatten)]
+    detector: DetectorFlags,
     /// A question file, or - for standard input, where each JSON line or bare question is answered at once
     #[arg(long, value_name = "FILE", default_value = "-")]
     input: PathBuf,
-    /// Where the detector's model is now; another model is refused [default: where it was]
-    #[arg(long)]
-    model: Option<String>,
     /// The field that holds the question, as a dotted path
     #[arg(long, value_name = "FIELD")]
     question_field: Option<String>,
@@ -42,6 +38,23 @@ pub struct Args {
     /// The field of a label, which is passed on as `correct`
     #[arg(long, value_name = "FIELD")]
     label_field: Option<String>,
+}
+
+/// What `detect` and `serve` share.
+#[derive(clap::Args)]
+pub struct DetectorFlags {
+    /// A folder that `truthpath train` wrote
+    #[arg(long, value_name = "DIR")]
+    detector: PathBuf,
+    /// Where the detector's model is now; another model is refused [default: where it was]
+    #[arg(long)]
+    model: Option<String>,
+    /// Flag replies and sentences whose p_correct is below this [default: the detector's own]
+    #[arg(long, value_name = "P")]
+    threshold: Option<f64>,
+    /// Also give each token's score; this needs a span detector
+    #[arg(long)]
+    tokens: bool,
     /// Whether the chat template asks the model to reason before it answers [default: as in training]
     #[arg(long, value_name = "on|off")]
     thinking: Option<truthpath::Thinking>,
@@ -49,14 +62,21 @@ pub struct Args {
     device: DeviceFlags,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut options = LoadOptions::default();
-    options.model = args.model;
-    options.device = args.device.device.unwrap_or_default();
-    options.dtype = args.device.dtype;
-    options.thinking = args.thinking;
-    let mut detector = Detector::load_with(&args.detector, &options, terminal::progress())?;
+impl DetectorFlags {
+    pub fn load(self) -> truthpath::Result<(Detector, Detail)> {
+        let mut options = LoadOptions::default();
+        options.model = self.model;
+        options.device = self.device.device.unwrap_or_default();
+        options.dtype = self.device.dtype;
+        options.thinking = self.thinking;
+        options.threshold = self.threshold;
+        let detector = Detector::load_with(&self.detector, &options, terminal::progress())?;
+        Detail::new(&detector, self.tokens).map(|detail| (detector, detail))
+    }
+}
 
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let (mut detector, detail) = args.detector.load()?;
     if args.context_field.is_some() && detector.context_field().is_none() {
         terminal::notice(
             "The detector was trained without passages, so its scores may not be calibrated",
@@ -70,6 +90,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let reader = thread::spawn(move || read(&args.input, &options, &sender));
 
     let (mut out, mut written, mut failed) = (BufWriter::new(io::stdout().lock()), 0, 0);
+    let is_coloured =
+        io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
     // A batch is whatever has arrived, so a caller that waits for its answer gets it at once.
     while let Ok(mut batch) = rows.recv() {
         while let Some(more) = (batch.len() < BATCH)
@@ -78,10 +100,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         {
             batch.extend(more);
         }
-        for line in score_rows(&mut detector, &batch)? {
+        for line in score_rows(&mut detector, &batch, detail)? {
             written += 1;
             failed += usize::from(line.get("error").is_some());
-            writeln!(out, "{}", escape_controls(line.to_string()))?;
+            match is_coloured {
+                true => writeln!(out, "{}", colour::doubtful_in_red(&line))?,
+                false => writeln!(out, "{}", escape_controls(line.to_string()))?,
+            }
         }
         out.flush()?;
     }

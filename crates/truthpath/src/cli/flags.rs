@@ -172,6 +172,9 @@ struct MethodFlags {
     /// The layers from one such window to the next [default: half a window]
     #[arg(long, value_name = "N")]
     sweep_stride: Option<usize>,
+    /// Run echo_knockout on only this many of the first layers, which must include the best [default: all]
+    #[arg(long, value_name = "N")]
+    echo_layers: Option<usize>,
     /// Weigh correct and wrong answers equally in the probes
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     balanced: Option<bool>,
@@ -210,6 +213,7 @@ impl MethodFlags {
         self.target.apply(study);
         set(&mut study.sweep_window, self.sweep_window.map(Some));
         set(&mut study.sweep_stride, self.sweep_stride.map(Some));
+        set(&mut study.echo_layers, self.echo_layers.map(Some));
         set(&mut study.balanced, self.balanced);
         set(&mut study.folds, self.folds);
         set(&mut study.seeds, self.seeds);

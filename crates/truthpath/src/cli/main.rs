@@ -3,6 +3,7 @@
 mod bench;
 #[cfg(unix)]
 mod bus_error;
+mod colour;
 mod completions;
 mod data;
 mod detect;
@@ -14,6 +15,8 @@ mod knockout;
 mod probe;
 mod report;
 mod run;
+#[cfg(feature = "serve")]
+mod serve;
 mod slurm;
 mod terminal;
 mod train;
@@ -50,6 +53,8 @@ enum Command {
     Probe(probe::Args),
     Train(train::Args),
     Detect(detect::Args),
+    #[cfg(feature = "serve")]
+    Serve(serve::Args),
     Slurm(slurm::Args),
     Bench(bench::Args),
     Doctor(doctor::Args),
@@ -80,6 +85,8 @@ fn dispatch() -> anyhow::Result<()> {
         Command::Probe(args) => probe::run(args),
         Command::Train(args) => train::run(args),
         Command::Detect(args) => detect::run(args),
+        #[cfg(feature = "serve")]
+        Command::Serve(args) => serve::run(args),
         Command::Slurm(args) => slurm::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Doctor(args) => doctor::run(args),

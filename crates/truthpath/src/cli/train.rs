@@ -9,11 +9,13 @@ use crate::terminal;
 
 /// Train a calibrated hallucination detector, and test it on held-out questions
 ///
-/// Rows with `reply` and `correct` are taken as they are; the model answers the others.
+/// Rows with `reply` and `correct` are taken as they are; the model answers the others. With
+/// `--method spans`, a column `spans` may mark the wrong stretches of each reply.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   truthpath train --model HuggingFaceTB/SmolLM2-360M --data questions.csv --out my-detector
+  truthpath train --model HuggingFaceTB/SmolLM2-360M-Instruct --prompt chat --data logs.jsonl --method spans --out spans
   truthpath train --run runs/quick --data triviaqa --method mop --target-precision 0.95 --out mop")]
 pub struct Args {
     /// A hub id or a folder; with --run, one of the run's models

@@ -1,4 +1,5 @@
-//! The detector methods that can be trained, by name. The registry in `detector/methods` fits them.
+//! The detector methods that can be trained, by name. The registry in `detector/methods` fits all
+//! but the span detector.
 
 use crate::base::named;
 
@@ -17,5 +18,7 @@ named! {
         Mop = "mop",
         /// Pathway Reweighting: a probe on a second pass, whose attention a gate rescales.
         Pr = "pr",
+        /// Probes on every token, which give a score for each sentence too.
+        Spans = "spans",
     }
 }

@@ -80,6 +80,8 @@ pub struct Study {
     pub sweep_window: Option<usize>,
     /// The layers from one such window to the next; by default half a window.
     pub sweep_stride: Option<usize>,
+    /// How many of the first layers `echo_knockout` computes; by default all.
+    pub echo_layers: Option<usize>,
     /// How a reply is compared with the gold answers. A study file without it gets `overlap` for the
     /// prompts `chat` and `sentence`, else `words`, and that gives way to a stored run's own rule.
     pub grading: Grading,
@@ -114,6 +116,9 @@ pub struct Study {
     /// Set by training, for a detector that needs no knockout.
     #[serde(skip)]
     pub(crate) clean_only: bool,
+    /// Set by training, for a detector that learns from marked stretches.
+    #[serde(skip)]
+    pub(crate) with_spans: bool,
     /// Set where a flag or a study file gives the default `chunk_size`, which then holds.
     #[serde(skip)]
     pub(crate) chunk_size_is_given: bool,
@@ -150,6 +155,7 @@ impl Default for Study {
             knockout_heads: Vec::new(),
             sweep_window: None,
             sweep_stride: None,
+            echo_layers: None,
             grading: Grading::default(),
             balanced: false,
             folds: 5,
@@ -165,6 +171,7 @@ impl Default for Study {
             answer_separator: None,
             skip_bad_rows: false,
             clean_only: false,
+            with_spans: false,
             chunk_size_is_given: false,
             origin: Default::default(),
             default_grading: None,
@@ -268,6 +275,10 @@ impl Study {
                 self.sweep_stride == Some(0),
                 "`sweep_stride` must be at least 1",
             ),
+            (
+                self.echo_layers == Some(0),
+                "`echo_layers` must be at least 1",
+            ),
             (self.folds < 2, "`folds` must be at least 2"),
         ];
         if let Some((_, fault)) = faults.into_iter().find(|(found, _)| *found) {
@@ -285,6 +296,7 @@ impl Study {
         options.label_field = self.label_field.clone();
         options.answer_separator = self.answer_separator.clone();
         options.skip_bad_rows = self.skip_bad_rows;
+        options.with_spans = self.with_spans;
         options
     }
 }
@@ -389,6 +401,8 @@ pub struct Reporting {
     pub sweep_window: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sweep_stride: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub echo_layers: Option<usize>,
 }
 
 impl Settings {
@@ -437,6 +451,7 @@ impl Settings {
                 draws_from_question: true,
                 sweep_window: study.sweep_window,
                 sweep_stride: study.sweep_stride,
+                echo_layers: study.echo_layers,
             },
         }
     }

@@ -18,7 +18,7 @@ use crate::config::{Grading, Knockout, Method, Position, SpanRule, Thinking};
 use crate::store::rows::Capture;
 use crate::store::{ModelEntry, atomic, parse_versioned};
 
-pub const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 pub const CARD: &str = "detector.json";
 pub const WEIGHTS: &str = "weights.safetensors";
 
@@ -68,10 +68,18 @@ pub struct Training {
     pub note: Option<String>,
 }
 
+/// `prompt` is a style's name, or a template's whole text.
+pub fn prompt_style(prompt: &str) -> PromptStyle {
+    serde_json::from_value(prompt.into()).unwrap_or_else(|_| PromptStyle::Template(prompt.into()))
+}
+
 impl Card {
-    pub fn style(&self) -> PromptStyle {
-        serde_json::from_value(self.prompt.as_str().into())
-            .unwrap_or_else(|_| PromptStyle::Template(self.prompt.clone()))
+    /// The oldest format that holds the scorer, so that older releases open all that they can.
+    pub fn format_for(scorer: &Scorer) -> u64 {
+        match scorer {
+            Scorer::Spans(_) => FORMAT_VERSION,
+            _ => 1,
+        }
     }
 
     /// The card goes last and names its weights, so a mixed folder is noticed.
@@ -126,32 +134,32 @@ impl Card {
             Err("`threshold` must be from 0 to 1")
         } else if self
             .scorer
-            .reads()
+            .places()
             .any(|(_, layer)| layer >= self.model.layers)
         {
             Err("`scorer` reads a layer that the model does not have")
         } else if !reweights_its_layer {
             Err("`alpha` does not fit the probe's layer")
+        } else if matches!(&self.scorer, Scorer::Spans(scorer) if !scorer.is_whole()) {
+            Err("`scorer` lacks a layer or a weight")
         } else {
             Ok(())
         }
     }
 }
 
-/// Writes one `[layers, width]` tensor named `PREFIXHEAD.ACTIVATION` for each term, and returns the
+/// Writes one `[layers, width]` tensor for each of each scorer's, with its prefix, and returns the
 /// file's checksum.
 pub fn write_weights(folder: &Path, scorers: &[(String, &Scorer)]) -> Result<String> {
     let path = folder.join(WEIGHTS);
     let unwritable = |error| Error::content(&path, error);
+    let mut scorers = Vec::from_iter(scorers.iter().map(|(prefix, one)| (prefix, (*one).clone())));
     let mut tensors = Vec::new();
-    for (prefix, scorer) in scorers {
-        for (head, linear) in scorer.heads() {
-            for term in &linear.activations {
-                let shape = vec![term.layers.len(), term.weights.len() / term.layers.len()];
-                let view = TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(&term.weights));
-                let name = format!("{prefix}{head}.{}", String::from(term.name));
-                tensors.push((name, view.map_err(unwritable)?));
-            }
+    for (prefix, scorer) in &mut scorers {
+        for (name, layers, weights) in scorer.tensors() {
+            let shape = vec![layers, weights.len() / layers];
+            let view = TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(weights));
+            tensors.push((format!("{prefix}{name}"), view.map_err(unwritable)?));
         }
     }
     let bytes = safetensors::serialize(tensors, None).map_err(unwritable)?;
@@ -167,18 +175,15 @@ pub fn read_weights(
     width: usize,
 ) -> Result<(), String> {
     let file = SafeTensors::deserialize(bytes).map_err(|error| error.to_string())?;
-    for (head, linear) in scorer.heads_mut() {
-        for term in &mut linear.activations {
-            let name = format!("{prefix}{head}.{}", String::from(term.name));
-            let shape = [term.layers.len(), width];
-            let tensor = file
-                .tensor(&name)
-                .ok()
-                .filter(|tensor| tensor.dtype() == Dtype::F32 && tensor.shape() == shape)
-                .ok_or_else(|| format!("it has no f32 tensor `{name}` of shape {shape:?}"))?;
-            let values = tensor.data().as_chunks().0.iter();
-            term.weights = values.map(|&bytes| f32::from_le_bytes(bytes)).collect();
-        }
+    for (name, layers, weights) in scorer.tensors() {
+        let (name, shape) = (format!("{prefix}{name}"), [layers, width]);
+        let tensor = file
+            .tensor(&name)
+            .ok()
+            .filter(|tensor| tensor.dtype() == Dtype::F32 && tensor.shape() == shape)
+            .ok_or_else(|| format!("it has no f32 tensor `{name}` of shape {shape:?}"))?;
+        let values = tensor.data().as_chunks().0.iter();
+        *weights = values.map(|&bytes| f32::from_le_bytes(bytes)).collect();
     }
     Ok(())
 }

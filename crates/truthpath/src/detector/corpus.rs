@@ -1,5 +1,6 @@
 //! Graded replies from a run folder, split into folds.
 
+use truthpath_data::Record;
 use truthpath_probe::detection::{Calibration, logistic};
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, auroc};
 
@@ -15,6 +16,14 @@ pub const FOLDS: usize = 5;
 /// How many correct replies are shown, and how many wrong ones.
 const SHOWN: usize = 2;
 const SHOWN_CHARACTERS: usize = 80;
+
+/// The start of a text, for a notice.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(SHOWN_CHARACTERS) {
+        Some((end, _)) => format!("\"{}…\"", &text[..end]),
+        None => format!("\"{text}\""),
+    }
+}
 
 /// One model's replies to one or more datasets, without those that are left out.
 pub struct Corpus<'a> {
@@ -63,10 +72,6 @@ impl<'a> Corpus<'a> {
 
     /// Shows a few exact answers, since a detector that reads the wrong words fails without a sign.
     pub fn show_exact_answers(&self, events: &Events) {
-        let quoted = |text: &str| match text.char_indices().nth(SHOWN_CHARACTERS) {
-            Some((end, _)) => format!("\"{}…\"", &text[..end]),
-            None => format!("\"{text}\""),
-        };
         events.notice("These are a few of the exact answers that were found in the replies:");
         for (wanted, grade) in [(true, "correct"), (false, "wrong")] {
             let graded = self.answers.iter().zip(&self.labels);
@@ -78,6 +83,22 @@ impl<'a> Corpus<'a> {
                 ));
             }
         }
+    }
+
+    /// The dataset of each row.
+    pub fn row_datasets(&self) -> impl Iterator<Item = &'a DatasetEntry> {
+        let parts = self.samples.iter().zip(&self.datasets);
+        parts.flat_map(|(sample, &dataset)| sample.kept().map(move |_| dataset))
+    }
+
+    /// A row as the model read it, with its reasoning block and the user's own marks.
+    pub fn record(&self, row: usize) -> Record {
+        let (answer, mut record) = (&self.answers[row], self.answers[row].record());
+        let is_marked = answer.exact_answer_source.as_deref() == Some("data");
+        record.exact_answer = answer.exact_answer.clone().filter(|_| is_marked);
+        record.property = answer.property.clone();
+        record.reply = Some(answer.reasoning.clone().unwrap_or_default() + &answer.reply);
+        record
     }
 
     pub fn seed(&self) -> u64 {
@@ -145,12 +166,6 @@ impl Split<'_> {
     /// The training rows' values.
     pub fn training<T: Copy>(self, values: &[T]) -> Vec<T> {
         let rows = (0..values.len()).filter(|&row| self.trains_on(row));
-        rows.map(|row| values[row]).collect()
-    }
-
-    /// The held-out rows' values.
-    pub fn test<T: Copy>(self, values: &[T]) -> Vec<T> {
-        let rows = (0..values.len()).filter(|&row| !self.trains_on(row));
         rows.map(|row| values[row]).collect()
     }
 

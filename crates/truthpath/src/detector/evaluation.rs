@@ -7,19 +7,24 @@ use truthpath_probe::Bootstrap;
 use truthpath_probe::detection::{Forecast, cuts};
 use truthpath_report::{Cell, Table};
 
+use super::spans::measure_title;
 use crate::base::{Error, Result};
 use crate::probing::RESAMPLES;
 use crate::probing::measures::MIN_GROUP;
 
-/// AUROC, AUPRC of finding correct replies and of finding wrong ones, Brier score and calibration
-/// error.
-pub fn measures(forecast: &Forecast, weights: &[f64]) -> [Option<f64>; 5] {
+/// The share of correct replies that may be flagged when recall is measured.
+const FALSE_POSITIVES: f64 = 0.1;
+
+/// AUROC, AUPRC of finding correct replies and of finding wrong ones, Brier score, calibration
+/// error, and recall at 10% false positives.
+pub fn measures(forecast: &Forecast, weights: &[f64]) -> [Option<f64>; 6] {
     [
         forecast.auroc(weights),
         forecast.average_precision(true, weights),
         forecast.average_precision(false, weights),
         forecast.brier(weights),
         forecast.calibration_error(weights),
+        forecast.recall_at(FALSE_POSITIVES, weights),
     ]
 }
 
@@ -42,13 +47,25 @@ pub fn threshold(p_correct: &[f64], correct: &[bool], precision: f64) -> Result<
 }
 
 /// A figure with its 95% interval, from resampling subjects.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Measure {
     /// The figure, unless no reply counts towards it.
     pub value: Option<f64>,
     /// Its ends, unless too few replies count.
     pub interval: Option<[f64; 2]>,
+}
+
+impl Measure {
+    pub(super) fn of(
+        bootstrap: &Bootstrap,
+        statistic: impl Fn(&[f64]) -> Option<f64> + Sync,
+    ) -> Self {
+        Self {
+            value: statistic(&vec![1.0; bootstrap.rows()]),
+            interval: bootstrap.estimate(statistic).ok().map(|e| [e.low, e.high]),
+        }
+    }
 }
 
 /// How a detector did on replies that had no part in training it. Its `Display` is a table.
@@ -76,6 +93,13 @@ pub struct Evaluation {
     pub recall: Measure,
     /// The share of the replies that are not flagged that are correct.
     pub passed_accuracy: Measure,
+    /// The share of wrong replies that a threshold flags if it flags 10% of the correct ones. Older
+    /// detectors did not store it, and give no value.
+    #[serde(default)]
+    pub recall_at_10_fp: Measure,
+    /// For a span detector, named measures with each fold held out in turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) cross_validated: Vec<(String, Measure)>,
 }
 
 impl Evaluation {
@@ -111,9 +135,11 @@ impl Evaluation {
             auprc_wrong: measure(2),
             brier: measure(3),
             calibration_error: measure(4),
-            precision: measure(5),
-            recall: measure(6),
-            passed_accuracy: measure(7),
+            recall_at_10_fp: measure(5),
+            precision: measure(6),
+            recall: measure(7),
+            passed_accuracy: measure(8),
+            cross_validated: Vec::new(),
         })
     }
 }
@@ -129,7 +155,11 @@ impl fmt::Display for Evaluation {
             ("Flagged replies that are wrong", &self.precision),
             ("Wrong replies that are flagged", &self.recall),
             ("Passed replies that are correct", &self.passed_accuracy),
+            ("Recall at 10% false positives", &self.recall_at_10_fp),
         ];
+        // Only a detector that never stored the recall has an AUROC without it.
+        let has_recall = self.recall_at_10_fp.value.is_some() || self.auroc.value.is_none();
+        let rows = &rows[..rows.len() - usize::from(!has_recall)];
         let cells = |(name, measure): (&str, &Measure)| {
             let interval = match (measure.value, measure.interval) {
                 (_, Some([low, high])) => format!("{low:.3} to {high:.3}"),
@@ -138,17 +168,23 @@ impl fmt::Display for Evaluation {
             };
             [name.into(), Cell::number(measure.value, 3), interval.into()]
         };
-        let table = Table::new(["Measure", "Value", "95% interval"]).caption(format!(
+        let table = |caption: String, rows: &[(&str, &Measure)]| {
+            let empty = Table::new(["Measure", "Value", "95% interval"]).caption(caption);
+            let table = rows.iter().copied().map(cells).fold(empty, Table::row);
+            table.to_text().trim_end().to_owned()
+        };
+        let caption = format!(
             "On {} held-out replies, of which {} are correct",
             self.questions, self.correct
-        ));
-        f.write_str(
-            rows.map(cells)
-                .into_iter()
-                .fold(table, Table::row)
-                .to_text()
-                .trim_end(),
-        )
+        );
+        f.write_str(&table(caption, rows))?;
+        if self.cross_validated.is_empty() {
+            return Ok(());
+        }
+        let rows = self.cross_validated.iter();
+        let rows = Vec::from_iter(rows.map(|(name, measure)| (measure_title(name), measure)));
+        let caption = "On all replies, with each fifth held out in turn";
+        write!(f, "\n\n{}", table(caption.into(), &rows))
     }
 }
 

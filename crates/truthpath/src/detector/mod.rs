@@ -1,5 +1,6 @@
 //! Hallucination detectors: the methods, and fitting, saving and applying them.
 
+mod answering;
 pub mod card;
 pub mod corpus;
 pub mod evaluation;
@@ -10,6 +11,10 @@ pub mod methods;
 mod reweighting;
 pub mod scorer;
 mod scoring;
+mod span_scoring;
+pub mod spans;
+mod verdict;
 
 pub use evaluation::{Evaluation, Measure};
-pub use scoring::{Detector, LoadOptions, Verdict};
+pub use scoring::{Detector, LoadOptions};
+pub use verdict::{Span, Verdict};

@@ -1,19 +1,19 @@
 //! Scoring replies with a saved detector and its model.
 
-use std::ops::Range;
 use std::path::Path;
 
 use truthpath_data::Record;
-use truthpath_extract::Engine;
+use truthpath_extract::{Engine, Scope};
 use truthpath_model::{PromptStyle, Prompter};
 use truthpath_probe::Matrix;
 
-use super::card::Card;
+use super::card::{Card, prompt_style};
 use super::features::{Features, Source};
 use super::scorer::{Score, Scorer};
-use super::{Evaluation, identity, reweighting};
+use super::{Evaluation, Verdict, identity, reweighting};
 use crate::base::{Error, Event, Events, Result};
-use crate::config::{Devices, Extraction, Precision, REASONING_TOKENS, Thinking};
+use crate::config::{Devices, Extraction, Method, Precision, REASONING_TOKENS, Thinking};
+use crate::inference::workers::Scoped;
 use crate::inference::{Generation, Generator, ModelLoader, Purpose, exact_answer, reasoning};
 use crate::store::rows::{Answer, LeftOut};
 
@@ -32,26 +32,8 @@ pub struct LoadOptions {
     pub dtype: Option<Precision>,
     /// Whether the chat template asks the model to reason; by default as in training.
     pub thinking: Option<Thinking>,
-}
-
-/// What a detector makes of one reply.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Verdict {
-    /// The record's own reply, or else what the model says after any reasoning block.
-    pub reply: String,
-    /// The text of the reasoning block, if there is one.
-    pub reasoning: Option<String>,
-    /// The calibrated probability that it is correct; 0 if it is empty.
-    pub p_correct: f64,
-    /// Whether it is taken for a hallucination: it is empty, or `p_correct` is below the threshold.
-    pub flagged: bool,
-    /// The bytes of `reply` that are its answer, unless it is empty.
-    pub answer_span: Option<Range<usize>>,
-    /// The probability that the reply is Q-Anchored, if the detector has a gate.
-    pub gate: Option<f64>,
-    /// Whether the model's reply ran into the token limit.
-    pub truncated: bool,
+    /// The `p_correct` below which a reply or a sentence is flagged; by default the stored one.
+    pub threshold: Option<f64>,
 }
 
 /// A trained detector with its model.
@@ -59,11 +41,11 @@ pub struct Verdict {
 /// The weights are loaded by the first [`score`](Self::score). While every record brings its own
 /// reply, only the layers that the detector reads are loaded and run.
 pub struct Detector {
-    card: Card,
+    pub(super) card: Card,
     loader: ModelLoader,
     style: PromptStyle,
     prompter: Prompter,
-    settings: Extraction,
+    pub(super) settings: Extraction,
     /// With the number of layers that it was asked to hold.
     engine: Option<(usize, Engine)>,
 }
@@ -89,9 +71,17 @@ impl Detector {
         options: &LoadOptions,
         on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let card = Card::read(folder.as_ref())?;
+        if options.threshold.is_some_and(|p| !(0.0..=1.0).contains(&p)) {
+            let fault = "the threshold must be from 0 to 1, such as 0.5";
+            return Err(Error::Setting(fault.into()));
+        }
+        let mut card = Card::read(folder.as_ref())?;
+        card.threshold = options.threshold.unwrap_or(card.threshold);
         let sources = || card.scorer.reads().map(|(source, _)| source);
-        let (sites, style) = (distinct(sources().map(|source| source.site)), card.style());
+        let (sites, style) = (
+            distinct(card.scorer.places().map(|(site, _)| site)),
+            prompt_style(&card.prompt),
+        );
         let clean_only = !sources().any(Source::is_knocked_out);
         let events = Events::new(on_event);
         let loader = identity::open(&card.model, options, &sites, &events)?;
@@ -127,6 +117,11 @@ impl Detector {
         })
     }
 
+    /// The kind of detector that it is.
+    pub fn method(&self) -> Method {
+        self.card.method
+    }
+
     /// How it did on the questions that training held out.
     pub fn held_out(&self) -> &Evaluation {
         &self.card.held_out
@@ -154,41 +149,84 @@ impl Detector {
             return Ok(Vec::new());
         }
         let generates = records.iter().any(|record| record.reply.is_none());
-        let depth = if generates || self.card.scorer.reads_tokens() {
-            self.card.model.layers
-        } else {
-            self.card.scorer.depth()
+        let depth = match &self.card.scorer {
+            Scorer::Spans(_) if generates => return self.write_and_score(records),
+            scorer if generates || scorer.reads_tokens() => self.card.model.layers,
+            scorer => scorer.depth(),
         };
+        self.with_engine(depth, |this, engine| {
+            let mut verdicts = Vec::with_capacity(records.len());
+            for batch in records.chunks(ROWS_AT_ONCE) {
+                match &this.card.scorer {
+                    Scorer::Spans(scorer) => {
+                        verdicts.extend(this.judge_spans(scorer, engine, batch)?)
+                    }
+                    _ => this.judge(engine, depth, batch, &mut verdicts)?,
+                }
+            }
+            Ok(verdicts)
+        })
+    }
+
+    #[cfg(feature = "serve")]
+    pub(crate) fn model_name(&self) -> &str {
+        &self.card.model.name
+    }
+
+    /// Loads every layer now, so that no later call waits for the weights, and bounds the replies that
+    /// [`score`](Self::score) writes.
+    #[cfg(feature = "serve")]
+    pub(crate) fn prepare_to_serve(&mut self, max_new_tokens: usize) -> Result<()> {
+        self.settings.max_new_tokens = self.settings.max_new_tokens.min(max_new_tokens);
+        self.with_engine(self.card.model.layers, |_, _| Ok(()))
+    }
+
+    /// Does `work` with an engine of at least `depth` layers. After an error it is loaded afresh.
+    pub(super) fn with_engine<T>(
+        &mut self,
+        depth: usize,
+        work: impl FnOnce(&Self, &mut Engine) -> Result<T>,
+    ) -> Result<T> {
         // Too shallow an engine is dropped before the deeper one is loaded.
         let (depth, mut engine) = match self.engine.take().filter(|(held, _)| *held >= depth) {
             Some(loaded) => loaded,
             None => (depth, self.loader.engine(depth, false)?),
         };
-        let mut verdicts = Vec::with_capacity(records.len());
-        for batch in records.chunks(ROWS_AT_ONCE) {
-            self.judge(&mut engine, batch, &mut verdicts)?;
-        }
+        let done = work(self, &mut engine)?;
         self.engine = Some((depth, engine));
-        Ok(verdicts)
+        Ok(done)
+    }
+
+    /// Calls are often small, so each reuses the opening of the last, such as a system prompt.
+    pub(super) fn scope(depth: usize) -> Scope {
+        let mut scope = Scope::default();
+        (scope.layers, scope.reuses_opening) = (Some(depth), true);
+        scope
+    }
+
+    pub(super) fn generator(&self) -> Generator<'_> {
+        Generator {
+            checkpoint: &self.loader.checkpoint,
+            prompter: &self.prompter,
+            style: &self.style,
+            settings: &self.settings,
+        }
     }
 
     fn judge(
         &self,
         engine: &mut Engine,
+        depth: usize,
         records: &[Record],
         out: &mut Vec<Result<Verdict>>,
     ) -> Result<()> {
-        let scorer = &self.card.scorer;
-        let generator = Generator {
-            checkpoint: &self.loader.checkpoint,
-            prompter: &self.prompter,
-            style: &self.style,
-            settings: &self.settings,
-        };
+        let (scorer, scope) = (&self.card.scorer, Self::scope(depth));
         let purpose = Purpose::Detection {
             token_scores: scorer.reads_tokens(),
         };
-        let rows = match generator.generate_for(purpose, engine, records, &mut || {}) {
+        let mut scoped = Scoped { engine, scope };
+        let rows = match (self.generator()).generate_for(purpose, &mut scoped, records, &mut || {})
+        {
             // A text that cannot be tokenised fails its batch before the model runs. Halving finds it.
             Err(Error::Model(cause)) if records.len() == 1 => {
                 out.push(Err(cause.into()));
@@ -196,8 +234,8 @@ impl Detector {
             }
             Err(Error::Model(_)) => {
                 let (first, second) = records.split_at(records.len() / 2);
-                self.judge(engine, first, out)?;
-                return self.judge(engine, second, out);
+                self.judge(engine, depth, first, out)?;
+                return self.judge(engine, depth, second, out);
             }
             rows => rows?,
         };
@@ -234,7 +272,12 @@ impl Detector {
         Ok(scores)
     }
 
-    fn verdict(&self, record: &Record, answer: &Answer, score: Option<Score>) -> Result<Verdict> {
+    pub(super) fn verdict(
+        &self,
+        record: &Record,
+        answer: &Answer,
+        score: Option<Score>,
+    ) -> Result<Verdict> {
         if self.context_field().is_some() && record.context.is_none() {
             let reason = "the detector was trained with passages; give the record a `context`";
             return Err(Error::Unscorable(reason.into()));
@@ -273,6 +316,8 @@ impl Detector {
             answer_span: span.map(|(span, _)| span),
             gate: score.and_then(|score| score.gate),
             truncated: answer.truncated,
+            spans: Vec::new(),
+            tokens: Vec::new(),
         })
     }
 }
@@ -316,7 +361,7 @@ impl Features for LiveFeatures<'_> {
 mod tests {
     use super::*;
     use crate::Study;
-    use crate::detect::{Method, TrainJob, train};
+    use crate::detect::{TrainJob, train};
 
     #[test]
     fn only_a_detector_that_reads_the_knockout_pays_for_it() {

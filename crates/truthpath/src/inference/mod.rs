@@ -1,5 +1,6 @@
 //! Running a model: loading it, generating answers with their activations, and further passes.
 
+mod completion;
 mod extraction;
 mod generator;
 mod job;
@@ -10,6 +11,7 @@ pub mod reasoning;
 mod stop;
 pub mod workers;
 
+pub use completion::{Completion, CompletionRequest, OnText};
 pub use extraction::extract;
 pub use generator::{Generation, Generator, Purpose, exact_answer};
 pub use job::{Chunk, Job};

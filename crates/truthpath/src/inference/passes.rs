@@ -2,13 +2,12 @@
 //! on the same loaded model, chunk by chunk.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
 use serde_json::{Value, json};
 use truthpath_data::{Record, split_reasoning};
-use truthpath_extract::{Intervention, Outcome, Reader, Reading, Request, Step};
+use truthpath_extract::{Intervention, Outcome, Reader, Reading, Request, Sampling, Scope, Step};
 use truthpath_model::{PromptStyle, Prompter};
 
 use super::workers::RunRequests;
@@ -31,6 +30,8 @@ pub struct Pass {
     /// The most activation vectors a layer that it stores for one question. With 0, it stores the
     /// log-probabilities of the given replies instead.
     pub readings: usize,
+    /// How many of the first layers it computes, if not all. It must then have `readings`.
+    pub layers: Option<usize>,
     /// About how many times a question and its reply go through the model, for `--dry-run`.
     pub sequences: f64,
     pub trials: Trials,
@@ -48,9 +49,14 @@ impl Pass {
             key: Value::Null,
             version: 1,
             readings: 0,
+            layers: None,
             sequences,
             trials,
         }
+    }
+
+    pub fn depth(&self, pair: Pair) -> usize {
+        self.layers.unwrap_or(pair.model.layers)
     }
 
     pub fn chunk(&self, folder: &Folder, pair: Pair, index: usize) -> Sealed {
@@ -65,7 +71,7 @@ impl Pass {
     }
 }
 
-/// One sequence to run. Trials of the same tokens share their clean pass.
+/// One sequence to run. Trials share the tokens that they open with, until their interventions differ.
 pub struct Trial {
     pub row: usize,
     pub variant: String,
@@ -79,10 +85,10 @@ pub struct Trial {
 pub enum Reply {
     /// Teacher-forced. The sequence's last token is the one that is read.
     Given(Vec<u32>),
-    /// As `Given` with only so many leading tokens. It shares the passes of the whole reply's trials.
-    Opening(Vec<u32>, usize),
     /// Up to so many tokens, ended by the run's stop rule.
     Generated(usize),
+    /// As `Generated`, but drawn at random under a seed.
+    Sampled(usize, u64),
 }
 
 /// Prompters for styles other than the run's, each made once.
@@ -167,12 +173,13 @@ pub struct PassOutput {
     pub trials: Vec<TrialRow>,
     /// `[layers, width]` for each trial that was read.
     activations: Vec<Vec<f32>>,
+    layers: usize,
 }
 
 impl PassOutput {
     pub fn write(&self, folder: &Path, pair: Pair) -> Result<()> {
         table::write_parquet(&folder.join(TRIALS), &self.trials)?;
-        let (layers, width) = (pair.model.layers, pair.model.width);
+        let (layers, width) = (self.layers, pair.model.width);
         let rows: Vec<_> = self.activations.iter().map(Vec::as_slice).collect();
         let path = folder.join(ACTIVATIONS);
         atomic::write_with(&path, |file| {
@@ -191,52 +198,81 @@ pub fn run(
     passes: &[&Pass],
     on_progress: &mut dyn FnMut(f64),
 ) -> Result<Vec<PassOutput>> {
-    let mut batch = Batch::default();
-    let mut placed = Vec::new();
+    let longest = context.generator.checkpoint.config().max_positions;
+    let (mut placed, mut requests, mut readings) = (Vec::new(), Vec::new(), Vec::new());
     for (number, pass) in passes.iter().enumerate() {
         for trial in (pass.trials)(context, pass.seed)? {
-            let length = match &trial.reply {
-                Reply::Given(reply) | Reply::Opening(reply, _) => reply.len(),
-                Reply::Generated(most) => *most,
-            };
-            if trial.prompt.len() + length <= context.generator.checkpoint.config().max_positions {
-                placed.push((number, batch.add(&trial, pass.readings > 0), trial));
+            if trial.length() <= longest {
+                let (request, reading) = trial.request(pass.readings > 0);
+                requests.push(request);
+                readings.push(reading);
+                placed.push((number, trial));
             }
         }
     }
-    let mut reader = BatchReader {
+    let mut reader = TrialReader {
         generator: context.generator,
-        batch: &batch,
+        readings,
         done: 0,
         on_progress,
     };
-    let outcomes = engine.run(&batch.requests, &mut reader)?;
+    let mut scope = Scope::default();
+    scope.layers = passes.iter().map(|pass| pass.depth(context.pair)).max();
+    let outcomes = engine.run_within(&scope, &requests, &mut reader)?;
 
-    let mut outputs: Vec<_> = passes.iter().map(|_| PassOutput::default()).collect();
-    for (number, place, trial) in placed {
-        outputs[number].add(context, trial, &outcomes[place.request], place)?;
+    let blank = |pass: &&Pass| PassOutput {
+        layers: pass.depth(context.pair),
+        ..PassOutput::default()
+    };
+    let mut outputs: Vec<_> = passes.iter().map(blank).collect();
+    for ((number, trial), outcome) in placed.into_iter().zip(outcomes) {
+        outputs[number].add(context, trial, &outcome)?;
     }
     Ok(outputs)
 }
 
-impl PassOutput {
-    fn add(
-        &mut self,
-        context: &PassContext,
-        trial: Trial,
-        outcome: &Outcome,
-        place: Place,
-    ) -> Result<()> {
-        let reply = match trial.reply {
-            Reply::Opening(_, length) => &outcome.reply[..length],
-            _ => &outcome.reply[..],
+impl Trial {
+    /// The most tokens that it can come to hold.
+    fn length(&self) -> usize {
+        self.prompt.len()
+            + match &self.reply {
+                Reply::Given(reply) => reply.len(),
+                Reply::Generated(most) | Reply::Sampled(most, _) => *most,
+            }
+    }
+
+    fn request(&self, reads: bool) -> (Request, Reading) {
+        let (prompt, mut positions) = (self.prompt.clone(), Vec::new());
+        let request = match &self.reply {
+            Reply::Generated(most) => Request::generate(prompt, *most),
+            Reply::Sampled(most, seed) => {
+                Request::generate(prompt, *most).sampled(Sampling::new(*seed))
+            }
+            // The engine shares only the tokens of prompts.
+            Reply::Given(reply) if reads => {
+                positions.push(self.length().saturating_sub(1));
+                Request::given([&prompt[..], reply].concat(), Vec::new())
+            }
+            Reply::Given(reply) => Request::given(prompt, reply.clone()).scored(),
         };
-        let activations = place
-            .intervention
-            .map_or(&outcome.clean, |at| &outcome.intervened[at]);
+        let request = match &self.intervention {
+            Some(intervention) => request.under(intervention.clone()),
+            None => request,
+        };
+        (request, Reading::new(positions, Vec::new()))
+    }
+}
+
+impl PassOutput {
+    fn add(&mut self, context: &PassContext, trial: Trial, outcome: &Outcome) -> Result<()> {
+        let reply = match &trial.reply {
+            Reply::Given(reply) => reply,
+            _ => &outcome.reply,
+        };
+        let activations = &outcome.clean;
         let log_probs: Vec<_> = outcome.scores.iter().map(|score| score.log_prob).collect();
         let finite = activations.is_finite() && log_probs.iter().all(|value| value.is_finite());
-        let values = activations.get(context.pair.reading().0, place.position);
+        let values = activations.get(context.pair.reading().0, 0);
         let values = values.filter(|_| finite);
         self.activations.extend(values.map(<[f32]>::to_vec));
         self.trials.push(TrialRow {
@@ -255,81 +291,25 @@ impl PassOutput {
     }
 }
 
-#[derive(Default)]
-struct Batch {
-    requests: Vec<Request>,
-    /// For each request, the positions to read and the interventions to read them under.
-    readings: Vec<(Vec<usize>, Vec<Intervention>)>,
-    /// The request of each prompt and reply that is read.
-    known: HashMap<(Vec<u32>, Vec<u32>), usize>,
-}
-
-/// A trial's request, and which of that request's positions and interventions are the trial's.
-#[derive(Clone, Copy)]
-struct Place {
-    request: usize,
-    position: usize,
-    intervention: Option<usize>,
-}
-
-impl Batch {
-    fn add(&mut self, trial: &Trial, reads: bool) -> Place {
-        let (prompt, next) = (trial.prompt.clone(), self.requests.len());
-        let mut read = |reply: &Vec<u32>, length: usize| {
-            let known = self.known.entry((prompt.clone(), reply.clone()));
-            let request = Request::given(prompt.clone(), reply.clone());
-            let last = (prompt.len() + length).saturating_sub(1);
-            (*known.or_insert(next), request, Some(last))
-        };
-        let (index, request, position) = match &trial.reply {
-            Reply::Generated(most) => (next, Request::generate(prompt, *most), None),
-            Reply::Opening(reply, length) => read(reply, *length),
-            Reply::Given(reply) if reads => read(reply, reply.len()),
-            Reply::Given(reply) => (next, Request::given(prompt, reply.clone()).scored(), None),
-        };
-        if index == next {
-            self.requests.push(request);
-            self.readings.push(Default::default());
-        }
-        let (positions, interventions) = &mut self.readings[index];
-        Place {
-            request: index,
-            position: position.map_or(0, |at| index_in(positions, at)),
-            intervention: (trial.intervention.clone()).map(|one| index_in(interventions, one)),
-        }
-    }
-}
-
-/// Adds the item unless the list has it.
-fn index_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
-    list.iter()
-        .position(|known| *known == item)
-        .unwrap_or_else(|| {
-            list.push(item);
-            list.len() - 1
-        })
-}
-
-struct BatchReader<'a> {
+struct TrialReader<'a> {
     generator: &'a Generator<'a>,
-    batch: &'a Batch,
+    readings: Vec<Reading>,
     done: usize,
     on_progress: &'a mut dyn FnMut(f64),
 }
 
-impl Reader for BatchReader<'_> {
+impl Reader for TrialReader<'_> {
     fn step(&mut self, _request: usize, reply: &[u32]) -> Step {
         // A token that cannot be decoded is kept, so that decoding the reply reports it.
         stop::step(reply, self.generator.prompter, self.generator.style).unwrap_or(Step::StopAfter)
     }
 
     fn reading(&mut self, request: usize, _reply: &[u32]) -> Reading {
-        let (positions, interventions) = &self.batch.readings[request];
-        Reading::new(positions.clone(), interventions.clone())
+        self.readings[request].clone()
     }
 
     fn finished(&mut self, _request: usize) {
         self.done += 1;
-        (self.on_progress)(self.done as f64 / self.batch.requests.len() as f64);
+        (self.on_progress)(self.done as f64 / self.readings.len() as f64);
     }
 }

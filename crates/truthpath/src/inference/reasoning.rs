@@ -3,7 +3,7 @@
 use truthpath_data::split_reasoning;
 use truthpath_model::{Prompt, Prompter, Result, Text};
 
-const OPEN: &str = "<think>";
+pub const OPEN: &str = "<think>";
 const CLOSE: &str = "</think>";
 
 /// The bytes that the block of a reply takes: 0 without one, and `None` while it is open.

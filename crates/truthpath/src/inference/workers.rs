@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use truthpath_extract::{Engine, Outcome, Reader, Request};
+use truthpath_extract::{Engine, Outcome, Reader, Request, Scope};
 
 use crate::base::Result;
 
@@ -13,12 +13,47 @@ const WORKERS_AN_ENGINE: usize = 2;
 
 /// What runs requests: an engine, or a turn at one.
 pub trait RunRequests {
-    fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>>;
+    fn run_within(
+        &mut self,
+        scope: &Scope,
+        requests: &[Request],
+        reader: &mut dyn Reader,
+    ) -> Result<Vec<Outcome>>;
+
+    fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>> {
+        self.run_within(&Scope::default(), requests, reader)
+    }
 }
 
 impl RunRequests for Engine {
+    fn run_within(
+        &mut self,
+        scope: &Scope,
+        requests: &[Request],
+        reader: &mut dyn Reader,
+    ) -> Result<Vec<Outcome>> {
+        Ok(Engine::run_within(self, scope, requests, reader)?)
+    }
+}
+
+/// An engine whose plain runs have a scope.
+pub struct Scoped<'a> {
+    pub engine: &'a mut Engine,
+    pub scope: Scope,
+}
+
+impl RunRequests for Scoped<'_> {
+    fn run_within(
+        &mut self,
+        scope: &Scope,
+        requests: &[Request],
+        reader: &mut dyn Reader,
+    ) -> Result<Vec<Outcome>> {
+        Ok(self.engine.run_within(scope, requests, reader)?)
+    }
+
     fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>> {
-        Ok(Engine::run(self, requests, reader)?)
+        Ok(self.engine.run_within(&self.scope, requests, reader)?)
     }
 }
 
@@ -30,10 +65,15 @@ pub struct SharedEngine<'a> {
 }
 
 impl RunRequests for SharedEngine<'_> {
-    fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>> {
+    fn run_within(
+        &mut self,
+        scope: &Scope,
+        requests: &[Request],
+        reader: &mut dyn Reader,
+    ) -> Result<Vec<Outcome>> {
         let mut engine = lock(self.engine);
         let start = Instant::now();
-        let outcomes = engine.run(requests, reader)?;
+        let outcomes = engine.run_within(scope, requests, reader)?;
         self.seconds += start.elapsed().as_secs_f64();
         Ok(outcomes)
     }

@@ -12,6 +12,8 @@ mod run;
 mod schedule;
 mod steps;
 mod train;
+mod train_output;
+mod train_spans;
 mod training_data;
 
 pub use compare::compare;

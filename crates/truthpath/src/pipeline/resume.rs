@@ -73,6 +73,7 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
         if now.sweep_window.or(now.sweep_stride).is_none() {
             (now.sweep_window, now.sweep_stride) = (was.sweep_window, was.sweep_stride);
         }
+        now.echo_layers = now.echo_layers.or(was.echo_layers);
         // Stored random knockouts stand until the experiment is named again.
         now.draws_from_question = was.draws_from_question
             || !was.experiments.contains(&Experiment::RandomKnockout)

@@ -6,21 +6,23 @@ use std::sync::Arc;
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use truthpath_model::Checkpoint;
 
+use super::inputs::Questions;
 use super::run::{extract, open};
+use super::train_output::{Graded, HELD_OUT, Origin, TEST_FOLD, Tested};
+use super::train_spans::{self, Replies};
 use super::{Needs, RunOptions, dry_run, training_data};
-use crate::base::{At, Error, Event, Events, Result, hex};
+use crate::base::{At, Error, Event, Events, Result, bytes, hex};
 use crate::config::{Experiment, Method, Study};
-use crate::detector::card::{CARD, Card, FORMAT_VERSION, Training, WEIGHTS};
-use crate::detector::corpus::{Corpus, Split};
-use crate::detector::evaluation::threshold;
+use crate::detector::card::{CARD, WEIGHTS};
+use crate::detector::corpus::Corpus;
 use crate::detector::methods::{self, Entry, Fitted, Fitter, Stage};
-use crate::detector::{Evaluation, LoadOptions, identity};
+use crate::detector::{Evaluation, LoadOptions, identity, spans};
 use crate::probing::Chunks;
 use crate::store::output::{Author, OutputFolder, WORK, is_our_json};
 use crate::store::{Folder, Lock, Manifest, atomic};
 
-const HELD_OUT: &str = "held_out.jsonl";
 const FILES: [&str; 3] = [HELD_OUT, WEIGHTS, CARD];
 const AUTHOR: Author = Author {
     command: "train",
@@ -28,7 +30,8 @@ const AUTHOR: Author = Author {
 };
 /// The hexadecimal digits in the name of a study's folder under [`WORK`].
 const KEY_DIGITS: usize = 16;
-const TEST_FOLD: usize = 0;
+/// The folder under [`WORK`] that holds a span detector's activations.
+const TOKENS_KEY: &str = "0000000000000000";
 
 /// What [`train`] is told.
 #[derive(Clone, Debug)]
@@ -71,6 +74,14 @@ impl TrainJob {
         Entry::named(&self.method.to_string())
     }
 
+    pub(super) fn load_options(&self) -> LoadOptions {
+        LoadOptions {
+            device: self.study.device.clone(),
+            dtype: self.study.dtype,
+            ..LoadOptions::default()
+        }
+    }
+
     fn check(&self) -> Result<()> {
         if self.study.models.len() > 1 {
             return Err(Error::Setting(
@@ -84,7 +95,18 @@ impl TrainJob {
             let fault = "the target precision must be above 0 and at most 1, such as 0.9";
             return Err(Error::Setting(fault.into()));
         }
-        training_data::check_target(self.run.as_deref(), &self.study, self.entry()?)
+        if self.method != Method::Spans {
+            return training_data::check_target(self.run.as_deref(), &self.study, self.entry()?);
+        }
+        let (study, usual) = (&self.study, Study::default());
+        let is_usual = study.sites == usual.sites || study.sites == [spans::SITE];
+        if !is_usual || study.positions != usual.positions {
+            return Err(Error::Setting(format!(
+                "a span detector reads {} at every token; leave out --sites and --positions",
+                spans::SITE
+            )));
+        }
+        Ok(())
     }
 }
 
@@ -101,30 +123,59 @@ pub fn train(
     for data in &job.study.data {
         out.spare(data.as_ref())?;
     }
-    let ((folder, lock, mut manifest), model, data) = match &job.run {
-        Some(run) => (
-            open_run(run, job.wait, &events)?,
-            job.study.models.first(),
-            &job.study.data[..],
-        ),
-        None => (answer(job, &events)?, None, &[][..]),
+    let tokens = job.out.join(WORK).join(TOKENS_KEY);
+    let source = match &job.run {
+        Some(run) => Source::Run(Box::new(open_run(run, job.wait, &events)?), Vec::new()),
+        None => answer(job, &events)?,
     };
-    let model = training_data::model(&mut manifest, model, &events)?;
-    let pairs = training_data::pairs(&manifest, model, data)?.into_iter();
-    let chunks: Vec<_> = pairs.map(|pair| Chunks::new(pair, &folder)).collect();
-    let corpus = training_data::corpus(&chunks, &events)?;
-    corpus.show_exact_answers(&events);
-    let fitted = fit(job, &corpus, &events)?;
-    if let Some(note) = &fitted.note {
-        events.notice(format!("Note: {note}."));
-    }
-    let evaluation = save(job, &out, corpus.split(TEST_FOLD), fitted, &events)?;
-
-    drop(lock);
-    if job.run.is_none() {
+    let tested = match source {
+        Source::Supplied(replies) => train_spans::train(job, *replies, &tokens, &events)?,
+        Source::Run(run, inputs) => {
+            let (folder, _lock, mut manifest) = *run;
+            // The study's own folder holds nothing else to choose from.
+            let chooses = job.run.is_some();
+            let model = job.study.models.first().filter(|_| chooses);
+            let model = training_data::model(&mut manifest, model, &events)?;
+            let data = if chooses { &job.study.data[..] } else { &[] };
+            let pairs = training_data::pairs(&manifest, model, data)?.into_iter();
+            let chunks: Vec<_> = pairs.map(|pair| Chunks::new(pair, &folder)).collect();
+            let corpus = training_data::corpus(&chunks, &events)?;
+            match job.method {
+                Method::Spans => {
+                    train_spans::train(job, Replies::answered(&corpus, &inputs), &tokens, &events)?
+                }
+                _ => fit_and_test(job, &corpus, &events)?,
+            }
+        }
+    };
+    let evaluation = tested.save(&out)?;
+    if job.run.is_none() || tokens.exists() {
         clear_work(&job.out.join(WORK))?;
     }
     Ok(evaluation)
+}
+
+/// Where the graded replies are.
+enum Source {
+    /// With the questions that it was given, if they are at hand.
+    Run(Box<(Folder, Option<Lock>, Manifest)>, Vec<Questions>),
+    /// A span detector needs no run if the data holds every reply.
+    Supplied(Box<Replies>),
+}
+
+fn fit_and_test(job: &TrainJob, corpus: &Corpus, events: &Events) -> Result<Tested> {
+    corpus.show_exact_answers(events);
+    let fitted = fit(job, corpus, events)?;
+    if let Some(note) = &fitted.note {
+        events.notice(format!("Note: {note}."));
+    }
+    let graded = Graded {
+        labels: &corpus.labels,
+        groups: &corpus.groups,
+        folds: &corpus.folds,
+    };
+    let record = |row| corpus.record(row);
+    Tested::new(job, Origin::of(corpus), fitted, &graded, record, events)
 }
 
 /// Removes the activations of this try and of earlier ones, and nothing of the user's.
@@ -171,7 +222,17 @@ pub fn plan_training(
             }
             needs => needs,
         };
-        return Ok(TrainingPlan::Answer(Box::new(needs?)));
+        let needs = needs?;
+        if study.with_spans {
+            let events = Events::new(move |event| on_event(event));
+            let checkpoint = Checkpoint::open(&study.models[0], &events.hub())?;
+            let config = checkpoint.config();
+            events.notice(format!(
+                "Until it is saved, a span detector also takes {} of disk for every 1,000 tokens of the replies",
+                bytes(1000 * spans::bytes_per_token(config.layers, config.width) as u64)
+            ));
+        }
+        return Ok(TrainingPlan::Answer(Box::new(needs)));
     };
     let events = Events::new(on_event);
     let (folder, _lock, mut manifest) = open_run(run, job.wait, &events)?;
@@ -197,13 +258,21 @@ fn open_run(run: &Path, wait: bool, events: &Events) -> Result<(Folder, Option<L
 
 /// Puts the questions to the model, in a run folder that only this study uses. It stays until the
 /// detector is written, so that training resumes like a run.
-fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Option<Lock>, Manifest)> {
+fn answer(job: &TrainJob, events: &Events) -> Result<Source> {
     let (study, work) = work_study(job)?;
     let attempt = || {
         let (folder, inputs) = open(&study, events)?;
+        if study.with_spans
+            && let Some(replies) = Replies::supplied(&study, &inputs)
+        {
+            return Ok(Source::Supplied(Box::new(replies)));
+        }
         let options = RunOptions::default();
         let (lock, manifest, _) = extract(&study, &folder, &inputs, None, &options, events)?;
-        Ok((folder, Some(lock), manifest))
+        Ok(Source::Run(
+            Box::new((folder, Some(lock), manifest)),
+            inputs.datasets,
+        ))
     };
     match attempt() {
         // A file was edited since the last try, as after being told to give more questions.
@@ -222,7 +291,8 @@ fn answer(job: &TrainJob, events: &Events) -> Result<(Folder, Option<Lock>, Mani
 fn work_study(job: &TrainJob) -> Result<(Study, PathBuf)> {
     let mut study = job.study.clone();
     (study.out, study.experiments) = (None, vec![Experiment::ProbeAuroc]);
-    study.clean_only = !job.entry()?.knockout;
+    study.with_spans = job.method == Method::Spans;
+    study.clean_only = study.with_spans || !job.entry()?.knockout;
     let key = json!([study.to_toml()?, study.clean_only]).to_string();
     let work = job
         .out
@@ -238,111 +308,10 @@ fn fit(job: &TrainJob, corpus: &Corpus, events: &Events) -> Result<Fitted> {
         fitter.sources = corpus.sources(method.knockout);
     }
     if method.stage == Stage::Gradients {
-        let options = LoadOptions {
-            model: None,
-            device: job.study.device.clone(),
-            dtype: job.study.dtype,
-            thinking: None,
-        };
+        let options = job.load_options();
         let sites = [corpus.primary().site];
         let loader = identity::open(corpus.pair.model, &options, &sites, events)?;
         fitter.gradients = Some((loader, job.pr_steps));
     }
     Ok((method.fit)(&mut fitter)?.remove(0))
-}
-
-fn save(
-    job: &TrainJob,
-    out: &OutputFolder,
-    split: Split,
-    fitted: Fitted,
-    events: &Events,
-) -> Result<Evaluation> {
-    let corpus = split.corpus;
-    let calibration = split.calibration(&fitted.scores)?;
-    let p_correct: Vec<_> = fitted
-        .scores
-        .iter()
-        .map(|&score| calibration.apply(score))
-        .collect();
-    let threshold = job.target_precision.map_or(Ok(0.5), |precision| {
-        threshold(
-            &split.training(&p_correct),
-            &split.training(&corpus.labels),
-            precision,
-        )
-    })?;
-    let held_out = Evaluation::new(
-        &split.test(&p_correct),
-        &split.test(&corpus.labels),
-        &split.test(&corpus.groups),
-        threshold,
-        corpus.seed(),
-    )?;
-    if held_out.auroc.interval.is_none_or(|[low, _]| low <= 0.5) {
-        events.notice("The held-out replies do not show that this detector beats chance; give more questions.");
-    }
-    if let Some((target, found)) = job.target_precision.zip(held_out.precision.value)
-        && found < target
-    {
-        events.notice(format!(
-            "The threshold gave a precision of {target} on the validation replies, and gives {found:.3} on the held-out ones."
-        ));
-    }
-
-    let context_field = training_data::context_field(corpus);
-    let line = |row: usize| {
-        let answer = &corpus.answers[row];
-        let mut line = json!({
-            "id": answer.id,
-            "question": answer.question,
-            "subject": answer.subject,
-            "property": answer.property,
-            "reply": answer.reasoning.clone().unwrap_or_default() + &answer.reply,
-            "exact_answer": answer.exact_answer.as_ref().filter(|_| answer.exact_answer_source.as_deref() == Some("data")),
-            "correct": corpus.labels[row],
-            "p_correct": p_correct[row],
-        });
-        training_data::add_setting(&mut line, answer, context_field.as_ref());
-        format!("{line}\n")
-    };
-    let rows = (0..p_correct.len()).filter(|&row| !split.trains_on(row));
-    let lines: String = rows.map(line).collect();
-
-    let extraction = corpus.pair.extraction();
-    let mut card = Card {
-        format_version: FORMAT_VERSION,
-        truthpath_version: env!("CARGO_PKG_VERSION").into(),
-        method: job.method,
-        model: corpus.pair.model.clone(),
-        prompt: extraction.prompt.clone(),
-        system: extraction.system.clone(),
-        context_field,
-        max_new_tokens: extraction.max_new_tokens,
-        thinking: extraction.thinking,
-        span_rule: extraction.span_rule,
-        knockout: extraction.knockout,
-        scorer: fitted.scorer,
-        calibration,
-        threshold,
-        training: Training {
-            datasets: corpus
-                .datasets
-                .iter()
-                .map(|dataset| dataset.name.clone())
-                .collect(),
-            questions: p_correct.len() - held_out.questions,
-            seed: corpus.seed(),
-            grading: corpus.pair.manifest.settings.probing.grading,
-            target_precision: job.target_precision,
-            note: fitted.note,
-        },
-        held_out,
-        weights_sha256: String::new(),
-    };
-    out.replace(|folder| {
-        atomic::write(&folder.join(HELD_OUT), lines)?;
-        card.write(folder)
-    })?;
-    Ok(card.held_out)
 }

@@ -2,15 +2,12 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
-
 use super::inputs::{Model, identify};
 use crate::base::{Error, Events, Result, list};
 use crate::config::{Study, Target};
 use crate::detector::corpus::Corpus;
 use crate::detector::methods::Entry;
 use crate::probing::Chunks;
-use crate::store::rows::Answer;
 use crate::store::{DatasetEntry, Folder, Manifest, Pair};
 
 /// A saved detector makes the paper's knockout, so it cannot be trained on another.
@@ -110,24 +107,4 @@ pub fn corpus<'a>(all: &'a [Chunks<'a>], events: &Events) -> Result<Corpus<'a>> 
         events.notice(notice);
     }
     Ok(corpus)
-}
-
-/// The field from which the detector will read passages.
-pub fn context_field(corpus: &Corpus) -> Option<String> {
-    let mut datasets = corpus.datasets.iter();
-    datasets.find_map(|dataset| dataset.selection.context_field.clone())
-}
-
-/// Adds to a held-out row what else the model was shown, in a form that `detect` reads.
-pub fn add_setting(line: &mut Value, answer: &Answer, context_field: Option<&String>) {
-    let record = answer.record();
-    if !record.messages.is_empty() {
-        line["messages"] = json!(record.messages);
-    }
-    if !record.choices.is_empty() {
-        line["choices"] = json!(record.choices);
-    }
-    if let Some(field) = context_field {
-        line[field] = json!(record.context.unwrap_or_default());
-    }
 }

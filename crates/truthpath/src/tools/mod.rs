@@ -5,4 +5,6 @@ pub mod doctor;
 pub mod extract;
 pub mod inspect;
 pub mod probe;
+#[cfg(feature = "serve")]
+pub mod serve;
 pub mod texts;

@@ -4,7 +4,7 @@ use crate::labelled::{assert_near, auroc, desk, lines, numbers, rows};
 use crate::support::{Desk, assert_has, assert_kept};
 
 const RUN: &str = "run --model llama --experiments detection --out run --data";
-const METHODS: usize = 19;
+const METHODS: usize = 21;
 
 fn select(rows: &[Value], wanted: &[(&str, &str)]) -> Vec<Value> {
     let fits = |row: &&Value| wanted.iter().all(|(column, value)| row[column] == *value);
@@ -33,7 +33,7 @@ fn the_comparison_agrees_with_its_scores_and_with_train_and_grows_without_redoin
 
     let table = aurocs(&desk, "labelled");
     let of = |method| numbers(&select(&table, &[("method", method)]), "value")[0];
-    let steps = ["", "-p_true", "-pr"];
+    let steps = ["", "-p_true", "-mlp", "-semantic_entropy", "-pr"];
     let scores = steps
         .map(|step| {
             desk.parquet(&format!(
@@ -73,6 +73,13 @@ fn the_comparison_agrees_with_its_scores_and_with_train_and_grows_without_redoin
         auroc(&Vec::from_iter(judged.iter().map(odds)), &judged),
         auroc(&numbers(&judged, "p_correct"), &judged)
     );
+    assert!(of("mlp_probe") > 0.75);
+    let samples = desk.parquet("run/passes/llama/labelled/samples/00000/trials.parquet");
+    let replies = Vec::from_iter(samples[..10].iter().map(|trial| &trial["reply"]));
+    assert!(samples.len() == 10 * 250 && replies.iter().any(|reply| *reply != replies[0]));
+    for (method, passes) in [("probe", 1), ("p_true", 2), ("semantic_entropy", 11)] {
+        assert_eq!(select(&table, &[("method", method)])[0]["passes"], passes);
+    }
     let means = aurocs(&desk, "(mean)");
     let [own, more, mean] =
         [&table, &aurocs(&desk, "more"), &means].map(|rows| numbers(rows, "value"));

@@ -120,9 +120,19 @@ fn resumes_grows_and_trains(format: u64) {
     std::fs::remove_dir_all(desk.path("run/tables")).unwrap();
     desk.ok("run study.toml");
     let mut now = desk.seals("run");
-    // The one step that the stored runs predate.
-    let added = Path::new("results/llama/quiz/layer_choice-0/seal.json");
-    assert!(now.remove(added).is_some());
+    // The steps and the pass that the stored runs predate.
+    for added in [
+        "results/llama/quiz/layer_choice-0",
+        "results/llama/quiz/detection-mlp",
+        "results/llama/quiz/detection-semantic_entropy",
+        "passes/llama/quiz/samples/00000",
+        "passes/llama/quiz/samples/00001",
+    ] {
+        assert!(
+            now.remove(&Path::new(added).join("seal.json")).is_some(),
+            "{added}"
+        );
+    }
     assert!(seals == now, "something was computed");
     assert_same_tables(&desk, format, true);
 
@@ -179,4 +189,25 @@ fn stored_detectors_give_the_scores_that_their_training_reported() {
             1e-4,
         );
     }
+}
+
+#[test]
+fn a_stored_span_detector_gives_the_scores_that_its_training_reported() {
+    let desk = desk(2);
+    let reported = lines(&desk.read("spans/held_out.jsonl"));
+    let found = lines(
+        &desk
+            .ok("detect --detector spans --input spans/held_out.jsonl")
+            .out,
+    );
+    assert_near(
+        &numbers(&found, "p_correct"),
+        &numbers(&reported, "p_correct"),
+        1e-4,
+    );
+    assert!(
+        found
+            .iter()
+            .all(|line| line["spans"][0]["p_correct"].is_f64())
+    );
 }

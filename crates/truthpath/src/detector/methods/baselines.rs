@@ -1,16 +1,18 @@
-//! The methods that read no activations.
+//! The methods that are only compared, and cannot be saved.
 
+use truthpath_probe::detection::mlp_logits;
 use truthpath_probe::{CrossFit, Matrix, Params};
 
 use super::ensemble::{stack, token_stat};
 use super::{Fitted, Fitter};
-use crate::base::{Error, Result};
-use crate::detector::features::TokenStat;
+use crate::base::{Error, Result, Unit};
+use crate::detector::features::{Features, TokenStat};
 use crate::probing::bag_of_words;
 
-pub fn p_true(fitter: &mut Fitter) -> Result<Vec<Fitted>> {
+/// Scores that a further pass gave.
+pub fn from_pass(fitter: &mut Fitter) -> Result<Vec<Fitted>> {
     let missing = || Error::Untrainable("the model has not judged its replies".into());
-    let judged = fitter.p_true.clone().ok_or_else(missing)?;
+    let judged = fitter.from_pass.clone().ok_or_else(missing)?;
     Ok(vec![judged; fitter.held_out.len()])
 }
 
@@ -23,6 +25,21 @@ pub fn token(fitter: &mut Fitter, stat: TokenStat) -> Result<Vec<Fitted>> {
 pub fn reply_length(fitter: &mut Fitter) -> Result<Vec<Fitted>> {
     let fit = |split| Ok(stack(split, &[token_stat(split, TokenStat::LogLength)?])?.into());
     fitter.splits().map(fit).collect()
+}
+
+/// A small network in place of the tuned probe, on the same activations.
+pub fn mlp(fitter: &mut Fitter) -> Result<Vec<Fitted>> {
+    let (layers, corpus) = (fitter.best_layers()?, fitter.corpus);
+    let task = format!("Fitting MLP probes for {}", corpus.label());
+    let advance = fitter.events.counting(task, Unit::Probes, layers.len());
+    let fit = |(&fold, layer)| {
+        let values = corpus.layer(corpus.primary(), layer)?;
+        let x = Matrix::new(&values, corpus.width())?;
+        let logits = mlp_logits(x, &corpus.labels, &corpus.folds, fold, corpus.seed())?;
+        advance();
+        Ok(Fitted::unsaved(logits, None))
+    };
+    fitter.held_out.iter().zip(layers).map(fit).collect()
 }
 
 /// A probe on the question's bag of words.

@@ -5,7 +5,7 @@ use truthpath_probe::Params;
 use super::Fitted;
 use super::pathways::Pathways;
 use super::sweep::Sweep;
-use crate::base::{Events, Result};
+use crate::base::{Error, Events, Result};
 use crate::detector::corpus::{Corpus, Split};
 use crate::detector::features::Source;
 use crate::inference::ModelLoader;
@@ -21,8 +21,8 @@ pub struct Fitter<'a> {
     pub gradients: Option<(ModelLoader, usize)>,
     /// Each held-out fold's best layer, if it is known without fitting the tuned probes.
     pub best_layers: Option<Vec<usize>>,
-    /// For the P(True) stage: the model's judgement of each reply.
-    pub p_true: Option<Fitted>,
+    /// For a stage with a further pass: the score that it gives each reply.
+    pub from_pass: Option<Fitted>,
     tuned: Vec<Sweep<'a>>,
     pathways: Vec<Pathways<'a>>,
 }
@@ -36,7 +36,7 @@ impl<'a> Fitter<'a> {
             sources: vec![corpus.primary()],
             gradients: None,
             best_layers: None,
-            p_true: None,
+            from_pass: None,
             tuned: Vec::new(),
             pathways: Vec::new(),
         }
@@ -54,14 +54,22 @@ impl<'a> Fitter<'a> {
         Ok(&self.tuned)
     }
 
+    /// For each held-out fold, the tuned probe's layer.
+    pub fn best_layers(&mut self) -> Result<Vec<usize>> {
+        let best = |sweep: &Sweep| Ok(sweep.best()?.layer);
+        match self.best_layers.clone() {
+            Some(known) if known.is_empty() => {
+                Err(Error::Untrainable("there is no probe to start from".into()))
+            }
+            Some(known) => Ok(known),
+            None => self.tuned()?.iter().map(best).collect(),
+        }
+    }
+
     /// For each held-out fold, the pathways at its best layer.
     pub fn pathways(&mut self) -> Result<&[Pathways<'a>]> {
         if self.pathways.is_empty() {
-            let best = |sweep: &Sweep| Ok(sweep.best()?.layer);
-            let layers = match self.best_layers.clone() {
-                Some(known) => known,
-                None => self.tuned()?.iter().map(best).collect::<Result<_>>()?,
-            };
+            let layers = self.best_layers()?;
             let pathways = self
                 .splits()
                 .zip(layers)

@@ -27,10 +27,17 @@ pub use reweighting::{QUESTIONS_PER_STEP, ROUND, STEPS};
 /// The two methods that every other is measured against.
 pub const LITERATURE: &str = "literature_probe";
 pub const PROBE: &str = "probe";
+/// How many replies semantic entropy draws for a question.
+pub const SAMPLES: usize = 10;
 
 /// In the order of the comparison's tables.
 pub const METHODS: &[Entry] = &[
-    Entry::new("p_true", "P(True)", baselines::p_true).at(Stage::PTrue),
+    Entry::new("p_true", "P(True)", baselines::from_pass)
+        .at(Stage::PTrue)
+        .costing(2),
+    Entry::new("semantic_entropy", "Semantic entropy", baselines::from_pass)
+        .at(Stage::Samples)
+        .costing(1 + SAMPLES),
     Entry::new("logit_mean", "Logits, mean", |f| token(f, LogitMean)),
     Entry::new("logit_min", "Logits, min", |f| token(f, LogitMin)),
     Entry::new("logit_max", "Logits, max", |f| token(f, LogitMax)),
@@ -38,13 +45,14 @@ pub const METHODS: &[Entry] = &[
     Entry::new("prob_min", "Probabilities, min", |f| token(f, ProbMin)),
     Entry::new("prob_max", "Probabilities, max", |f| token(f, ProbMax)),
     Entry::new("reply_length", "Reply length", baselines::reply_length),
-    Entry::new("question_words", "Question words", baselines::words),
+    Entry::new("question_words", "Question words", baselines::words).costing(0),
     Entry::new(LITERATURE, "Literature's probe", sweep::unscaled_probe)
         .drawn(2)
         .transferred(),
     Entry::new(PROBE, "Tuned probe", sweep::tuned_probe)
         .drawn(1)
         .transferred(),
+    Entry::new("mlp_probe", "MLP probe", baselines::mlp).at(Stage::Network),
     Entry::new("mop_random_gate", "MoP, random gate", |f| {
         mixture(f, Some(RandomGate))
     }),
@@ -57,6 +65,7 @@ pub const METHODS: &[Entry] = &[
         .transferred(),
     Entry::new("pr", "PR", reweighting::reweighting)
         .at(Stage::Gradients)
+        .costing(2)
         .with_knockout()
         .drawn(5),
     Entry::new("ensemble_tokens", "Ensemble, tokens alone", |f| {
@@ -76,7 +85,8 @@ pub const METHODS: &[Entry] = &[
         ensemble(f, FeatureGroup::ALL)
     })
     .everywhere()
-    .with_knockout(),
+    .with_knockout()
+    .costing(2),
 ];
 
 /// Fits a method once for each held-out fold, choosing everything on the other folds.
@@ -90,6 +100,8 @@ pub struct Entry {
     /// Raise it when the method's results change, so that stored comparisons are computed again.
     version: u32,
     pub stage: Stage,
+    /// How often the model must write or read a reply to score one, that reply included.
+    pub passes: usize,
     /// Whether it chooses among probes at every stored site and position.
     pub everywhere: bool,
     /// Whether fitting reads the knocked-out activations, as features or to find the pathways.
@@ -110,6 +122,7 @@ impl Entry {
             fit,
             version: 1,
             stage: Stage::Activations,
+            passes: 1,
             everywhere: false,
             knockout: false,
             colour: None,
@@ -119,6 +132,11 @@ impl Entry {
 
     const fn at(mut self, stage: Stage) -> Self {
         self.stage = stage;
+        self
+    }
+
+    const fn costing(mut self, passes: usize) -> Self {
+        self.passes = passes;
         self
     }
 
@@ -151,7 +169,8 @@ impl Entry {
 /// The name and title of each method that `train` can save.
 pub fn trainable_methods() -> impl Iterator<Item = (&'static str, &'static str)> {
     let entries = (Method::ALL.iter()).filter_map(|method| Entry::named(&method.to_string()).ok());
-    entries.map(|entry| (entry.name, entry.title))
+    let titles = entries.map(|entry| (entry.name, entry.title));
+    titles.chain([("spans", "A score for each sentence")])
 }
 
 /// What a method is fitted from. The comparison stores one step for each stage.
@@ -161,6 +180,10 @@ pub enum Stage {
     Activations,
     /// A further pass that asks the model whether its reply is right.
     PTrue,
+    /// A further pass that draws several replies to each question.
+    Samples,
+    /// The activations at the layer that the tuned probe chose.
+    Network,
     /// Gradients through the model, at the layer that the tuned probe chose.
     Gradients,
 }
@@ -172,6 +195,8 @@ impl Stage {
         let (builds_on, in_format_1) = match self {
             Self::Activations => (None, 17),
             Self::PTrue => (None, 1),
+            Self::Samples => (None, 0),
+            Self::Network => (Some(PROBE), 0),
             Self::Gradients => (Some(PROBE), 2),
         };
         let own = (methods.iter()).filter(|one| one.stage == self || Some(one.name) == builds_on);
@@ -185,7 +210,10 @@ mod tests {
 
     #[test]
     fn every_method_that_can_be_named_has_one_entry() {
-        for method in Method::ALL.iter().map(Method::to_string) {
+        let compared = Method::ALL
+            .iter()
+            .filter(|&&method| method != Method::Spans);
+        for method in compared.map(Method::to_string) {
             let entries = METHODS.iter().filter(|entry| entry.name == method);
             assert_eq!(entries.count(), 1, "{method}");
         }

@@ -4,6 +4,7 @@ mod figures;
 
 mod p_true;
 mod scores;
+mod semantic_entropy;
 mod tables;
 mod transfer;
 
@@ -16,6 +17,7 @@ use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::config::Experiment;
 use crate::detector::methods::{Fitter, METHODS, PROBE, QUESTIONS_PER_STEP, ROUND, Stage};
+use crate::probing::Probed;
 use crate::store::Pair;
 use scores::{FITS, FoldFit, MethodScores, write_scores};
 
@@ -32,8 +34,8 @@ fn gradient_steps(pair: Pair) -> usize {
     }
 }
 
-/// One step for each stage of the methods. The last one reads the first.
-fn scoring_steps(pair: Pair) -> [Step; 3] {
+/// One step for each stage of the methods. Those at the tuned probe's layer read the first.
+fn scoring_steps(pair: Pair) -> [Step; 5] {
     let step = |name: &str, stage: Stage, make: fn(&mut StepContext, &Path) -> Result<()>| Step {
         version: stage.version(METHODS),
         ..Step::new(name.into(), 0, make)
@@ -43,6 +45,15 @@ fn scoring_steps(pair: Pair) -> [Step; 3] {
         Step {
             pass: Some(p_true::pass()),
             ..step("detection-p_true", Stage::PTrue, p_true::judge)
+        },
+        step("detection-mlp", Stage::Network, with_network),
+        Step {
+            pass: Some(semantic_entropy::pass(pair)),
+            ..step(
+                "detection-semantic_entropy",
+                Stage::Samples,
+                semantic_entropy::judge,
+            )
         },
         Step {
             key: match gradient_steps(pair) {
@@ -62,12 +73,24 @@ fn from_activations(context: &mut StepContext, into: &Path) -> Result<()> {
     transfer::save_scorers(into, &fitted)
 }
 
-fn with_gradients(context: &mut StepContext, into: &Path) -> Result<()> {
-    let (loader, probed) = (context.model.loader()?, context.probed);
+/// The tuned probe's layer for each held-out fold, as the first step stored it.
+fn best_layers(probed: &Probed) -> Result<Vec<usize>> {
     let earlier: Vec<FoldFit> = steps::read_rows(probed, &scoring_steps(probed.pair)[0], FITS)?;
     let probes = earlier.into_iter().filter(|fit| fit.method == PROBE);
+    Ok(probes.flat_map(|fit| fit.layers).collect())
+}
+
+fn with_network(context: &mut StepContext, into: &Path) -> Result<()> {
+    let layers = best_layers(context.probed)?;
+    let prepare = |fitter: &mut Fitter| fitter.best_layers = Some(layers);
+    write_scores(context, into, Stage::Network, prepare).map(drop)
+}
+
+fn with_gradients(context: &mut StepContext, into: &Path) -> Result<()> {
+    let (loader, probed) = (context.model.loader()?, context.probed);
+    let layers = best_layers(probed)?;
     let prepare = |fitter: &mut Fitter| {
-        fitter.best_layers = Some(probes.flat_map(|fit| fit.layers).collect());
+        fitter.best_layers = Some(layers);
         fitter.gradients = Some((loader, gradient_steps(probed.pair)));
     };
     write_scores(context, into, Stage::Gradients, prepare).map(drop)

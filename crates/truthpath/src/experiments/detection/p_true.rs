@@ -74,6 +74,6 @@ pub fn judge(context: &mut StepContext, into: &Path) -> Result<()> {
         format!("{lost} questions got no finite score or were too long, and count as even odds")
     });
     let scores: Vec<_> = found.iter().map(|odds| odds.unwrap_or(0.0)).collect();
-    let prepare = |fitter: &mut Fitter| fitter.p_true = Some(Fitted::unsaved(scores, note));
+    let prepare = |fitter: &mut Fitter| fitter.from_pass = Some(Fitted::unsaved(scores, note));
     write_scores(context, into, Stage::PTrue, prepare).map(drop)
 }

@@ -15,12 +15,13 @@ use crate::store::table::row;
 /// In place of a dataset's name: the mean over a model's datasets.
 pub const MEAN: &str = "(mean)";
 /// In the order of [`measures`].
-const MEASURES: [&str; 5] = [
+const MEASURES: [&str; 6] = [
     "auroc",
     "auprc",
     "auprc_wrong",
     "brier",
     "calibration_error",
+    "recall_at_10_fp",
 ];
 
 row! {
@@ -44,6 +45,8 @@ row! {
         reason: Option<String>,
         /// Where the method departs from its definition.
         note: Option<String>,
+        /// How often the model must write or read a reply for the method to score one.
+        passes: usize,
     }
 }
 
@@ -80,7 +83,7 @@ fn averaged(datasets: &[MethodScores], name: &str, bootstrap: &Bootstrap) -> Vec
     let probes = [LITERATURE, PROBE].map(place);
     let estimates = bootstrap.estimates(|weights| {
         let means = forecasts.iter().map(|forecasts| {
-            let (mut means, mut start) = ([forecasts.as_ref().map(|_| 0.0); 5], 0);
+            let (mut means, mut start) = ([forecasts.as_ref().map(|_| 0.0); MEASURES.len()], 0);
             for (rows, forecast) in forecasts.iter().flatten() {
                 let own = measures(forecast, &weights[start..start + rows.len()]);
                 means = std::array::from_fn(|i| Some(means[i]? + own[i]? / datasets.len() as f64));
@@ -98,8 +101,8 @@ fn averaged(datasets: &[MethodScores], name: &str, bootstrap: &Bootstrap) -> Vec
 
     let names = METHODS
         .iter()
-        .flat_map(|method| MEASURES.map(|measure| (method.name, measure)));
-    let row = |((method, measure), estimates): ((&str, &str), &[_; 3])| {
+        .flat_map(|method| MEASURES.map(|measure| (method.name, method.passes, measure)));
+    let row = |((method, passes, measure), estimates): ((&str, _, &str), &[_; 3])| {
         let [own, literature, probe] = estimates.clone().map(stat);
         let [value, ci_low, ci_high] = parts(&own);
         let [vs_literature, vs_literature_low, vs_literature_high] = parts(&literature);
@@ -126,6 +129,7 @@ fn averaged(datasets: &[MethodScores], name: &str, bootstrap: &Bootstrap) -> Vec
             note: datasets[0]
                 .note(method)
                 .filter(|_| lacking.is_none() && name != MEAN),
+            passes,
         }
     };
     names.zip(estimates.as_chunks().0).map(row).collect()
@@ -135,7 +139,10 @@ pub fn section(results: &Results, table: &[Measured]) -> Section {
     let mut section = Section::new("Detectors").paragraph(
         "Every question is scored by a detector that never saw it, and whose layer, strength, gate and \
          calibration were chosen on other questions. Figures are times 100. Gains are in AUROC, with \
-         paired 95% intervals from resampling subjects. tables/detection.csv has every measure.",
+         paired 95% intervals from resampling subjects. \
+         Passes are how often the model must write or read a reply to score one. Semantic entropy \
+         clusters ten sampled replies by the grading rule, and not by an entailment model. \
+         tables/detection.csv has every measure.",
     );
     let mut remarks: Vec<(String, Vec<&str>)> = Vec::new();
     for row in table
@@ -173,6 +180,8 @@ fn overview(results: &Results, rows: &[Measured]) -> Table {
         "AUPRC",
         "Brier",
         "Calibration error",
+        "Recall at 10% false positives",
+        "Passes",
     ];
     let headings = [Cell::from("Method")]
         .into_iter()
@@ -201,7 +210,8 @@ fn overview(results: &Results, rows: &[Measured]) -> Table {
             auroc.vs_probe_low,
             auroc.vs_probe_high,
         ]));
-        cells.extend([1, 3, 4].map(|measure| points(last[measure].value)));
+        cells.extend([1, 3, 4, 5].map(|measure| points(last[measure].value)));
+        cells.push(Cell::number(Some(auroc.passes as f64), 0));
         cells
     };
     let caption = format!(

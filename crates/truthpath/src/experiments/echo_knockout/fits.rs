@@ -19,6 +19,10 @@ pub fn make(context: &mut StepContext, into: &Path) -> Result<()> {
     let Some(layer) = probed.layer else {
         return refits::write(into, probed, []);
     };
+    if let Some(why) = super::too_shallow(probed) {
+        let unfitted = |one: Variant| (one.name, Some(layer), Err(why.clone()));
+        return refits::write(into, probed, Variant::ALL.map(unfitted));
+    }
     let pair = probed.pair;
     let ((site, position), width) = (pair.reading(), pair.model.width);
 

@@ -6,6 +6,7 @@ mod fits;
 mod trials;
 mod variants;
 
+use serde_json::json;
 use truthpath_report::Section;
 
 use super::shared::refits::Refits;
@@ -30,11 +31,24 @@ pub struct EchoKnockout;
 
 /// One pass serves every seed, because it costs several times as much as the replies did.
 fn pass(pair: Pair) -> Pass {
+    let layers = (pair.reporting().echo_layers).filter(|&layers| layers < pair.model.layers);
     Pass {
         seed: pair.seed(0),
+        key: json!(layers),
+        layers,
         readings: Variant::ALL.len() - 2,
-        ..Pass::new(NAME, 6.0, trials::trials)
+        ..Pass::new(NAME, 4.5, trials::trials)
     }
+}
+
+/// Why nothing is known at the best layer, if the pass stops before it.
+fn too_shallow(probed: &Probed) -> Option<String> {
+    let depth = pass(probed.pair).depth(probed.pair);
+    let best = probed.layer.filter(|&best| best >= depth)?;
+    Some(format!(
+        "the best layer, {best}, is not among the first {depth}; pass --echo-layers {}",
+        best + 1
+    ))
 }
 
 fn scoring_steps(pair: Pair) -> Vec<Step> {
@@ -84,6 +98,8 @@ impl Procedure for EchoKnockout {
                 }
             }
             rows.extend(fresh.rows(probed));
+            notices
+                .extend(too_shallow(probed).map(|why| format!("{}: {why}.", probed.pair.label())));
             notices.extend(weak_control(
                 probed,
                 both,
@@ -121,6 +137,8 @@ fn flip_rates(
             &found.a,
         )
     }));
+    let depth = pass(probed.pair).depth(probed.pair);
+    rows.retain(|row| row.layer < Some(depth));
     rows
 }
 

@@ -105,7 +105,7 @@ fn of_question(
         ));
         trials.push(trial(open, Reply::Given(whole.clone()), &[], &changed));
         if blocked == Variant::NEUTRAL {
-            let before = Reply::Opening(whole, new.tokens.len());
+            let before = Reply::Given(new.tokens.clone());
             trials.push(trial(Variant::BEFORE_ANSWER, before, question, &changed));
         }
     }

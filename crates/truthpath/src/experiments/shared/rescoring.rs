@@ -46,6 +46,8 @@ pub fn each_seed(name: &str, pair: Pair, pass: impl Fn(usize) -> Pass) -> Vec<St
 pub struct PassReadings<'a> {
     pair: Pair<'a>,
     pub trials: Vec<TrialRow>,
+    /// How many of the first layers the pass computed.
+    depth: usize,
     /// Each chunk's file, and how many trials it holds.
     files: Vec<(LayerFile, usize)>,
 }
@@ -58,8 +60,10 @@ impl<'a> PassReadings<'a> {
             files.push((LayerFile::open(&chunk.path().join(ACTIVATIONS))?, read));
             trials.extend(rows);
         }
+        let (pair, pass) = (context.probed.pair, context.step.pass.as_ref());
         Ok(Self {
-            pair: context.probed.pair,
+            pair,
+            depth: pass.map_or(0, |pass| pass.depth(pair)),
             trials,
             files,
         })
@@ -70,7 +74,7 @@ impl<'a> PassReadings<'a> {
         let (model, site) = (self.pair.model, self.pair.reading().0.to_string());
         let mut values = Vec::new();
         for (file, rows) in &self.files {
-            values.extend(file.layer(&site, [model.layers, *rows, model.width], layer)?);
+            values.extend(file.layer(&site, [self.depth, *rows, model.width], layer)?);
         }
         Ok(values)
     }
@@ -78,8 +82,8 @@ impl<'a> PassReadings<'a> {
 
 fn rescore(context: &mut StepContext, into: &Path) -> Result<()> {
     let (probed, repeat) = (context.probed, context.step.repeat);
-    let (layers, width) = (probed.pair.model.layers, probed.pair.model.width);
     let pass = PassReadings::open(context)?;
+    let (layers, width) = (pass.depth, probed.pair.model.width);
     let trials = &pass.trials;
 
     let score_layer = |layer| {

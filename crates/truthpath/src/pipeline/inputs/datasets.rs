@@ -104,6 +104,9 @@ fn select(dataset: &mut Dataset, study: &Study, events: &Events) -> usize {
     let rows = dataset.records.len();
     let duplicates = dataset.remove_duplicates();
     report_duplicates(&dataset.name, duplicates, rows, events);
+    if duplicates > 0 && study.with_spans {
+        events.notice("A reply that stands in several rows gets the marks of them all");
+    }
     if let Some(limit) = study.limit {
         dataset.sample(limit, study.seed);
     }

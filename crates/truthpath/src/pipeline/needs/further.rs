@@ -29,15 +29,18 @@ fn passes<'j>(job: &'j Job) -> impl Iterator<Item = (usize, &'j Pass)> {
 /// The most bytes that the job's passes write.
 pub fn stored(job: &Job) -> usize {
     let config = job.checkpoint.config();
-    let reading = config.layers * (config.width * VALUE_BYTES + size_of::<f64>());
+    let layer = config.width * VALUE_BYTES + size_of::<f64>();
+    let bytes = |pass: &Pass| pass.readings * pass.layers.unwrap_or(config.layers) * layer;
     passes(job)
-        .map(|(size, pass)| size * (pass.readings * reading + TEXT_BYTES_PER_QUESTION / 2))
+        .map(|(size, pass)| size * (bytes(pass) + TEXT_BYTES_PER_QUESTION / 2))
         .sum()
 }
 
 pub fn sequences(job: &Job) -> f64 {
+    let all = job.checkpoint.config().layers;
+    let share = |pass: &Pass| pass.layers.unwrap_or(all) as f64 / all as f64;
     passes(job)
-        .map(|(size, pass)| size as f64 * pass.sequences)
+        .map(|(size, pass)| size as f64 * pass.sequences * share(pass))
         .sum()
 }
 

@@ -1,0 +1,182 @@
+//! Every reply token's activations at a few layers. They go to disk batch by batch, and are read
+//! back one layer at a time.
+
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use truthpath_extract::{Engine, Outcome};
+
+use super::{Labelled, SITE};
+use crate::base::{At, Error, Result, Unit, hex};
+use crate::inference::ModelLoader;
+use crate::store::atomic;
+use crate::store::tensors::{self, LayerFile, VALUE_BYTES};
+
+/// The layers that are tried, in hundredths of the model's depth.
+const DEPTHS: [usize; 8] = [32, 41, 47, 54, 60, 66, 75, 85];
+/// Bounds the activations that the engine hands over at once, unless one reply has more.
+const BATCH_BYTES: usize = 512 << 20;
+const LOG_PROBS: &str = "json";
+const ACTIVATIONS: &str = "safetensors";
+
+fn candidate_layers(layers: usize) -> Vec<usize> {
+    let mut candidates = Vec::from(DEPTHS.map(|share| layers * share / 100));
+    candidates.dedup();
+    candidates
+}
+
+/// What training stores of each token.
+pub fn bytes_per_token(layers: usize, width: usize) -> usize {
+    candidate_layers(layers).len() * width * VALUE_BYTES
+}
+
+struct Batch {
+    rows: Range<usize>,
+    tokens: usize,
+    /// Without an extension. It is a hash of all that the files depend on.
+    path: PathBuf,
+}
+
+pub struct TokenStore<'a> {
+    loader: &'a ModelLoader,
+    rows: &'a [Labelled],
+    pub layers: Vec<usize>,
+    pub width: usize,
+    batches: Vec<Batch>,
+}
+
+impl<'a> TokenStore<'a> {
+    /// Rows with one passage should follow each other, so that it is computed once.
+    pub fn new(loader: &'a ModelLoader, rows: &'a [Labelled], folder: &Path) -> Self {
+        let config = loader.checkpoint.config();
+        let layers = candidate_layers(config.layers);
+        let most = BATCH_BYTES / (config.layers * config.width * VALUE_BYTES);
+        let (mut batches, mut start, mut tokens) = (Vec::new(), 0, 0);
+        for (index, row) in rows.iter().enumerate() {
+            tokens += row.reply.token_bytes.len();
+            let ends_here = rows.get(index + 1).is_none_or(|next| {
+                let is_new_passage = next.record.context != row.record.context;
+                tokens + next.reply.token_bytes.len() > most || is_new_passage && 2 * tokens > most
+            });
+            if ends_here {
+                let ids =
+                    Vec::from_iter(rows[start..=index].iter().map(|row| row.reply.token_ids()));
+                let key = json!([
+                    loader.checkpoint.revision(),
+                    loader.options.precision,
+                    layers,
+                    ids
+                ]);
+                batches.push(Batch {
+                    rows: start..index + 1,
+                    tokens,
+                    path: folder.join(hex(&Sha256::digest(key.to_string()))),
+                });
+                (start, tokens) = (index + 1, 0);
+            }
+        }
+        Self {
+            loader,
+            rows,
+            layers,
+            width: config.width,
+            batches,
+        }
+    }
+
+    fn missing(&self) -> impl Iterator<Item = &Batch> {
+        let is_stored = |batch: &Batch| batch.path.with_extension(ACTIVATIONS).is_file();
+        self.batches.iter().filter(move |batch| !is_stored(batch))
+    }
+
+    /// What [`fill`](Self::fill) would write.
+    pub fn missing_bytes(&self) -> u64 {
+        let tokens: usize = self.missing().map(|batch| batch.tokens).sum();
+        (tokens * self.layers.len() * self.width * VALUE_BYTES) as u64
+    }
+
+    /// Has the model read the replies that an earlier try did not.
+    pub fn fill(&self) -> Result<()> {
+        let missing = Vec::from_iter(self.missing());
+        if missing.is_empty() {
+            return Ok(());
+        }
+        // Every layer is needed for the tokens' probabilities, which are the baseline.
+        let mut engine = (self.loader).engine(self.loader.checkpoint.config().layers, false)?;
+        let (task, mut done) = (format!("Reading the replies with {}", self.loader.name), 0);
+        let total = missing.iter().map(|batch| batch.rows.len()).sum();
+        self.loader.events.progress(&task, Unit::Texts, 0, total);
+        for batch in missing {
+            self.write(batch, &self.read(&mut engine, batch)?)?;
+            done += batch.rows.len();
+            self.loader.events.progress(&task, Unit::Texts, done, total);
+        }
+        Ok(())
+    }
+
+    fn read(&self, engine: &mut Engine, batch: &Batch) -> Result<Vec<Outcome>> {
+        let rows = &self.rows[batch.rows.clone()];
+        let requests = Vec::from_iter(rows.iter().map(|row| row.reply.request().scored()));
+        let mut readings = Vec::from_iter(rows.iter().map(|row| row.reply.reading()));
+        let outcomes = engine.run(&requests, &mut readings)?;
+        let is_finite = |outcome: &Outcome| {
+            outcome.clean.is_finite() && outcome.scores.iter().all(|one| one.log_prob.is_finite())
+        };
+        match outcomes.iter().position(|outcome| !is_finite(outcome)) {
+            None => Ok(outcomes),
+            Some(at) => Err(Error::Untrainable(format!(
+                "the model gave a value that is not finite for the row `{}`; try --dtype f32",
+                rows[at].record.id
+            ))),
+        }
+    }
+
+    fn write(&self, batch: &Batch, outcomes: &[Outcome]) -> Result<()> {
+        atomic::create_folder(atomic::parent(&batch.path))?;
+        let scores = outcomes.iter().flat_map(|outcome| &outcome.scores);
+        let log_probs = Vec::from_iter(scores.map(|score| score.log_prob));
+        atomic::write_json(&batch.path.with_extension(LOG_PROBS), &log_probs)?;
+
+        let tokens = outcomes
+            .iter()
+            .flat_map(|outcome| (0..).map_while(|token| outcome.clean.get(SITE, token)));
+        let path = batch.path.with_extension(ACTIVATIONS);
+        atomic::write_with(&path, |file| {
+            tensors::write_header(file, &[SITE.to_string()], self.shape(batch)).at(&path)?;
+            for &layer in &self.layers {
+                for values in tokens.clone() {
+                    let values = &values[layer * self.width..][..self.width];
+                    tensors::write_values(file, values).at(&path)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn shape(&self, batch: &Batch) -> [usize; 3] {
+        [self.layers.len(), batch.tokens, self.width]
+    }
+
+    /// `[tokens, width]` of each batch in turn, at `layers[number]`.
+    pub fn layer(&self, number: usize) -> impl Iterator<Item = Result<Vec<f32>>> {
+        self.batches.iter().map(move |batch| {
+            let file = LayerFile::open(&batch.path.with_extension(ACTIVATIONS))?;
+            file.layer(&SITE.to_string(), self.shape(batch), number)
+        })
+    }
+
+    /// One for each token.
+    pub fn log_probs(&self) -> Result<Vec<f64>> {
+        let mut all = Vec::new();
+        for batch in &self.batches {
+            let path = batch.path.with_extension(LOG_PROBS);
+            let own: Vec<f64> = serde_json::from_slice(&fs::read(&path).at(&path)?)
+                .map_err(|why| Error::content(&path, format!("{why}; remove its folder")))?;
+            all.extend(own);
+        }
+        Ok(all)
+    }
+}

@@ -1,0 +1,176 @@
+//! The end of every training: calibration, the threshold, the test, and the detector's folder.
+
+use serde_json::{Value, json};
+use truthpath_data::Record;
+use truthpath_probe::Folds;
+use truthpath_probe::detection::Calibration;
+
+use super::TrainJob;
+use crate::base::{Events, Result};
+use crate::config::{Extraction, Grading};
+use crate::detector::Evaluation;
+use crate::detector::card::{Card, Training};
+use crate::detector::corpus::Corpus;
+use crate::detector::evaluation::threshold;
+use crate::detector::methods::Fitted;
+use crate::store::output::OutputFolder;
+use crate::store::{DatasetEntry, ModelEntry, atomic};
+
+pub const HELD_OUT: &str = "held_out.jsonl";
+pub const TEST_FOLD: usize = 0;
+
+/// How the replies were asked for and graded.
+pub struct Origin {
+    pub model: ModelEntry,
+    pub extraction: Extraction,
+    pub datasets: Vec<DatasetEntry>,
+    pub grading: Grading,
+    pub seed: u64,
+}
+
+impl Origin {
+    pub fn of(corpus: &Corpus) -> Self {
+        Self {
+            model: corpus.pair.model.clone(),
+            extraction: corpus.pair.extraction().clone(),
+            datasets: corpus.datasets.iter().copied().cloned().collect(),
+            grading: corpus.pair.manifest.settings.probing.grading,
+            seed: corpus.seed(),
+        }
+    }
+}
+
+/// One value for each reply.
+pub struct Graded<'a> {
+    pub labels: &'a [bool],
+    pub groups: &'a [usize],
+    pub folds: &'a Folds,
+}
+
+impl Graded<'_> {
+    fn part<T: Copy>(&self, held_out: bool, values: &[T]) -> Vec<T> {
+        let rows = (0..values.len()).filter(|&row| (self.folds.of(row) == TEST_FOLD) == held_out);
+        rows.map(|row| values[row]).collect()
+    }
+}
+
+/// A detector that has been tested, and the held-out rows with its scores for them.
+pub struct Tested {
+    pub card: Card,
+    lines: String,
+}
+
+impl Tested {
+    /// `fitted` never saw [`TEST_FOLD`]. `record` gives a row as the model read it.
+    pub fn new(
+        job: &TrainJob,
+        origin: Origin,
+        fitted: Fitted,
+        graded: &Graded,
+        record: impl Fn(usize) -> Record,
+        events: &Events,
+    ) -> Result<Self> {
+        let training_labels = graded.part(false, graded.labels);
+        let calibration = Calibration::fit(&graded.part(false, &fitted.scores), &training_labels)?;
+        let p_correct = Vec::from_iter(fitted.scores.iter().map(|&score| calibration.apply(score)));
+        let threshold = job.target_precision.map_or(Ok(0.5), |precision| {
+            threshold(&graded.part(false, &p_correct), &training_labels, precision)
+        })?;
+        let held_out = Evaluation::new(
+            &graded.part(true, &p_correct),
+            &graded.part(true, graded.labels),
+            &graded.part(true, graded.groups),
+            threshold,
+            origin.seed,
+        )?;
+        warn(job, &held_out, events);
+
+        let mut datasets = origin.datasets.iter();
+        let context_field = datasets.find_map(|dataset| dataset.selection.context_field.clone());
+        let rows = (0..p_correct.len()).filter(|&row| graded.folds.of(row) == TEST_FOLD);
+        let lines = rows.map(|row| {
+            let scored = (graded.labels[row], p_correct[row]);
+            format!("{}\n", line(record(row), scored, context_field.as_ref()))
+        });
+        let (lines, extraction) = (lines.collect(), origin.extraction);
+        let card = Card {
+            format_version: Card::format_for(&fitted.scorer),
+            truthpath_version: env!("CARGO_PKG_VERSION").into(),
+            method: job.method,
+            model: origin.model,
+            prompt: extraction.prompt,
+            system: extraction.system,
+            context_field,
+            max_new_tokens: extraction.max_new_tokens,
+            thinking: extraction.thinking,
+            span_rule: extraction.span_rule,
+            knockout: extraction.knockout,
+            scorer: fitted.scorer,
+            calibration,
+            threshold,
+            training: Training {
+                datasets: origin.datasets.into_iter().map(|one| one.name).collect(),
+                questions: training_labels.len(),
+                seed: origin.seed,
+                grading: origin.grading,
+                target_precision: job.target_precision,
+                note: fitted.note,
+            },
+            held_out,
+            weights_sha256: String::new(),
+        };
+        Ok(Self { card, lines })
+    }
+
+    pub fn save(mut self, out: &OutputFolder) -> Result<Evaluation> {
+        out.replace(|folder| {
+            atomic::write(&folder.join(HELD_OUT), self.lines)?;
+            self.card.write(folder)
+        })?;
+        Ok(self.card.held_out)
+    }
+}
+
+fn warn(job: &TrainJob, held_out: &Evaluation, events: &Events) {
+    if held_out.auroc.interval.is_none_or(|[low, _]| low <= 0.5) {
+        events.notice("The held-out replies do not show that this detector beats chance; give more questions.");
+    }
+    if let Some((target, found)) = job.target_precision.zip(held_out.precision.value)
+        && found < target
+    {
+        events.notice(format!(
+            "The threshold gave a precision of {target} on the validation replies, and gives {found:.3} on the held-out ones."
+        ));
+    }
+}
+
+/// A held-out row with all that the model was shown, in a form that `detect` reads.
+fn line(
+    record: Record,
+    (correct, p_correct): (bool, f64),
+    context_field: Option<&String>,
+) -> Value {
+    let mut line = json!({
+        "id": record.id,
+        "question": record.question,
+        "subject": record.subject,
+        "property": record.property,
+        "reply": record.reply,
+        "exact_answer": record.exact_answer,
+        "correct": correct,
+        "p_correct": p_correct,
+    });
+    if let Some(spans) = record.spans {
+        line["spans"] = json!(spans);
+    }
+    if !record.messages.is_empty() {
+        line["messages"] = json!(record.messages);
+    }
+    if !record.choices.is_empty() {
+        line["choices"] = json!(record.choices);
+    }
+    if let Some(field) = context_field {
+        line[field] = json!(record.context.unwrap_or_default());
+    }
+    line
+}
