@@ -40,16 +40,20 @@ pub enum Devices {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Precision {
-    /// The default on the CPU and on wgpu.
+    /// The engine's default on the CPU and on wgpu.
     F32,
     /// The default on CUDA.
     Bf16,
+    /// Products in 16-bit integers, with a scale for every 256 values; all else is f32. Only on the
+    /// CPU, where gradients still take f32. Activations differ from f32's by about 0.1%.
+    Int16,
 }
 
 impl Precision {
+    /// The size of an activation.
     pub(crate) fn bytes(self) -> u64 {
         match self {
-            Self::F32 => 4,
+            Self::F32 | Self::Int16 => 4,
             Self::Bf16 => 2,
         }
     }
@@ -115,6 +119,7 @@ impl fmt::Display for Precision {
         f.pad(match self {
             Self::F32 => "f32",
             Self::Bf16 => "bf16",
+            Self::Int16 => "int16",
         })
     }
 }
@@ -123,7 +128,7 @@ impl FromStr for Precision {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        parse_choice("dtype", text, &[Self::F32, Self::Bf16])
+        parse_choice("dtype", text, &[Self::F32, Self::Bf16, Self::Int16])
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use truthpath_model::{Config, Dtype};
 
+use crate::kernels::int16_row_words;
 use crate::pass::Pass;
 use crate::{Device, Precision, Site};
 
@@ -28,7 +29,7 @@ impl Footprint {
     }
 
     pub fn uses_simd(&self) -> bool {
-        self.kind == Device::Cpu && self.precision == Precision::F32 && !self.gradients
+        self.kind == Device::Cpu && self.precision != Precision::Bf16 && !self.gradients
     }
 
     /// Whether our own GPU kernels run the model. They compute while the host goes on.
@@ -119,6 +120,10 @@ impl Footprint {
         let embeddings = self.device_embeddings && layers.start == 0 && !self.head_embeds(layers);
         let tables = u64::from(head) + u64::from(embeddings);
         let weights = layers.len() as u64 * self.layer_weights() + tables * self.head_weights();
+        if self.precision == Precision::Int16 {
+            let width = self.config.width;
+            return weights / width as u64 * 4 * int16_row_words(width) as u64;
+        }
         if !stays_bf16 {
             return weights * self.precision.bytes();
         }

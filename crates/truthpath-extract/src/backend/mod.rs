@@ -13,9 +13,9 @@ use truthpath_model::Weights;
 
 use crate::decoder::Decoder;
 use crate::error::guarded;
-use crate::kernels::{Kernels, Portable, Simd};
+use crate::kernels::{IntegerSet, Kernels, Portable, Simd};
 use crate::pass::Forward;
-use crate::{Check, Device, Plan, Result};
+use crate::{Check, Device, Plan, Precision, Result};
 
 /// Something to do with the kernels of a plan's devices, whichever type they have.
 trait WithKernels: Send {
@@ -32,7 +32,13 @@ fn dispatch<W: WithKernels>(plan: &Plan, work: W) -> Result<(W::Output, Vec<Chec
     });
     let footprint = &plan.footprint;
     guarded(|| match footprint.kind {
-        _ if footprint.uses_simd() => call(work, indices.map(|_| Simd::new(pulp::Arch::new()))),
+        _ if footprint.uses_simd() => {
+            let integers = (footprint.precision == Precision::Int16).then(IntegerSet::new);
+            call(
+                work,
+                indices.map(|_| Simd::new(pulp::Arch::new(), integers)),
+            )
+        }
         Device::Cpu if !footprint.gradients => {
             let kernels = |_| Portable::<Flex>::new(FlexDevice, footprint.precision);
             call(work, indices.map(kernels))

@@ -38,7 +38,7 @@ pub(super) fn first_right<R: CubeRuntime>(
     let trial = Trial::new(footprint)?;
     let bound = match footprint.precision {
         Precision::Bf16 => 1e-1,
-        Precision::F32 => 1e-4,
+        Precision::F32 | Precision::Int16 => 1e-4,
     };
     let mut faults = Vec::new();
     for product in products {

@@ -174,7 +174,7 @@ fn cpu_survey() -> Survey {
     let found = format!(
         "{} threads, {}-bit vectors, {:.1} GB of memory free",
         rayon::current_num_threads(),
-        32 * Simd::new(pulp::Arch::new()).lanes(),
+        32 * Simd::new(pulp::Arch::new(), None).lanes(),
         free.unwrap_or(0) as f64 / 1e9
     );
     Survey {

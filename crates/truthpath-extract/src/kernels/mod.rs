@@ -3,6 +3,8 @@
 
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 pub(crate) mod cube;
+#[cfg(test)]
+mod int16_tests;
 mod portable;
 mod simd;
 mod stepwise;
@@ -17,7 +19,7 @@ use truthpath_model::architecture::Activation;
 use crate::pass::{Choice, Later, Pass};
 use crate::{Error, Result, TokenScore};
 pub(crate) use portable::Portable;
-pub(crate) use simd::Simd;
+pub(crate) use simd::{IntegerSet, Simd, int16_row_words};
 pub(crate) use weights::{Projection, gain, required};
 
 pub(crate) type Matrix<K> = Tensor<<K as Kernels>::Backend, 2>;

@@ -15,7 +15,7 @@ fn instruction_sets() -> Vec<Simd> {
     #[cfg(target_arch = "x86_64")]
     sets.extend(pulp::x86::V3::try_new().map(Arch::V3));
     sets.dedup_by_key(|arch| std::mem::discriminant(arch));
-    sets.into_iter().map(Simd::new).collect()
+    sets.into_iter().map(|arch| Simd::new(arch, None)).collect()
 }
 
 pub(super) fn portable() -> Portable<Flex> {
@@ -187,7 +187,7 @@ proptest! {
             kernels.store(&mut table, &slots, values(16, width, 0));
             table
         }
-        assert_same(stored(&Simd::new(Arch::new()), width, first), &stored(&portable(), width, first));
+        assert_same(stored(&Simd::new(Arch::new(), None), width, first), &stored(&portable(), width, first));
     }
 
     #[test]

@@ -55,7 +55,7 @@ pub(crate) fn gain(weights: &Weights, norm: &str) -> Result<Vec<f32>> {
 
 pub(super) fn dtype(precision: Precision) -> DType {
     match precision {
-        Precision::F32 => DType::F32,
+        Precision::F32 | Precision::Int16 => DType::F32,
         Precision::Bf16 => DType::BF16,
     }
 }

@@ -10,6 +10,7 @@ use truthpath_model::Config;
 
 use crate::footprint::Footprint;
 use crate::hardware::{self, Available};
+use crate::kernels::IntegerSet;
 use crate::{Device, Devices, Error, Precision, Result, Site};
 
 /// Below this many cached tokens, decoding would run only a few rows at a time.
@@ -25,6 +26,9 @@ pub struct Options {
     pub devices: Devices,
     /// By default bf16 on CUDA cards that have it, and f32 elsewhere.
     pub precision: Option<Precision>,
+    /// Makes int16 the default on processors where it is faster: those with AVX2 but not AVX-512,
+    /// and those with AVX-512 VNNI.
+    pub prefer_int16: bool,
     /// How many tokens the cache holds; by default chosen from free memory. On a GPU, pass an
     /// earlier [`Plan::token_budget`] to get the same batches, and so the same bits.
     pub token_budget: Option<usize>,
@@ -42,6 +46,7 @@ impl Default for Options {
         Self {
             devices: Devices::Auto,
             precision: None,
+            prefer_int16: false,
             token_budget: None,
             sites: vec![Site::MlpOut],
             layers: None,
@@ -79,7 +84,11 @@ pub struct Plan {
 impl Plan {
     /// Fails if a device is unusable or the model cannot fit.
     pub fn new(config: &Config, options: &Options) -> Result<Self> {
-        let plan = Self::place(config, options, &hardware::available(&options.devices)?)?;
+        let devices = match (&options.devices, options.precision) {
+            (Devices::Auto, Some(Precision::Int16)) => &Devices::List(vec![Device::Cpu]),
+            (devices, _) => devices,
+        };
+        let plan = Self::place(config, options, &hardware::available(devices)?)?;
         let on_cards = matches!(plan.footprint.kind, Device::Cuda(_));
         if options.gradients && on_cards && plan.shares.len() > 1 {
             hardware::require_nccl()?;
@@ -198,7 +207,18 @@ fn footprint(config: &Config, options: &Options, devices: &[Available]) -> Resul
                 "{device} ({name}) has no bf16 arithmetic; use --dtype f32, or hide it with CUDA_VISIBLE_DEVICES"
             ));
         }
+        (Device::Cuda(_) | Device::Wgpu(_), Some(Precision::Int16)) => {
+            return refuse(format!(
+                "int16 runs only on the CPU, not on {kind}; use --device cpu, or start anew with another --dtype"
+            ));
+        }
+        (_, Some(Precision::Int16) | None) if kind == Device::Cpu && options.gradients => {
+            Precision::F32
+        }
         (_, Some(precision)) => precision,
+        (Device::Cpu, None) if options.prefer_int16 && IntegerSet::new().beats_f32() => {
+            Precision::Int16
+        }
         (Device::Cuda(_), None) if without_bf16.is_none() => Precision::Bf16,
         (_, None) => Precision::F32,
     };

@@ -137,3 +137,43 @@ fn a_card_without_bf16_computes_in_f32_and_refuses_bf16() {
     let error = Plan::place(&Config::shape("llama-3.2-1b").unwrap(), &options, &cards).unwrap_err();
     assert!(error.to_string().contains("--dtype f32"), "{error}");
 }
+
+#[test]
+fn int16_is_for_the_cpu_without_gradients_and_takes_the_memory_of_bf16() {
+    let cpu = [Available {
+        device: Device::Cpu,
+        ..cards(&[H100]).remove(0)
+    }];
+    let plan = |devices: &[Available], precision, prefer_int16, gradients| {
+        let options = Options {
+            precision,
+            prefer_int16,
+            gradients,
+            token_budget: Some(1024),
+            ..Options::default()
+        };
+        Plan::place(&Config::shape("llama-3.2-1b").unwrap(), &options, devices)
+    };
+    let (int16, card) = (Some(Precision::Int16), cards(&[H100]));
+    let fastest = match IntegerSet::new().beats_f32() {
+        true => Precision::Int16,
+        false => Precision::F32,
+    };
+    for (found, expected) in [
+        (plan(&cpu, None, false, false), Precision::F32),
+        (plan(&cpu, None, true, false), fastest),
+        (
+            plan(&cpu, Some(Precision::F32), true, false),
+            Precision::F32,
+        ),
+        (plan(&cpu, int16, false, true), Precision::F32),
+        (plan(&card, None, true, false), Precision::Bf16),
+    ] {
+        assert_eq!(found.unwrap().precision(), expected);
+    }
+    let error = plan(&card, int16, false, false).unwrap_err().to_string();
+    assert!(error.contains("--device cpu"), "{error}");
+
+    let bytes = |precision| plan(&cpu, precision, false, false).unwrap().shares()[0].bytes as f64;
+    assert!((bytes(int16) / bytes(None) - 1.0).abs() < 0.01);
+}

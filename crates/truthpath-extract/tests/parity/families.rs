@@ -1,4 +1,4 @@
-use truthpath_extract::{Devices, Engine, Outcome, Request};
+use truthpath_extract::{Devices, Engine, Outcome, Precision, Request};
 
 use crate::reference::{Case, assert_matches_transformers, assert_scores, cases};
 use crate::{FAMILIES, in_bf16, tiny};
@@ -94,6 +94,26 @@ fn dynamic_rope_on_the_portable_kernels_matches_transformers() {
 
 /// bf16 keeps 8 bits, and these checkpoints' sharp attention magnifies each rounding. One case goes
 /// past position 256, where angles computed in bf16 would be wrong altogether.
+#[test]
+fn int16_drifts_by_less_than_half_a_percent() {
+    for &family in FAMILIES {
+        let (mut engine, width) = tiny(family, |options| {
+            options.devices = "cpu".parse().unwrap();
+            options.precision = Some(Precision::Int16);
+        });
+        for case in cases(family) {
+            let outcomes = engine
+                .run(&[given(&case)], &mut vec![case.reading()])
+                .unwrap();
+            let error = case.activation_error(&outcomes[0], width);
+            assert!(
+                (1e-5..5e-3).contains(&error),
+                "{family}: relative error {error}"
+            );
+        }
+    }
+}
+
 #[test]
 fn bf16_drifts_by_less_than_a_tenth() {
     for family in ["llama-sharded", "gemma2", "olmo2"] {

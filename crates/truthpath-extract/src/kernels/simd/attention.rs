@@ -111,7 +111,8 @@ impl WithSimd for Task<'_> {
                 (2, true) => simd.vectorize(Sized::<2, 8>(batch)),
                 (2, false) => simd.vectorize(Sized::<2, 4>(batch)),
                 (_, true) => simd.vectorize(Sized::<3, 8>(batch)),
-                (_, false) => simd.vectorize(Sized::<3, 4>(batch)),
+                // Twelve sums would just fit, but the compiler then keeps one of them in memory.
+                (_, false) => simd.vectorize(Sized::<3, 3>(batch)),
             }
         }
     }

@@ -1,10 +1,12 @@
-//! The kernels for Flex in f32, with instructions chosen at run time. A row's result never depends
+//! The kernels for Flex, with instructions chosen at run time. A row's result never depends
 //! on the other rows of its pass, so batching changes no bit.
 
 mod attention;
+mod madd;
 mod math;
 mod packed;
 mod product;
+mod quantise;
 mod rowwise;
 
 use burn::tensor::{Tensor, TensorData, TensorPrimitive};
@@ -17,7 +19,9 @@ use super::stepwise::{self, Stepwise};
 use super::{Attention, Index, Kernels, Projection, Rotary, Rotation};
 use crate::Result;
 use crate::pass::{Choice, Later, Pass};
+pub(crate) use madd::IntegerSet;
 use packed::Packed;
+pub(crate) use quantise::row_words as int16_row_words;
 
 type Matrix = Tensor<Flex, 2>;
 
@@ -26,16 +30,18 @@ const ROWS_A_TASK: usize = 32;
 
 pub(crate) struct Simd {
     arch: Arch,
+    /// Set where the products are in int16. All else is f32.
+    integers: Option<IntegerSet>,
 }
 
 impl Simd {
-    pub fn new(arch: Arch) -> Self {
-        Self { arch }
+    pub fn new(arch: Arch, integers: Option<IntegerSet>) -> Self {
+        Self { arch, integers }
     }
 
-    /// How many f32 values a vector holds.
+    /// How many outputs a vector of the products holds.
     pub fn lanes(&self) -> usize {
-        self.arch.dispatch(Lanes)
+        (self.integers).map_or_else(|| self.arch.dispatch(Lanes), IntegerSet::lanes)
     }
 }
 
@@ -132,11 +138,11 @@ impl Kernels for Simd {
     }
 
     fn load_linear(&self, parts: &[Projection]) -> Result<Packed> {
-        Packed::side_by_side(self.lanes(), parts)
+        Packed::side_by_side(self, parts)
     }
 
     fn load_gated(&self, gate: Projection, up: Projection) -> Result<Packed> {
-        Packed::gated(self.lanes(), gate, up)
+        Packed::gated(self, gate, up)
     }
 
     fn linear(&self, input: Matrix, weights: &Packed) -> Result<Matrix> {

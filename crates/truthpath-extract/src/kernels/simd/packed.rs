@@ -1,29 +1,41 @@
 //! Weights rearranged once into the order in which the product reads them.
 //!
 //! A *panel* holds two vectors' worth of outputs for every input. bf16 weights stay bf16: a 32-bit
-//! lane holds one weight of each vector, and a shift or a mask widens it exactly.
+//! lane holds one weight of each vector, and a shift or a mask widens it exactly. In int16 a lane
+//! holds a word of one output's quantised row.
 
 use memmap2::MmapMut;
+use pulp::Arch;
 use rayon::prelude::*;
 use truthpath_model::{Dtype, Tensor};
 
+use super::Simd;
+use super::madd::IntegerSet;
+use super::quantise::{quantise, row_words};
 use crate::kernels::Projection;
 use crate::{Error, Result};
 
-/// Inputs are padded to whole blocks, the unit of the product's inner loop.
+/// In f32, inputs are padded to whole blocks, the unit of the product's inner loop.
 pub(super) const BLOCK: usize = 16;
 const SLAB_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy)]
+pub(super) enum Format {
+    F32,
+    Bf16,
+    Int16(IntegerSet),
+}
 
 pub(crate) struct Packed {
     /// An anonymous mapping is aligned for any vector, and can ask for huge pages.
     panels: MmapMut,
-    panel_words: usize,
+    /// What one output's weights take.
+    pub(super) row_words: usize,
     /// Two vectors for each panel.
     pub(super) bias: Vec<f32>,
     pub(super) lanes: usize,
-    pub(super) blocks: usize,
     pub(super) outputs: usize,
-    pub(super) is_bf16: bool,
+    pub(super) format: Format,
     /// Whether a panel's two vectors are the gate and up projections of the same outputs.
     is_gated: bool,
 }
@@ -38,36 +50,48 @@ fn outputs_of(part: &Projection) -> impl Iterator<Item = Option<Output<'_>>> {
         .map(|(row, bias)| Some((&part.weight, row, bias)))
 }
 
-fn fill(panel: &mut [u8], outputs: &[Option<Output<'_>>], lanes: usize, is_bf16: bool) {
+fn fill(
+    arch: Arch,
+    format: Format,
+    panel: &mut [u32],
+    outputs: &[Option<Output<'_>>],
+    lanes: usize,
+) {
     for (place, output) in outputs.iter().enumerate() {
         let Some((weight, row, _)) = *output else {
             continue;
         };
-        if is_bf16 {
-            let place = 2 * (place % lanes) + place / lanes;
-            let steps = panel.as_chunks_mut::<2>().0.chunks_exact_mut(2 * lanes);
-            let bytes = weight.bytes(row..row + 1);
-            steps
-                .zip(bytes.as_chunks().0)
-                .for_each(|(step, value)| step[place] = *value);
-        } else {
-            let steps = bytemuck::cast_slice_mut::<_, f32>(panel).chunks_exact_mut(2 * lanes);
-            let values = weight.to_f32(row..row + 1);
-            steps
-                .zip(values)
-                .for_each(|(step, value)| step[place] = value);
+        match format {
+            Format::F32 => {
+                let steps = panel.chunks_exact_mut(2 * lanes);
+                steps
+                    .zip(weight.to_f32(row..row + 1))
+                    .for_each(|(step, value)| step[place] = value.to_bits());
+            }
+            Format::Bf16 => {
+                let place = 2 * (place % lanes) + place / lanes;
+                let halves: &mut [[u8; 2]] = bytemuck::cast_slice_mut(panel);
+                let bytes = weight.bytes(row..row + 1);
+                (halves.chunks_exact_mut(2 * lanes))
+                    .zip(bytes.as_chunks().0)
+                    .for_each(|(step, value)| step[place] = *value);
+            }
+            Format::Int16(_) => {
+                let values = weight.to_f32(row..row + 1);
+                quantise(arch, &values, &mut panel[place..], 2 * lanes);
+            }
         }
     }
 }
 
 impl Packed {
-    pub(super) fn side_by_side(lanes: usize, parts: &[Projection]) -> Result<Self> {
+    pub(super) fn side_by_side(kernels: &Simd, parts: &[Projection]) -> Result<Self> {
         let order: Vec<_> = parts.iter().flat_map(outputs_of).collect();
-        Self::new(lanes, parts, &order, order.len(), false)
+        Self::new(kernels, parts, &order, order.len(), false)
     }
 
-    pub(super) fn gated(lanes: usize, gate: Projection, up: Projection) -> Result<Self> {
-        let (outputs, parts) = (gate.weight.rows(), [gate, up]);
+    pub(super) fn gated(kernels: &Simd, gate: Projection, up: Projection) -> Result<Self> {
+        let (lanes, outputs, parts) = (kernels.lanes(), gate.weight.rows(), [gate, up]);
         let [gate, up] = parts.each_ref().map(|part| {
             let mut order: Vec<_> = outputs_of(part).collect();
             order.resize(outputs.next_multiple_of(lanes), None);
@@ -77,20 +101,25 @@ impl Packed {
         let order: Vec<_> = pairs
             .flat_map(|(gate, up)| gate.iter().chain(up).copied())
             .collect();
-        Self::new(lanes, &parts, &order, outputs, true)
+        Self::new(kernels, &parts, &order, outputs, true)
     }
 
     /// `order` lists the output in each lane of each panel.
     fn new(
-        lanes: usize,
+        kernels: &Simd,
         parts: &[Projection],
         order: &[Option<Output<'_>>],
         outputs: usize,
         is_gated: bool,
     ) -> Result<Self> {
         let is_bf16 = parts.iter().all(|part| part.weight.dtype() == Dtype::Bf16);
-        let blocks = parts[0].weight.columns().div_ceil(BLOCK);
-        let panel_bytes = blocks * BLOCK * 2 * lanes * if is_bf16 { 2 } else { 4 };
+        let (lanes, inputs) = (kernels.lanes(), parts[0].weight.columns());
+        let (format, row_words) = match kernels.integers {
+            Some(set) => (Format::Int16(set), row_words(inputs)),
+            None if is_bf16 => (Format::Bf16, inputs.next_multiple_of(BLOCK) / 2),
+            None => (Format::F32, inputs.next_multiple_of(BLOCK)),
+        };
+        let panel_bytes = 2 * lanes * row_words * size_of::<u32>();
         let count = order.len().div_ceil(2 * lanes);
         let mut panels = MmapMut::map_anon(count * panel_bytes).map_err(Error::device)?;
         // Only a hint: where the system refuses, small pages do.
@@ -106,7 +135,10 @@ impl Packed {
             let work = panels
                 .par_chunks_mut(panel_bytes)
                 .zip(order.par_chunks(2 * lanes));
-            work.for_each(|(panel, outputs)| fill(panel, outputs, lanes, is_bf16));
+            work.for_each(|(panel, outputs)| {
+                let panel = bytemuck::cast_slice_mut(panel);
+                fill(kernels.arch, format, panel, outputs, lanes);
+            });
             parts.iter().for_each(|part| part.weight.release());
         }
 
@@ -117,12 +149,11 @@ impl Packed {
         bias.resize(count * 2 * lanes, 0.0);
         Ok(Self {
             panels,
-            panel_words: panel_bytes / size_of::<u32>(),
+            row_words,
             bias,
             lanes,
-            blocks,
             outputs,
-            is_bf16,
+            format,
             is_gated,
         })
     }
@@ -143,8 +174,9 @@ impl Packed {
     /// A panel's lanes; empty past the last panel.
     pub(super) fn panel(&self, index: usize) -> &[u32] {
         let words: &[u32] = bytemuck::cast_slice(&self.panels);
+        let size = 2 * self.lanes * self.row_words;
         words
-            .get(index * self.panel_words..(index + 1) * self.panel_words)
+            .get(index * size..(index + 1) * size)
             .unwrap_or_default()
     }
 }
