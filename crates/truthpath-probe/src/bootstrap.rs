@@ -11,7 +11,8 @@ use crate::{Error, Result};
 /// An interval needs its statistic in this share of the resamples.
 const LEAST_DEFINED: f64 = 0.9;
 
-/// A statistic with its 95% percentile interval.
+/// A statistic with its 95% interval. [`Bootstrap::estimate`] gives the percentile interval, which
+/// the methods here widen by what resampling cannot see.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
     /// The statistic of the rows as they are.
@@ -72,6 +73,10 @@ impl Bootstrap {
             group_of_row,
             draws: (0..resamples).map(resample).collect(),
         }
+    }
+
+    pub(crate) fn group_of(&self, row: usize) -> Option<usize> {
+        self.group_of_row.get(row).copied()
     }
 
     /// The number of rows, and so of weights.

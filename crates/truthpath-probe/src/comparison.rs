@@ -1,5 +1,9 @@
 //! The gap between two sides of a split, and how much of it a third variable accounts for.
 
+use std::collections::HashSet;
+
+use crate::interval::unseen_share;
+use crate::metrics::wilson_ends;
 use crate::{Bootstrap, Estimate, Result};
 
 /// One measurement of a row. A row may have several, such as one for each seed.
@@ -51,20 +55,101 @@ pub struct Comparison {
 }
 
 impl Bootstrap {
-    /// Compares the two sides of a split.
+    /// Compares the two sides of a split. The intervals allow for small sides and for values that no
+    /// row happens to show. Values that are all 0 or 1 count as shares.
     pub fn compare(&self, observations: &[Observation]) -> Comparison {
         let strata = observations.iter().map(|one| usize::from(one.stratum) + 1);
         let strata = strata.max().unwrap_or(0);
-        let found = self.estimates(|weights| figures(observations, strata, weights).to_vec());
+        let found =
+            self.estimates(|weights| figures(&cells(observations, strata, weights)).to_vec());
+        let spread = Spread::new(self, observations);
+        let cells = cells(observations, strata, &vec![1.0; self.rows()]);
+        let sides = sides(&cells);
+        let [first, second] = sides.map(|side| side.weight);
+        let complete =
+            |index: usize, widen: &dyn Fn(Estimate) -> Estimate| found[index].clone().map(widen);
+        let gap = |index| complete(index, &|gap| spread.gap(gap, first.min(second)));
         Comparison {
-            first: found[0].clone(),
-            second: found[1].clone(),
-            all: found[2].clone(),
-            gap: found[3].clone(),
-            expected_gap: found[4].clone(),
-            matched_gap: found[5].clone(),
-            within_gap: found[6].clone(),
+            first: complete(0, &|mean| spread.mean(mean, first)),
+            second: complete(1, &|mean| spread.mean(mean, second)),
+            all: complete(2, &|mean| spread.mean(mean, first + second)),
+            gap: gap(3).map(|gap| spread.between_shares(gap, sides)),
+            expected_gap: gap(4),
+            matched_gap: gap(5),
+            // Two equal sides of this size would have the same weight.
+            within_gap: complete(6, &|gap| spread.gap(gap, 2.0 * within(&cells).weight)),
         }
+    }
+}
+
+/// What all the observations say about the values that a side could have shown.
+struct Spread {
+    is_share: bool,
+    least: f64,
+    most: f64,
+    /// The distinct rows and groups for each observation. Further seeds bring no more of either.
+    rows: f64,
+    groups: f64,
+}
+
+impl Spread {
+    fn new(bootstrap: &Bootstrap, observations: &[Observation]) -> Self {
+        let known = observations.iter().filter(|one| one.row < bootstrap.rows());
+        let values = known.clone().map(|one| one.value);
+        let is_share = values.clone().all(|value| value == 0.0 || value == 1.0);
+        let least = values.clone().fold(f64::INFINITY, f64::min);
+        let most = values.clone().fold(f64::NEG_INFINITY, f64::max);
+        let (least, most) = match least < most {
+            _ if is_share => (0.0, 1.0),
+            true => (least, most),
+            // Equal values show no spread, so their size stands in for it.
+            false => (least - least.abs(), most + most.abs()),
+        };
+        let rows: HashSet<_> = known.map(|one| one.row).collect();
+        let groups: HashSet<_> = rows.iter().map(|&row| bootstrap.group_of(row)).collect();
+        let count = values.count() as f64;
+        Self {
+            is_share,
+            least,
+            most,
+            rows: rows.len() as f64 / count,
+            groups: groups.len() as f64 / count,
+        }
+    }
+
+    fn mean(&self, mean: Estimate, observations: f64) -> Estimate {
+        let (rows, value) = (self.rows * observations, mean.value);
+        let mean = mean.of_few(self.groups * observations);
+        if self.is_share {
+            return mean.as_share(rows);
+        }
+        let towards = |end: f64| value + unseen_share(rows) * (end - value);
+        mean.including(towards(self.least), towards(self.most))
+    }
+
+    fn gap(&self, gap: Estimate, smaller_side: f64) -> Estimate {
+        let (range, rows) = (self.most - self.least, self.rows * smaller_side);
+        let gap = gap.of_few(self.groups * smaller_side);
+        match self.is_share {
+            true => gap.as_difference(rows).within(-1.0, 1.0),
+            false => gap.reaching(unseen_share(rows) * range / 2.0),
+        }
+    }
+
+    /// Takes in Newcombe's interval, which joins the two sides' Wilson intervals.
+    fn between_shares(&self, gap: Estimate, sides: [Total; 2]) -> Estimate {
+        if !self.is_share {
+            return gap;
+        }
+        let [[first_down, first_up], [second_down, second_up]] = sides.map(|side| {
+            let share = side.sum / side.weight;
+            let ends = wilson_ends(share, self.rows * side.weight);
+            [share - ends.low, ends.high - share]
+        });
+        gap.including(
+            gap.value - first_down.hypot(second_up),
+            gap.value + first_up.hypot(second_down),
+        )
     }
 }
 
@@ -87,8 +172,8 @@ impl Total {
     }
 }
 
-/// In the order of [`Comparison`]'s fields.
-fn figures(observations: &[Observation], strata: usize, weights: &[f64]) -> [Option<f64>; 7] {
+/// By stratum, and then by side.
+fn cells(observations: &[Observation], strata: usize, weights: &[f64]) -> Vec<[Total; 2]> {
     let mut cells = vec![[Total::default(); 2]; strata];
     for one in observations {
         let weight = weights.get(one.row).copied().unwrap_or(0.0);
@@ -96,10 +181,16 @@ fn figures(observations: &[Observation], strata: usize, weights: &[f64]) -> [Opt
         cell.weight += weight;
         cell.sum += weight * one.value;
     }
-    let [first, second] =
-        [0, 1].map(|side| (cells.iter()).fold(Total::default(), |all, cell| all.and(cell[side])));
-    let gap = first.mean().zip(second.mean()).map(|(a, b)| a - b);
-    let within = cells
+    cells
+}
+
+fn sides(cells: &[[Total; 2]]) -> [Total; 2] {
+    [0, 1].map(|side| (cells.iter()).fold(Total::default(), |all, cell| all.and(cell[side])))
+}
+
+/// The strata's own gaps.
+fn within(cells: &[[Total; 2]]) -> Total {
+    cells
         .iter()
         .filter_map(|[a, b]| {
             let (gap, weight) = (
@@ -111,7 +202,13 @@ fn figures(observations: &[Observation], strata: usize, weights: &[f64]) -> [Opt
                 sum: gap * weight,
             })
         })
-        .fold(Total::default(), Total::and);
+        .fold(Total::default(), Total::and)
+}
+
+/// In the order of [`Comparison`]'s fields.
+fn figures(cells: &[[Total; 2]]) -> [Option<f64>; 7] {
+    let ([first, second], within) = (sides(cells), within(cells));
+    let gap = first.mean().zip(second.mean()).map(|(a, b)| a - b);
     // What the first side has over its strata's means, the second has under them.
     let matched = gap.map(|_| within.sum / first.weight + within.sum / second.weight);
     [

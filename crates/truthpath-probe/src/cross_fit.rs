@@ -8,6 +8,8 @@ use crate::{Error, Folds, Matrix, Params, Probe, Result, solver};
 #[derive(Clone, Debug, PartialEq)]
 pub struct CrossFit {
     probes: Vec<Probe>,
+    /// For each fold, the regressions that chose its strength, each without one more fold.
+    trials: Vec<Vec<Probe>>,
     folds: Folds,
 }
 
@@ -19,9 +21,10 @@ impl CrossFit {
     /// If a fold lacks a class under `labels`, and as [`Probe::fit`].
     pub fn new(x: Matrix<'_>, labels: &[bool], folds: &Folds, params: &Params) -> Result<Self> {
         check_length("labels", x.rows(), labels.len())?;
-        let probes = solver::fit_folds(x, labels, folds, &params.checked()?)?;
+        let (probes, trials) = solver::fit_folds(x, labels, folds, &params.checked()?)?;
         Ok(Self {
             probes,
+            trials: trials.into_iter().flatten().collect(),
             folds: folds.clone(),
         })
     }
@@ -59,9 +62,28 @@ impl CrossFit {
         let fits = solver::nested::fit(x, labels, &members, held_out, &params.checked()?)?;
         let with_folds = |probes| Self {
             probes,
+            trials: Vec::new(),
             folds: folds.clone(),
         };
         Ok(fits.into_iter().map(with_folds).collect())
+    }
+
+    /// What [`CrossFit::nested`] gives with every fold held out, if choosing the strengths has
+    /// fitted all of that already. It has with four or five folds.
+    pub fn as_nested(&self) -> Option<Vec<Self>> {
+        let count = self.probes.len();
+        let of_fold = |fold: usize| {
+            let mut probes = self.trials[fold].clone();
+            probes.insert(fold, self.probes[fold].clone());
+            Self {
+                probes,
+                trials: Vec::new(),
+                folds: self.folds.clone(),
+            }
+        };
+        let is_whole =
+            self.trials.len() == count && self.trials.iter().all(|own| own.len() + 1 == count);
+        is_whole.then(|| (0..count).map(of_fold).collect())
     }
 
     /// Each row's probability of `true`, from the probe that never saw it. `x` holds the same

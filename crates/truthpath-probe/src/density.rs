@@ -1,10 +1,12 @@
 //! Smooth densities, and whether they have two peaks.
 
+use std::collections::HashSet;
 use std::f64::consts::TAU;
 use std::ops::RangeInclusive;
 
 use crate::bootstrap::quantile;
-use crate::{Error, Result};
+use crate::metrics::wilson_ends;
+use crate::{Error, Estimate, Result};
 
 const POINTS: usize = 101;
 /// The least share of the curve's area on either side of a valley.
@@ -85,6 +87,14 @@ impl Density {
             (0..POINTS).map(from).sum::<f64>() / total
         };
         (total > 0.0).then(|| (0..POINTS).map(height).collect())
+    }
+
+    /// Completes the resampled interval of a height, which is a share of the values near its point.
+    pub fn interval(&self, height: Estimate) -> Estimate {
+        let rows: HashSet<_> = self.places.iter().map(|place| place.0).collect();
+        let top = self.kernel[0].max(height.value);
+        let ends = wilson_ends(height.value / top, rows.len() as f64);
+        height.including(top * ends.low, top * ends.high)
     }
 
     /// How far the deepest valley lies under the lower of the peaks on either side of it, as a

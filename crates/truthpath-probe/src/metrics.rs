@@ -4,7 +4,7 @@ use crate::error::{check_length, class_counts};
 use crate::{Error, Folds, Ranking, Result};
 
 /// The 97.5% point of the standard normal distribution.
-const Z_95: f64 = 1.959_963_984_540_054;
+pub(crate) const Z_95: f64 = 1.959_963_984_540_054;
 
 /// A 95% confidence interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,23 +56,18 @@ pub fn wilson(successes: usize, n: usize) -> Result<Interval> {
     if n == 0 {
         return Err(Error::NoRows);
     }
-    let (hits, trials) = (successes as f64, n as f64);
-    let centre = hits + Z_95 * Z_95 / 2.0;
-    let reach = Z_95 * (hits * (trials - hits) / trials + Z_95 * Z_95 / 4.0).sqrt();
+    Ok(wilson_ends(successes as f64 / n as f64, n as f64))
+}
+
+pub(crate) fn wilson_ends(share: f64, trials: f64) -> Interval {
+    let centre = share * trials + Z_95 * Z_95 / 2.0;
+    let reach = Z_95 * (share * (1.0 - share) * trials + Z_95 * Z_95 / 4.0).sqrt();
     let total = trials + Z_95 * Z_95;
     // Rounding must not leave a share of exactly 0 or 1 outside its own interval.
-    Ok(Interval {
-        low: if successes == 0 {
-            0.0
-        } else {
-            (centre - reach) / total
-        },
-        high: if successes == n {
-            1.0
-        } else {
-            (centre + reach) / total
-        },
-    })
+    Interval {
+        low: ((centre - reach) / total).clamp(0.0, share),
+        high: ((centre + reach) / total).clamp(share, 1.0),
+    }
 }
 
 /// Cohen's kappa between two splits of the same rows: 1 where they agree on every row, 0 where

@@ -38,6 +38,11 @@ impl Ranking {
         Ok(Self { rows })
     }
 
+    /// As [`auroc_trials`](crate::auroc_trials) of its labels.
+    pub fn trials(&self) -> f64 {
+        crate::auroc_trials(self.rows.iter().map(|one| one.label))
+    }
+
     /// The mean of the folds' AUROCs when each row counts `weights[row]` times. Folds that then lack
     /// a class are passed over; `None` if all do.
     pub fn auroc(&self, weights: &[f64]) -> Option<f64> {

@@ -140,6 +140,10 @@ impl Forecast {
         bins
     }
 
+    pub(super) fn labels(&self) -> impl Iterator<Item = bool> + Clone {
+        self.rows.iter().map(|&(_, label)| label)
+    }
+
     fn per_weight(&self, sum: f64, weights: &[f64]) -> Option<f64> {
         let total: f64 = weights.iter().take(self.rows.len()).sum();
         (total > 0.0).then(|| sum / total)

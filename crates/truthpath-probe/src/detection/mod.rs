@@ -16,9 +16,11 @@
 mod calibration;
 mod cuts;
 mod forecast;
+mod measure;
 mod network;
 
 pub use calibration::{Calibration, logistic};
 pub use cuts::{Cut, cuts};
 pub use forecast::{Bin, Forecast};
+pub use measure::Measure;
 pub use network::mlp_logits;

@@ -47,13 +47,14 @@ pub(crate) fn fit_rows(
     Ok(path::fit(&Design::new(x, labels, &blocks), &[target], params)?.remove(0))
 }
 
-/// One probe a fold, for the rows outside it. `params` are checked ones.
+/// One probe a fold, for the rows outside it, and the regressions that chose each one's strength.
+/// `params` are checked ones.
 pub(crate) fn fit_folds(
     x: Matrix<'_>,
     labels: &[bool],
     folds: &Folds,
     params: &Params,
-) -> Result<Vec<Probe>> {
+) -> Result<path::Found> {
     let blocks = folds.members(labels)?;
     let count = folds.count();
     if count < FEWEST_REUSABLE_FOLDS && params.strengths.len() > 1 {
@@ -61,7 +62,10 @@ pub(crate) fn fit_folds(
             let rows: Vec<usize> = (0..x.rows()).filter(|&row| folds.of(row) != fold).collect();
             fit_rows(x, labels, folds.groups(), &rows, params)
         };
-        return (0..count).map(fit_outside).collect();
+        return Ok((
+            (0..count).map(fit_outside).collect::<Result<_>>()?,
+            Vec::new(),
+        ));
     }
     // Fold i validates on j a regression that saw neither, and j validates the same one on i, so
     // the two share it. Only the four nearest folds pair up, which keeps the work linear.
@@ -75,7 +79,8 @@ pub(crate) fn fit_folds(
         }
     };
     let targets: Vec<Target> = (0..count).map(target).collect();
-    path::fit(&Design::new(x, labels, &blocks), &targets, params)
+    let design = Design::new(x, labels, &blocks);
+    path::search(&design, &targets, params, params.strengths.len() > 1)
 }
 
 /// Splits `rows` into `INNER_FOLDS` parts, or into as many as the rarer class can fill.

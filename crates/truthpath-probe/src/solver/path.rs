@@ -60,7 +60,7 @@ pub(super) fn fit(design: &Design, targets: &[Target], params: &Params) -> Resul
 }
 
 /// Each target's probe, and its trials' regressions in the order of its `validation`.
-pub(super) type Found = (Vec<Probe>, Vec<Result<Vec<Probe>>>);
+pub(crate) type Found = (Vec<Probe>, Vec<Result<Vec<Probe>>>);
 
 pub(super) fn search(
     design: &Design,

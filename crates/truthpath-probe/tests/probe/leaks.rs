@@ -1,6 +1,6 @@
 //! Nothing about a fold reaches the probe that is judged on it.
 
-use truthpath_probe::{Params, Probe};
+use truthpath_probe::{CrossFit, Params, Probe};
 
 use crate::data::{Data, assert_close};
 
@@ -112,4 +112,15 @@ fn groups_keep_twins_out_of_the_choice_of_strength() {
         "{grouped:?}"
     );
     assert!(apart.iter().all(|&strength| strength > 0.02), "{apart:?}");
+}
+
+#[test]
+fn the_fits_that_chose_the_strengths_are_the_nested_ones() {
+    let (data, params) = (Data::noise(120, 20, 3).planted(4, 1.0), Params::default());
+    for (count, is_whole) in [(3, false), (4, true), (5, true), (6, false)] {
+        let (folds, every_fold) = (data.folds(count), Vec::from_iter(0..count));
+        let nested = CrossFit::nested(data.x(), &data.labels, &folds, &every_fold, None, &params);
+        let reused = data.cross_fit(&folds, &params).as_nested();
+        assert_eq!(reused, nested.ok().filter(|_| is_whole), "{count}");
+    }
 }

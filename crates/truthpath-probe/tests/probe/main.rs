@@ -1,5 +1,6 @@
 //! Tests of the public API.
 
+mod coverage;
 mod data;
 mod detection;
 mod leaks;

@@ -72,7 +72,7 @@ fn a_gap_is_split_into_what_the_strata_give_and_the_rest() {
     let found = each_alone(100).compare(&apart);
     assert_eq!(found.within_gap, Err(Error::NoRows));
     let matched = found.matched_gap.unwrap();
-    assert_eq!([matched.value, matched.low, matched.high], [0.0; 3]);
+    assert!(matched.value == 0.0 && matched.low < 0.0 && matched.high > 0.0);
 }
 
 #[test]
