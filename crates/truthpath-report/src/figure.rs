@@ -72,6 +72,17 @@ impl Figure {
         self
     }
 
+    /// Whether a panel, a series or an axis names this dataset.
+    pub fn shows(&self, dataset: &str) -> bool {
+        self.panels.iter().flat_map(Panel::plots).any(|plot| {
+            let series = plot.series.iter().map(|series| &series.dataset);
+            let axes = [&plot.x, &plot.y].into_iter();
+            let on_axes =
+                axes.flat_map(|axis| axis.datasets.iter().map(|&at| &axis.categories[at]));
+            (series.chain([&plot.dataset]).flatten().chain(on_axes)).any(|name| name == dataset)
+        })
+    }
+
     /// Sets the sentences on how to read the figure that a report shows with it.
     pub fn guide(mut self, guide: impl Into<String>) -> Self {
         self.guide = guide.into();

@@ -42,7 +42,7 @@ pub use page::{Report, Section};
 pub use question::{Question, QuestionSet};
 pub use study::{Group, MIN_GROUP, PathwayRow, VerdictRow, answer_accuracy, verdict_split};
 pub use table::{Cell, Table};
-pub use text::printable;
+pub use text::{fixed, printable, signed};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

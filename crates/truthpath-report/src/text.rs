@@ -71,12 +71,25 @@ fn push_printable(out: &mut String, c: char) {
     }
 }
 
-/// `value` to so many decimals, never as "-0.00".
-pub(crate) fn fixed(value: f64, decimals: u8) -> String {
-    let text = format!("{value:.*}", usize::from(decimals));
-    match text.strip_prefix('-') {
-        Some(size) if size.chars().all(|c| matches!(c, '0' | '.')) => size.to_owned(),
-        _ => text,
+/// `value` to so many decimals, never as "-0.00". A half is rounded away from zero, as by hand, where
+/// `format!` would round it to the even digit.
+///
+/// ```
+/// assert_eq!(truthpath_report::fixed(6.25, 1), "6.3");
+/// ```
+pub fn fixed(value: f64, decimals: u8) -> String {
+    let scale = 10_f64.powi(decimals.into());
+    // Adding zero turns -0 into 0.
+    let rounded = (value * scale).round() / scale + 0.0;
+    let shown = if rounded.is_finite() { rounded } else { value };
+    format!("{shown:.*}", usize::from(decimals))
+}
+
+/// As [`fixed`], always with a sign.
+pub fn signed(value: f64, decimals: u8) -> String {
+    match fixed(value, decimals) {
+        text if text.starts_with('-') => text,
+        text => format!("+{text}"),
     }
 }
 

@@ -14,7 +14,8 @@ const SCRIPT: &str = concat!(
     include_str!("assets/search.js"),
     include_str!("assets/questions.js"),
 );
-const HINT: &str = "Point at the figure, or tap it, to see its values.";
+const HINT: &str =
+    "To see the values, point at the figure, tap it, or focus it and use the arrow keys.";
 /// Has the browser refuse any request that the page might make.
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; font-src data:";

@@ -75,7 +75,7 @@ fn curves_with_different_x_each_give_their_nearest_point() {
     assert_eq!(
         contents(&page, "title"),
         [
-            "y against x\na\tat 0.00: 0\nb\tat 0.12: 0.25",
+            "y against x\na\tat 0.00: 0\nb\tat 0.13: 0.25",
             "y against x\na\tat 0.00: 0\nb\tat 0.38: 0.75",
             "y against x\na\tat 1.00: 2\nb\tat 0.38: 0.75",
         ]

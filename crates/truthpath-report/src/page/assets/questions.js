@@ -55,7 +55,9 @@ function tally(found, total) {
   const correct = graded.filter((row) => row.grade === "correct").length;
   const count = `${counted(found.length)} of ${counted(total)} questions`;
   if (graded.length === 0) return count;
-  return `${count}; ${counted(correct)} correct (${((100 * correct) / graded.length).toFixed(1)}%)`;
+  // Rounded as `fixed` in `text.rs` does.
+  const percent = Math.round(100 * (correct / graded.length) * 10) / 10;
+  return `${count}; ${counted(correct)} correct (${percent.toFixed(1)}%)`;
 }
 
 function markedText(pieces) {
@@ -131,13 +133,18 @@ function addQuestionTable(root) {
     const isChosen = (set) =>
       allows(model, set.model) && allows(dataset, set.dataset) && !datasets[set.dataset].disabled;
     const sets = new Set(data.sets.filter(isChosen));
-    words = searchPatterns(search.value);
     const [atLayer, inGroup, ofGrade] = [layer.value, group.value, grade.value];
-    found = rows.filter((row) => {
+    const allowed = rows.filter((row) => {
       if (!sets.has(row.set) || (ofGrade && row.grade !== ofGrade)) return false;
       moveToLayer(row, atLayer ? Number(atLayer) : row.set.best);
-      return (!inGroup || row.group === inGroup) && words.every((word) => holdsWord(row, word));
+      return !inGroup || row.group === inGroup;
     });
+    // Whole words come first, so that the id q10 does not find q100 as well.
+    for (const isUnfinished of [false, true]) {
+      words = searchPatterns(search.value, isUnfinished);
+      found = allowed.filter((row) => words.every((word) => holdsWord(row, word)));
+      if (found.length > 0) break;
+    }
     if (order.value) found = sorted(found, ORDERS[order.value]);
     count.value = tally(found, rows.length);
     turnTo(1);

@@ -3,18 +3,27 @@
 /** A letter or digit of a script that puts spaces between its words. */
 const IN_WORD = /(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}ー])[\p{L}\p{N}]/u;
 
-/** Without case and accents. */
+/** Without case and accents, and with straight quotes. */
 function folded(text) {
-  return text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase().replaceAll("ς", "σ");
+  const straight = text.replace(/[‘’‚ʼ´`]/g, "'").replace(/[“”„«»]/g, '"');
+  return straight.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase().replaceAll("ς", "σ");
 }
 
-/** A pattern for each word of the query, which matches folded text. */
-function searchPatterns(query) {
-  return folded(query).split(/\s+/).filter(Boolean).map((word) => {
-    const letters = [...word];
+/** The query's words, and its phrases in double quotes. Single quotes around a word are passed over. */
+function searchTerms(query) {
+  const found = [...folded(query).matchAll(/"([^"]*)"?|[^\s"]+/g)];
+  return found.map(([word, phrase]) => phrase?.trim() ?? word.replace(/^'+|'+$/g, "")).filter(Boolean);
+}
+
+/** A pattern for each term, which matches folded text. If `isUnfinished`, the last word may go on. */
+function searchPatterns(query, isUnfinished) {
+  return searchTerms(query).map((term, index, all) => {
+    const letters = [...term];
+    const mayGoOn = isUnfinished && index === all.length - 1;
     const before = IN_WORD.test(letters[0]) ? `(?<!${IN_WORD.source})` : "";
-    const after = IN_WORD.test(letters.at(-1)) ? `(?!${IN_WORD.source})` : "";
-    return new RegExp(before + word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&") + after, "gu");
+    const after = IN_WORD.test(letters.at(-1)) && !mayGoOn ? `(?!${IN_WORD.source})` : "";
+    const literal = term.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+");
+    return new RegExp(before + literal + after, "gu");
   });
 }
 
