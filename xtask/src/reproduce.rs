@@ -12,7 +12,7 @@ use crate::process;
 /// Build for this machine, run a study, and print where its report is
 #[derive(clap::Args)]
 #[command(after_help = "\
-Presets: quick (the default), llama-3.2, llama-3, paper. To change one, copy it from
+Presets: quick (the default), smollm, llama-3.2, llama-3, paper. To change one, copy it from
 crates/truthpath/presets and pass the copy. `cargo run -- run --help` lists all flags.
 
 Examples:

@@ -38,7 +38,9 @@ mod store;
 mod tools;
 
 pub use base::{Error, Event, Result, Unit};
-pub use config::{Experiment, Head, KnockoutTokens, Layers, Position, Shard, Study, Thinking};
+pub use config::{
+    Experiment, Head, KnockoutTokens, Layers, Position, Sample, Shard, Study, Thinking,
+};
 pub use pipeline::{ModelNeeds, Needs, RunOptions, compare, dry_run, report, run, run_shard};
 pub use report::{PairSummary, Summary};
 pub use truthpath_data::{Grading, Record};

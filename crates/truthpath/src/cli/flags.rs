@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use truthpath::{
-    Devices, Experiment, Grading, Knockout, Position, Precision, RunOptions, Site, Study, Thinking,
+    Devices, Experiment, Grading, Knockout, Position, Precision, RunOptions, Sample, Site, Study,
+    Thinking,
 };
 
 use crate::knockout::TargetFlags;
@@ -13,7 +14,7 @@ pub struct StudyFlags {
     /// A study file; flags override its keys
     #[arg(value_name = "STUDY.toml")]
     file: Option<PathBuf>,
-    /// A built-in study: quick, llama-3.2, llama-3 or paper
+    /// A built-in study: quick, smollm, llama-3.2, llama-3 or paper
     #[arg(long, value_name = "NAME", conflicts_with = "file")]
     preset: Option<String>,
     /// Hub ids (owner/name, owner/name@revision) or folders
@@ -175,6 +176,10 @@ struct MethodFlags {
     /// Run echo_knockout on only this many of the first layers, which must include the best [default: all]
     #[arg(long, value_name = "N")]
     echo_layers: Option<usize>,
+    /// Probe every reply of the rarer grade and as many of the other, or all replies [default: a
+    /// stored run's own choice, else balanced]
+    #[arg(long, value_name = "balanced|all")]
+    sample: Option<Sample>,
     /// Weigh correct and wrong answers equally in the probes
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     balanced: Option<bool>,
@@ -187,7 +192,8 @@ struct MethodFlags {
     /// Fit the controls' probes at this many layers besides the best [default: 4]
     #[arg(long, value_name = "N")]
     control_layers: Option<usize>,
-    /// The most questions of each dataset for gradient experiments [default: 128]
+    /// The most questions of each dataset for gradient experiments. `detection` trains PR only
+    /// from 1200 up, and may need 8000 to finish it [default: 128]
     #[arg(long, value_name = "N")]
     gradient_sample: Option<usize>,
 }
@@ -214,6 +220,7 @@ impl MethodFlags {
         set(&mut study.sweep_window, self.sweep_window.map(Some));
         set(&mut study.sweep_stride, self.sweep_stride.map(Some));
         set(&mut study.echo_layers, self.echo_layers.map(Some));
+        set(&mut study.sample, self.sample.map(Some));
         set(&mut study.balanced, self.balanced);
         set(&mut study.folds, self.folds);
         set(&mut study.seeds, self.seeds);
@@ -227,7 +234,8 @@ pub struct DeviceFlags {
     /// auto, cpu, cuda, wgpu, or a list such as cuda:0,cuda:1 [default: auto]
     #[arg(long)]
     pub device: Option<Devices>,
-    /// f32 or bf16 [default: the device's]
+    /// f32, bf16 or int16 [default: bf16 on CUDA; int16 on a CPU where that is faster, except for
+    /// extract and for a detector that was trained in another; else f32]
     #[arg(long)]
     pub dtype: Option<Precision>,
 }

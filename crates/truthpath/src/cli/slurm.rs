@@ -11,7 +11,7 @@ use crate::terminal;
 
 /// Write, and optionally submit, a Slurm job array for a study and the analysis job that follows it
 ///
-/// The study and three scripts go to OUT/slurm. submit.sh submits both jobs; given task numbers, as
+/// The study and three scripts go to OUT/slurm. submit.sh submits the jobs; given task numbers, as
 /// in `submit.sh 1,3`, it submits only those tasks again.
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -29,7 +29,7 @@ struct SlurmFlags {
     /// Tasks in the array
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     shards: u32,
-    /// An sbatch option for both jobs, such as --sbatch=--account=lab; may be repeated
+    /// An sbatch option for every job, such as --sbatch=--account=lab; may be repeated
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     sbatch: Vec<String>,
     /// An sbatch option for the array, such as --array-sbatch=--gres=gpu:1; the analysis gets it too
@@ -51,7 +51,7 @@ pub fn run(args: Args) -> Result<()> {
     let (mut study, args) = (args.study.resolve()?, args.slurm);
     // Nodes that disagreed about whether the hub is there would work on different data.
     study.fallback.clear();
-    let loads_models = truthpath::command::register(&mut study, terminal::progress())?;
+    let rounds = truthpath::command::register(&mut study, terminal::progress())?;
     if args.download {
         truthpath::command::download_weights(&study, terminal::progress())?;
     }
@@ -72,26 +72,37 @@ pub fn run(args: Args) -> Result<()> {
             .collect()
     };
     // Gradients wait for the probes, so with them the analysis loads the models too.
-    let inherited = if loads_models {
+    let inherited = if rounds.gradients {
         &args.array_sbatch[..]
     } else {
         &[]
     };
     let extract = format!("{run} --shard \"$SLURM_ARRAY_TASK_ID/{}\"\n", args.shards);
+    let array_options = options(&args.array_sbatch);
+    let last = args.shards - 1;
+    // A balanced sample is known only once every shard has answered, so its passes take a second array.
+    let passes = match rounds.passes {
+        true => format!(
+            r#"array=$(sbatch --parsable --job-name=truthpath-passes --requeue --open-mode=append \
+  --output=passes-%A_%a.log{array_options} --array=0-{last} --dependency="afterok:$array" --kill-on-invalid-dep=yes extract.sh)
+array=${{array%%;*}}
+echo "passes job $array"
+"#
+        ),
+        false => String::new(),
+    };
     // Logs are named relative to this folder, because sbatch reads `%` and `\` in a path as patterns.
     let submit = format!(
         r#"cd {folder}
 array=$(sbatch --parsable --job-name=truthpath-extract --requeue --open-mode=append \
   --output=extract-%A_%a.log{array_options} --array="${{1:-0-{last}}}" extract.sh)
 array=${{array%%;*}}
-analysis=$(sbatch --parsable --job-name=truthpath-analyse --requeue --open-mode=append \
-  --output=analyse-%j.log{analysis_options} --dependency="afterok:$array" --kill-on-invalid-dep=yes analyse.sh)
 echo "array job $array"
+{passes}analysis=$(sbatch --parsable --job-name=truthpath-analyse --requeue --open-mode=append \
+  --output=analyse-%j.log{analysis_options} --dependency="afterok:$array" --kill-on-invalid-dep=yes analyse.sh)
 echo "analysis job ${{analysis%%;*}}"
 "#,
         folder = quote_path(&folder)?,
-        last = args.shards - 1,
-        array_options = options(&args.array_sbatch),
         analysis_options = options(&[inherited, &args.analysis_sbatch].concat()),
     );
 

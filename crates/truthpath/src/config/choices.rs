@@ -35,6 +35,16 @@ impl Thinking {
     }
 }
 
+named! {
+    /// Which of the graded replies a study looks at. Detectors always get them all.
+    Sample {
+        /// Every reply of the rarer grade, and as many of the other, drawn by the seed.
+        Balanced = "balanced",
+        /// Every reply.
+        All = "all",
+    }
+}
+
 /// A fixed share of a study's chunks, written `I/N` with `I` counted from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {

@@ -7,7 +7,7 @@ mod study;
 mod study_file;
 mod target;
 
-pub use choices::{Position, Shard, Thinking};
+pub use choices::{Position, Sample, Shard, Thinking};
 pub use experiment::Experiment;
 pub use method::Method;
 pub use study::{

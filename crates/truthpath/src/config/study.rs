@@ -10,7 +10,7 @@ use truthpath_data::{Grading, ReadOptions, Record, SpanRule, SpanSource};
 use truthpath_extract::{Devices, Intervention, Knockout, Precision, Site};
 use truthpath_model::{Config, PromptStyle};
 
-use super::{Experiment, Head, KnockoutTokens, Layers, Position, Target, Thinking};
+use super::{Experiment, Head, KnockoutTokens, Layers, Position, Sample, Target, Thinking};
 use crate::base::{Error, Result, list};
 
 pub const MOST_SEEDS: usize = 100;
@@ -85,6 +85,8 @@ pub struct Study {
     /// How a reply is compared with the gold answers. A study file without it gets `overlap` for the
     /// prompts `chat` and `sentence`, else `words`, and that gives way to a stored run's own rule.
     pub grading: Grading,
+    /// Which of the graded replies are probed; by default a stored run's own choice, else `balanced`.
+    pub sample: Option<Sample>,
     /// Whether probes weigh both classes equally.
     pub balanced: bool,
     /// Folds of cross-fitting.
@@ -95,7 +97,7 @@ pub struct Study {
     /// Where models run.
     #[serde(with = "super::study_file::as_text")]
     pub device: Devices,
-    /// The precision that models run in; by default the device's.
+    /// The precision that models run in; by default the device's fastest.
     pub dtype: Option<Precision>,
     /// The most tokens in a batch; by default chosen from free memory.
     pub token_budget: Option<usize>,
@@ -157,6 +159,7 @@ impl Default for Study {
             sweep_stride: None,
             echo_layers: None,
             grading: Grading::default(),
+            sample: None,
             balanced: false,
             folds: 5,
             chunk_size: DEFAULT_CHUNK_SIZE,
@@ -372,8 +375,18 @@ pub struct Probing {
     /// A folder keeps it for as long as it keeps the rule.
     #[serde(default = "first_version", skip_serializing_if = "is_first_version")]
     pub grading_version: u32,
+    #[serde(default = "every_reply", skip_serializing_if = "is_every_reply")]
+    pub sample: Sample,
     pub balanced: bool,
     pub folds: usize,
+}
+
+fn every_reply() -> Sample {
+    Sample::All
+}
+
+fn is_every_reply(sample: &Sample) -> bool {
+    *sample == every_reply()
 }
 
 fn first_version() -> u32 {
@@ -438,6 +451,7 @@ impl Settings {
             probing: Probing {
                 grading: study.grading,
                 grading_version: Grading::VERSION,
+                sample: study.sample.unwrap_or(Sample::Balanced),
                 balanced: study.balanced,
                 folds: study.folds,
             },
@@ -491,6 +505,7 @@ impl Settings {
                     earlier => format!("{}, version {earlier}", probing.grading),
                 },
             ),
+            ("Sample", probing.sample.to_string()),
             (
                 "Exact words",
                 match extraction.span_rule {

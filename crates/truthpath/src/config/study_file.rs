@@ -9,8 +9,9 @@ use serde::{Deserialize, Deserializer, de};
 use super::{Experiment, Study, give_chunk_size, give_grading, grading_is_open};
 use crate::base::{At, Error, Result, list};
 
-const PRESETS: [(&str, &str); 4] = [
+const PRESETS: [(&str, &str); 5] = [
     ("quick", include_str!("../../presets/quick.toml")),
+    ("smollm", include_str!("../../presets/smollm.toml")),
     ("llama-3.2", include_str!("../../presets/llama-3.2.toml")),
     ("llama-3", include_str!("../../presets/llama-3.toml")),
     ("paper", include_str!("../../presets/paper.toml")),
@@ -48,10 +49,11 @@ impl Study {
         )
     }
 
-    /// A built-in study: `quick`, `llama-3.2`, `llama-3` or `paper`. Its folder is `runs/NAME`.
+    /// A built-in study: `quick`, `smollm`, `llama-3.2`, `llama-3` or `paper`. Its folder is `runs/NAME`.
     ///
     /// A folder that already holds work keeps its own `prompt`, `max_new_tokens` and `limit`, with a
-    /// notice, unless you change those fields.
+    /// notice, unless you change those fields. But if `runs/quick` holds another study, `quick` takes
+    /// the next free name, such as `runs/quick-2`.
     pub fn preset(name: &str) -> Result<Self> {
         let (name, text) = PRESETS
             .iter()

@@ -3,30 +3,24 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use truthpath_probe::Bootstrap;
-use truthpath_probe::detection::{Forecast, cuts};
-use truthpath_report::{Cell, Table};
+use truthpath_probe::detection::{self, Forecast, cuts};
+use truthpath_probe::{Bootstrap, Estimate};
+use truthpath_report::{Cell, Table, fixed};
 
 use super::spans::measure_title;
 use crate::base::{Error, Result};
 use crate::probing::RESAMPLES;
 use crate::probing::measures::MIN_GROUP;
 
-/// The share of correct replies that may be flagged when recall is measured.
-const FALSE_POSITIVES: f64 = 0.1;
-
-/// AUROC, AUPRC of finding correct replies and of finding wrong ones, Brier score, calibration
-/// error, and recall at 10% false positives.
-pub fn measures(forecast: &Forecast, weights: &[f64]) -> [Option<f64>; 6] {
-    [
-        forecast.auroc(weights),
-        forecast.average_precision(true, weights),
-        forecast.average_precision(false, weights),
-        forecast.brier(weights),
-        forecast.calibration_error(weights),
-        forecast.recall_at(FALSE_POSITIVES, weights),
-    ]
-}
+/// What every detector is measured by. For recall, a tenth of the correct replies may be flagged.
+pub const MEASURES: [detection::Measure; 6] = [
+    detection::Measure::Auroc,
+    detection::Measure::AveragePrecision(true),
+    detection::Measure::AveragePrecision(false),
+    detection::Measure::Brier,
+    detection::Measure::CalibrationError,
+    detection::Measure::RecallAt(0.1),
+];
 
 /// The highest threshold below which at least `precision` of the replies are wrong.
 pub fn threshold(p_correct: &[f64], correct: &[bool], precision: f64) -> Result<f64> {
@@ -57,13 +51,17 @@ pub struct Measure {
 }
 
 impl Measure {
-    pub(super) fn of(
+    /// For a statistic of cross-fitted scores that lies from 0 to 1, and rests on so many `trials`.
+    pub(super) fn cross_fitted(
         bootstrap: &Bootstrap,
+        trials: f64,
         statistic: impl Fn(&[f64]) -> Option<f64> + Sync,
     ) -> Self {
         Self {
             value: statistic(&vec![1.0; bootstrap.rows()]),
-            interval: bootstrap.estimate(statistic).ok().map(|e| [e.low, e.high]),
+            interval: (bootstrap.estimate(statistic).ok())
+                .map(|found| found.cross_fitted().as_share(trials))
+                .map(|found| [found.low, found.high]),
         }
     }
 }
@@ -111,21 +109,34 @@ impl Evaluation {
         seed: u64,
     ) -> Result<Self> {
         let forecast = Forecast::new(p_correct, labels, &vec![0; labels.len()])?;
-        let all = |weights: &[f64]| {
+        // Each share as its part and its whole.
+        let shares = |weights: &[f64]| {
             let mut counts = [[0.0; 2]; 2];
             for ((&p, &correct), weight) in p_correct.iter().zip(labels).zip(weights) {
                 counts[usize::from(p < threshold)][usize::from(correct)] += weight;
             }
             let [[missed, passed], [caught, false_alarms]] = counts;
-            let shares = [(caught, false_alarms), (caught, missed), (passed, missed)]
-                .map(|(part, rest)| (part + rest > 0.0).then(|| part / (part + rest)));
-            [&measures(&forecast, weights)[..], &shares].concat()
+            [(caught, false_alarms), (caught, missed), (passed, missed)]
+                .map(|(part, rest)| (part, part + rest))
         };
-        let values = all(&vec![1.0; labels.len()]);
+        let all = |weights: &[f64]| {
+            let shares = shares(weights).map(|(part, whole)| (whole > 0.0).then(|| part / whole));
+            [&MEASURES.map(|one| one.of(&forecast, weights))[..], &shares].concat()
+        };
+        let whole = vec![1.0; labels.len()];
+        let values = all(&whole);
         let estimates = Bootstrap::new(groups, RESAMPLES, seed).estimates(all);
-        let measure = |index: usize| Measure {
-            value: values[index],
-            interval: estimates[index].as_ref().ok().map(|e| [e.low, e.high]),
+        // These intervals are for this one detector, so its fitting adds nothing to them.
+        let measure = |index: usize| {
+            let complete = |found: Estimate| match MEASURES.get(index) {
+                Some(measure) => measure.interval(found, &[&forecast]),
+                None => found.as_share(shares(&whole)[index - MEASURES.len()].1),
+            };
+            let found = estimates[index].clone().ok().map(complete);
+            Measure {
+                value: values[index],
+                interval: found.map(|found| [found.low, found.high]),
+            }
         };
         Ok(Self {
             questions: labels.len(),
@@ -162,7 +173,7 @@ impl fmt::Display for Evaluation {
         let rows = &rows[..rows.len() - usize::from(!has_recall)];
         let cells = |(name, measure): (&str, &Measure)| {
             let interval = match (measure.value, measure.interval) {
-                (_, Some([low, high])) => format!("{low:.3} to {high:.3}"),
+                (_, Some([low, high])) => format!("{} to {}", fixed(low, 3), fixed(high, 3)),
                 (Some(_), None) => "too few replies".into(),
                 (None, None) => "no such replies".into(),
             };

@@ -7,7 +7,7 @@ use truthpath_model::Checkpoint;
 
 use super::LoadOptions;
 use crate::base::{Error, Events, Result};
-use crate::config::Site;
+use crate::config::{Precision, Site};
 use crate::inference::ModelLoader;
 use crate::store::ModelEntry;
 
@@ -42,6 +42,8 @@ pub fn open(
     let mut options = Options::default();
     options.devices = load.device.clone();
     options.precision = load.dtype;
+    // A detector scores in the precision that it learnt from.
+    options.prefer_int16 = model.dtype == Some(Precision::Int16);
     options.sites = sites.to_vec();
     Ok(ModelLoader {
         checkpoint,

@@ -4,7 +4,7 @@ use truthpath_probe::Density;
 use truthpath_report::{Axis, Figure, Panel, Section};
 
 use super::shared::charts::{
-    Chart, Curve, INTERVALS, density_curve, density_panel, density_points, figure, layers_note,
+    Chart, Curve, INTERVALS, at_best_layers, density_curve, density_panel, density_points,
     of_dataset,
 };
 use super::{Findings, Procedure, Results};
@@ -61,12 +61,11 @@ fn densities(results: &Results) -> Figure {
             .when_empty("Nothing to draw: there is no probe");
         pairs.iter().filter_map(curve).fold(panel, Panel::series)
     };
-    figure(
+    at_best_layers(
         "ΔP of All Questions",
         results,
         results.by_model().map(panel),
     )
-    .note(layers_note(results))
     .note(format!("{MEANING} {INTERVALS}"))
     .guide(
         "Here the questions are not grouped. Two pathways would give two peaks, but so does a \

@@ -1,9 +1,10 @@
 //! What the experiments are given to present, and where their presentation goes.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 use std::path::Path;
 
-use truthpath_report::{Figure, Section};
+use truthpath_report::{Figure, Section, fixed};
 
 use super::claims::Claims;
 use crate::base::{Result, either, list};
@@ -11,7 +12,7 @@ use crate::config::{Experiment, Reporting, Target};
 use crate::probing::Probed;
 use crate::probing::tables::Tables;
 use crate::store::table::{self, Row};
-use crate::store::{DatasetEntry, Manifest};
+use crate::store::{DatasetEntry, Manifest, Pair};
 
 /// One of the runs that a page shows.
 pub struct Run<'r> {
@@ -72,14 +73,40 @@ impl<'r, 'a> Results<'r, 'a> {
         dataset.map_or(name, |dataset| &dataset.title).to_owned()
     }
 
-    /// A note for each figure that names its data, so that a copied figure is not misread.
-    pub fn data_note(&self) -> String {
-        self.note_on_data("Pooled over")
+    /// A note that names a figure's data, so that a copied figure is not misread.
+    pub fn data_note(&self, shows: impl Fn(&DatasetEntry) -> bool) -> String {
+        let note = self.note_on_data("Pooled over", &shows);
+        let of_model = |pairs: &[Probed]| {
+            let balanced = pairs
+                .iter()
+                .filter(|one| one.is_balanced() && shows(one.pair.dataset));
+            let each = Vec::from_iter(balanced.map(|probed| {
+                let right = probed.graded().filter(|one| one.correct == Some(true));
+                let accuracy = 100.0 * (right.count() as f64 / probed.graded().count() as f64);
+                let (title, size) = (&probed.pair.dataset.title, probed.questions.len());
+                format!("{title}\u{a0}{}% ({size} kept)", fixed(accuracy, 0))
+            }));
+            (!each.is_empty()).then(|| format!("{}: {}", pairs[0].pair.model.name, list(each)))
+        };
+        match Vec::from_iter(self.by_model().filter_map(of_model)).join("; ") {
+            real if real.is_empty() => note,
+            real => format!(
+                "{note} Replies are left out until half of each sample is right. The real accuracy is for {real}."
+            ),
+        }
     }
 
-    /// For an experiment that is not repeated.
-    pub fn first_seed_note(&self) -> String {
-        self.note_on_data("Under the first of")
+    /// For the detectors, which get every reply and one seed.
+    pub fn every_reply_note(&self) -> String {
+        self.note_on_data("Under the first of", &|_| true)
+    }
+
+    /// Names the models whose runs lack an experiment that another run has.
+    fn not_run_note(&self, experiment: Experiment) -> Option<String> {
+        let lacks = |pair: &Pair| !pair.reporting().experiments.contains(&experiment);
+        let lacking = self.by_model().map(|pairs| pairs[0].pair).filter(lacks);
+        let names = list(lacking.map(|pair| &pair.model.name));
+        (!names.is_empty()).then(|| format!("This experiment was not run for {names}."))
     }
 
     /// What the knockout reaches, unless it is the paper's in every run.
@@ -89,8 +116,12 @@ impl<'r, 'a> Results<'r, 'a> {
             .then(|| format!("The knockout blocks {}.", either(targets)))
     }
 
-    fn note_on_data(&self, use_of_seeds: &str) -> String {
-        let sizes = self.datasets().map(|data| {
+    fn note_on_data(&self, use_of_seeds: &str, shows: &dyn Fn(&DatasetEntry) -> bool) -> String {
+        let shown = Vec::from_iter(self.datasets().filter(|data| shows(data)));
+        if shown.is_empty() {
+            return String::new();
+        }
+        let sizes = shown.iter().map(|data| {
             let samples = self.pairs.iter().map(|probed| probed.pair.dataset);
             let sizes = samples
                 .filter(|one| one.name == data.name)
@@ -105,10 +136,7 @@ impl<'r, 'a> Results<'r, 'a> {
         if let Some(target) = self.target_note() {
             note += &format!(" {target}");
         }
-        if self
-            .datasets()
-            .any(|data| data.source.starts_with("starter-"))
-        {
+        if shown.iter().any(|data| data.source.starts_with("starter-")) {
             note += " The starter set is model-written, and is not the paper's benchmarks.";
         }
         note
@@ -137,9 +165,24 @@ impl<'a> Findings<'a> {
         };
         findings.table("counts", &results.tables.counts)?;
         findings.table("questions", &results.tables.questions)?;
-        let chosen = Run::experiments(results.runs);
-        for procedure in chosen.into_iter().filter_map(super::procedure) {
-            procedure.present(results, &mut findings)?;
+        // The main figure has no section of its own, so its verdict waits for the next.
+        let mut waiting = Vec::new();
+        for experiment in Run::experiments(results.runs) {
+            let first = findings.sections.len();
+            if let Some(procedure) = super::procedure(experiment) {
+                procedure.present(results, &mut findings)?;
+            }
+            findings.claims.settle(experiment);
+            waiting.push(experiment);
+            if first < findings.sections.len() {
+                let verdicts = findings.claims.verdicts_of(&take(&mut waiting), results);
+                let section = findings.sections.remove(first);
+                let section = verdicts.into_iter().fold(section, Section::table);
+                let lacking = results.not_run_note(experiment).into_iter();
+                findings
+                    .sections
+                    .insert(first, lacking.fold(section, Section::notice));
+            }
         }
         findings.table("claims", &findings.claims.rows())?;
         Ok(findings)

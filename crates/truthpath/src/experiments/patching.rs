@@ -13,9 +13,10 @@ use super::shared::rescoring::{self, Rescored, shortfalls};
 use super::steps::Step;
 use super::{Findings, Procedure, Results};
 use crate::base::{Result, SeededRng};
+use crate::inference::grade;
 use crate::inference::passes::{Pass, PassContext, Trial, unless_too_long};
+use crate::probing::Case;
 use crate::probing::measures::by_layer;
-use crate::probing::{Case, grade};
 use crate::store::{Pair, versioned};
 
 const NAME: &str = "patching";

@@ -38,7 +38,7 @@ impl Procedure for AnswerAccuracy {
         out.table("answer_accuracy", table)?;
         let _ = out.figure(
             "answer_accuracy",
-            answer_accuracy(&rows, &results.data_note())?,
+            answer_accuracy(&rows, &results.data_note(|_| true))?,
         );
         for probed in results.pairs {
             out.claims.judge(&CLAIM, probed, |layer| {
@@ -70,7 +70,10 @@ impl Procedure for VerdictSplit {
         let table = &results.tables.verdict_split;
         let rows: Vec<_> = table.as_chunks().0.iter().map(row).collect();
         out.table("verdict_split", table)?;
-        let control = out.figure("verdict_split", verdict_split(&rows, &results.data_note())?);
+        let control = out.figure(
+            "verdict_split",
+            verdict_split(&rows, &results.data_note(|_| true))?,
+        );
 
         let sentences = agreement::sentences(results.tables).into_iter();
         let section = sentences.fold(Section::new("Pathways and their control"), Section::notice);

@@ -34,7 +34,7 @@ impl Procedure for ProbeAuroc {
             for probe in &probed.repeats[0].probes {
                 let (site, position, layer) = (probe.site, probe.position, probe.layer);
                 let scores = probed.rankings((site, position), layer);
-                let found = scores.and_then(|scores| probed.estimate(|w| scores.auroc(w)));
+                let found = scores.and_then(|scores| scores.estimate(&probed.bootstrap));
                 if (site, position) == probed.pair.reading() {
                     let names = ["auroc", "all"];
                     drawn.push(MeasureRow::new(probed, layer, names, probe.n, &found));

@@ -10,7 +10,7 @@ use super::shared::refits::{self, HeldOut, Refits, cross_fit};
 use super::steps::{Step, StepContext};
 use super::{Findings, Procedure, Results};
 use crate::base::{Error, Result, Unit};
-use crate::probing::measures::{MIN_GROUP, MeasureRow, Stat, paired, too_few};
+use crate::probing::measures::{MIN_GROUP, MeasureRow, Stat, too_few};
 use crate::probing::{self, Case, Probed, bytes_per_layer};
 use crate::store::Pair;
 use crate::store::rows::Capture;
@@ -73,7 +73,7 @@ impl Procedure for SelfAwareness {
 fn aurocs(probed: &Probed, refits: &Refits, layer: usize) -> [Stat; 3] {
     let scores = |name| refits.rankings(name, Some(layer));
     match (scores(PATHWAY_PROBE), scores(OWN_SCORE)) {
-        (Ok(probe), Ok(own)) => paired(probed, |w| probe.auroc(w).zip(own.auroc(w))),
+        (Ok(probe), Ok(own)) => probe.versus(&own, &probed.bootstrap),
         (Err(why), _) | (_, Err(why)) => [(); 3].map(|()| Err(why.clone())),
     }
 }

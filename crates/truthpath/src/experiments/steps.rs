@@ -29,6 +29,8 @@ pub struct Step {
     pub gradients: usize,
     /// Another dataset whose chunks it reads. The step is skipped silently until that one is finished.
     pub partner: Option<String>,
+    /// Whether it also reads the replies that a balanced sample leaves out.
+    pub every_reply: bool,
     pub make: Box<Make>,
 }
 
@@ -50,7 +52,16 @@ impl Step {
             pass: None,
             gradients: 0,
             partner: None,
+            every_reply: false,
             make: Box::new(make),
+        }
+    }
+
+    /// The replies that it reads of this pair. The error says what is missing.
+    pub fn sample<'p, 'a>(&self, probed: &'p Probed<'a>) -> Result<&'p Sample<'a>, String> {
+        match self.every_reply {
+            true => probed.chunks.every_reply(),
+            false => probed.chunks.sample(),
         }
     }
 

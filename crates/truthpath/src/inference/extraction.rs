@@ -1,5 +1,6 @@
 //! Loads a model once, and writes its missing chunks and further passes to the run folder.
 
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Mutex;
@@ -8,10 +9,11 @@ use truthpath_model::PromptStyle;
 
 use super::passes::{Pass, PassContext, Prompters};
 use super::workers::{SharedEngine, deal, in_parallel, lock};
-use super::{Chunk, Generation, Generator, Job, load_engine, passes};
+use super::{Chunk, Generation, Generator, Job, load_engine, passes, read_answers};
 use crate::base::{At, Events, Result, Unit};
+use crate::config::Sample;
 use crate::store::rows::{ACTIVATIONS, ANSWERS, Answer, LeftOut};
-use crate::store::{Folder, Manifest, Pair, State, atomic, table, tensors};
+use crate::store::{Folder, Manifest, Pair, State, all_sound, atomic, table, tensors};
 
 /// Makes a model's missing chunks and passes, with a copy of the model on each group of free cards.
 /// The model is gone from memory when this returns.
@@ -64,16 +66,47 @@ pub fn extract(
         }
     }
     if !job.pending_passes.is_empty() {
+        let samples = balanced_samples(&job.pending_passes, job.model, manifest, folder, events)?;
         let advance = progress(format!("Further passes with {name}"), job.pass_questions());
         deal(
             &engines,
             &job.pending_passes,
             |(chunk, passes), engine, prompters| {
-                runner.run_passes(chunk, passes, engine, prompters, &advance)
+                let sample = samples.get(&chunk.dataset).map(Vec::as_slice);
+                runner.run_passes(chunk, passes, sample, engine, prompters, &advance)
             },
         )?;
     }
     Ok(())
+}
+
+/// The answers of each dataset whose passes need its balanced sample. A shard lacks those that other
+/// shards have yet to finish.
+fn balanced_samples(
+    pending: &[(Chunk, Vec<Pass>)],
+    model: usize,
+    manifest: &Manifest,
+    folder: &Folder,
+    events: &Events,
+) -> Result<HashMap<usize, Vec<Answer>>> {
+    let needs_sample = |(chunk, passes): &&(Chunk, Vec<Pass>)| {
+        let pair = manifest.pair(model, chunk.dataset);
+        (passes.iter()).any(|pass| pass.sample(pair) == Sample::Balanced)
+    };
+    let datasets = pending.iter().filter(needs_sample).map(|one| one.0.dataset);
+    let mut samples = HashMap::new();
+    for dataset in BTreeSet::from_iter(datasets) {
+        let pair = manifest.pair(model, dataset);
+        match all_sound(&folder.chunks(pair), "chunks") {
+            Ok(()) => _ = samples.insert(dataset, read_answers(pair, folder, Sample::Balanced)?),
+            Err(missing) => events.notice(format!(
+                "{}: {missing}, so the passes on its balanced sample wait. To share them out too, run \
+                 the shards again once all are done.",
+                pair.label()
+            )),
+        }
+    }
+    Ok(samples)
 }
 
 /// Computes and writes one chunk at a time. Its methods call `advance` with the questions done.
@@ -110,15 +143,27 @@ impl JobRunner<'_> {
         sealed.write(engine.seconds, |folder| write_chunk(folder, &rows, pair))
     }
 
+    /// The passes are one experiment's, and so run on the same replies.
     fn run_passes(
         &self,
         chunk: &Chunk,
         passes: &[Pass],
+        balanced: Option<&[Answer]>,
         engine: &mut SharedEngine,
         prompters: &Prompters,
         advance: &dyn Fn(usize),
     ) -> Result<()> {
         let pair = self.manifest.pair(self.model, chunk.dataset);
+        let answers = match (passes[0].sample(pair), balanced) {
+            (Sample::All, _) => {
+                table::read_parquet(&self.folder.chunk(pair, chunk.index).path().join(ANSWERS))?
+            }
+            (Sample::Balanced, Some(answers)) => answers[chunk.rows.clone()].to_vec(),
+            (Sample::Balanced, None) => {
+                advance(chunk.rows.len());
+                return Ok(());
+            }
+        };
         let mut missing = Vec::new();
         for pass in passes {
             let sealed = pass.chunk(self.folder, pair, chunk.index);
@@ -129,8 +174,7 @@ impl JobRunner<'_> {
         }
         let (passes, claimed): (Vec<_>, Vec<_>) = missing.into_iter().unzip();
 
-        let answers = self.folder.chunk(pair, chunk.index).path().join(ANSWERS);
-        let answers = (chunk.rows.clone()).zip(table::read_parquet::<Answer>(&answers)?);
+        let answers = chunk.rows.clone().zip(answers);
         let context = PassContext {
             pair,
             generator: &self.generator,

@@ -3,6 +3,7 @@
 mod completion;
 mod extraction;
 mod generator;
+mod grades;
 mod job;
 mod model_loader;
 pub mod passes;
@@ -14,6 +15,7 @@ pub mod workers;
 pub use completion::{Completion, CompletionRequest, OnText};
 pub use extraction::extract;
 pub use generator::{Generation, Generator, Purpose, exact_answer};
+pub use grades::{grade, read_answers};
 pub use job::{Chunk, Job};
 pub use model_loader::{ModelLoader, load_engine};
 pub use query::{query, whole_prompt};

@@ -37,8 +37,12 @@ pub struct ModelLoader {
 }
 
 impl ModelLoader {
-    /// An engine of at least the first `layers`.
-    pub fn engine(&self, layers: usize, gradients: bool) -> Result<Engine> {
+    /// The plan for the fewest layers that can be loaded, which settles the device and the precision.
+    pub fn plan(&self) -> Result<Plan> {
+        Ok(self.plan_for(1, false)?.1)
+    }
+
+    fn plan_for(&self, layers: usize, gradients: bool) -> Result<(usize, Plan)> {
         let (config, mut options) = (self.checkpoint.config(), self.options.clone());
         let layers = match &options.devices {
             // Each device that was named must get a layer.
@@ -48,6 +52,12 @@ impl ModelLoader {
         (options.layers, options.gradients) = (Some(layers), gradients);
         let plan =
             Plan::new(config, &options).map_err(|cause| Error::placement(&self.name, cause))?;
+        Ok((layers, plan))
+    }
+
+    /// An engine of at least the first `layers`.
+    pub fn engine(&self, layers: usize, gradients: bool) -> Result<Engine> {
+        let (layers, plan) = self.plan_for(layers, gradients)?;
         let purpose = if gradients { ", with gradients," } else { "" };
         let what = format!("{layers} layers of {}{purpose}", self.name);
         load_engine(&what, &self.checkpoint.weights()?, &plan, &self.events)

@@ -13,7 +13,7 @@ use truthpath_model::{PromptStyle, Prompter};
 use super::workers::RunRequests;
 use super::{Generator, stop};
 use crate::base::{At, Result};
-use crate::config::Position;
+use crate::config::{Position, Sample};
 use crate::store::rows::{ACTIVATIONS, Answer, TRIALS, TrialRow};
 use crate::store::{Folder, Pair, Sealed, atomic, table, tensors, versioned};
 
@@ -34,6 +34,8 @@ pub struct Pass {
     pub layers: Option<usize>,
     /// About how many times a question and its reply go through the model, for `--dry-run`.
     pub sequences: f64,
+    /// Whether it also runs on the replies that a balanced sample leaves out.
+    pub every_reply: bool,
     pub trials: Trials,
 }
 
@@ -51,6 +53,7 @@ impl Pass {
             readings: 0,
             layers: None,
             sequences,
+            every_reply: false,
             trials,
         }
     }
@@ -59,9 +62,26 @@ impl Pass {
         self.layers.unwrap_or(pair.model.layers)
     }
 
+    /// The replies that it runs on. A balanced sample is known only once every chunk is answered.
+    pub fn sample(&self, pair: Pair) -> Sample {
+        match self.every_reply {
+            true => Sample::All,
+            false => pair.sample(),
+        }
+    }
+
     pub fn chunk(&self, folder: &Folder, pair: Pair, index: usize) -> Sealed {
         let reading = (self.readings > 0).then(|| pair.reading());
-        let key = json!([self.seed, versioned(&self.key, self.version), reading]);
+        let mut key = json!([self.seed, versioned(&self.key, self.version), reading]);
+        if self.sample(pair) == Sample::Balanced {
+            let probing = &pair.manifest.settings.probing;
+            key = json!([
+                key,
+                probing.grading,
+                probing.grading_version,
+                pair.manifest.seed
+            ]);
+        }
         folder.pass(pair, &self.name, key, index)
     }
 
@@ -100,7 +120,7 @@ pub struct PassContext<'a> {
     pub generator: &'a Generator<'a>,
     /// The whole dataset, by row.
     pub records: &'a [Record],
-    /// The chunk's questions that are not left out, with their rows.
+    /// The chunk's questions in the pass's sample, with their rows.
     pub answers: Vec<(usize, Answer)>,
     pub prompters: &'a Prompters,
 }

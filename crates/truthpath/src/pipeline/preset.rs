@@ -3,16 +3,54 @@
 use serde_json::json;
 use truthpath_model::PromptStyle;
 
-use super::run::manifest_with_work;
-use crate::base::{Events, Result};
-use crate::config::{Experiment, Study};
+use super::inputs::Inputs;
+use super::resume::merge;
+use super::run::{manifest_with_work, open};
+use crate::base::{Error, Events, Result};
+use crate::config::{Experiment, Sample, Study};
 use crate::store::{Folder, Manifest};
 
+const QUICK: &str = "quick";
 /// These joined `all` after the first release.
 const ADDED: [Experiment; 1] = [Experiment::EchoKnockout];
 
+/// The study as it will run, with its folder and its inputs.
+pub fn settle(study: &Study, events: &Events) -> Result<(Study, Folder, Inputs)> {
+    let mut study = study.clone();
+    let usual = Study::preset(QUICK)?.out;
+    if study.origin.preset != Some(QUICK) || study.out != usual {
+        let study = with_stored_settings(&study, events)?;
+        let (folder, inputs) = open(&study, events)?;
+        return Ok((study, folder, inputs));
+    }
+    // The first command of a new user should always give today's figure.
+    let mut number = 1;
+    loop {
+        let folder = Folder::at(study.check()?)?;
+        let stored = manifest_with_work(&folder)?;
+        let has_all = |run: &Manifest| run.settings.probing.sample == Sample::All;
+        let setting = if study.sample.is_none() && stored.as_ref().is_some_and(has_all) {
+            "sample".into()
+        } else {
+            let (folder, inputs) = open(&study, events)?;
+            match merge(stored, &study, &inputs) {
+                Err(Error::Changed { setting, .. }) => setting,
+                _ => return Ok((study, folder, inputs)),
+            }
+        };
+        number += 1;
+        let next = folder.root().with_file_name(format!("{QUICK}-{number}"));
+        events.notice(format!(
+            "{} holds a study with another `{setting}`, and is left as it is; going on in {}",
+            folder.root().display(),
+            next.display()
+        ));
+        study.out = Some(next);
+    }
+}
+
 /// The study with its folder's own settings, where only a preset or `all` asks for others.
-pub fn with_stored_settings(study: &Study, events: &Events) -> Result<Study> {
+fn with_stored_settings(study: &Study, events: &Events) -> Result<Study> {
     let mut study = study.clone();
     let folder = Folder::at(study.check()?)?;
     let Some(stored) = manifest_with_work(&folder)? else {

@@ -66,6 +66,7 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
         if grading_is_open(study) || was.grading == now.grading {
             (now.grading, now.grading_version) = (was.grading, was.grading_version);
         }
+        now.sample = study.sample.unwrap_or(was.sample);
         unchanged("seed", &stored.seed, &study.seed)?;
         fields_unchanged(&stored.settings.extraction, &manifest.settings.extraction)?;
         let (was, now) = (&stored.settings.reporting, &mut manifest.settings.reporting);

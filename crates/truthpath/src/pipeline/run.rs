@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::inputs::Inputs;
-use super::preset::with_stored_settings;
+use super::preset::settle;
 use super::resume::{merge, without_idle_entries};
 use super::schedule::{GradientJob, Schedule};
 use super::{Needs, analysis};
 use crate::base::{Event, Events, Result};
-use crate::config::{Shard, Study};
+use crate::config::{Sample, Shard, Study};
 use crate::experiments::steps_of;
 use crate::inference;
 use crate::report::{FigureStyle, Summary};
@@ -41,10 +41,9 @@ pub fn run(
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Summary> {
     let (events, style) = (Events::new(on_event), options.figure_style()?);
-    let study = &with_stored_settings(study, &events)?;
-    let (folder, inputs) = open(study, &events)?;
-    let (_lock, manifest, jobs) = extract(study, &folder, &inputs, None, options, &events)?;
-    analysis::analyse(&folder, manifest, &jobs, style, &events)
+    let (study, folder, inputs) = &settle(study, &events)?;
+    let (_lock, manifest, jobs) = extract(study, folder, inputs, None, options, &events)?;
+    analysis::analyse(folder, manifest, &jobs, style, &events)
 }
 
 /// Makes one shard's chunks and further passes, and its share of the gradients where the probes are
@@ -56,11 +55,10 @@ pub fn run_shard(
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<()> {
     let events = Events::new(on_event);
-    let study = &with_stored_settings(study, &events)?;
-    let (folder, inputs) = open(study, &events)?;
-    let (_lock, manifest, jobs) = extract(study, &folder, &inputs, Some(shard), options, &events)?;
+    let (study, folder, inputs) = &settle(study, &events)?;
+    let (_lock, manifest, jobs) = extract(study, folder, inputs, Some(shard), options, &events)?;
     jobs.iter()
-        .try_for_each(|job| analysis::run_gradient_steps(&folder, &manifest, job, &events))
+        .try_for_each(|job| analysis::run_gradient_steps(folder, &manifest, job, &events))
 }
 
 /// Writes a run folder's tables, figures and page again, without its models or question files.
@@ -84,24 +82,32 @@ pub fn dry_run(
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
 ) -> Result<Needs> {
     let events = Events::new(on_event);
-    let study = &with_stored_settings(study, &events)?;
-    let (folder, inputs) = open(study, &events)?;
-    let stored = manifest_with_work(&folder)?;
-    let schedule = Schedule::new(stored, study, &inputs, &folder, shard, &events)?;
-    let mut needs = Needs::new(&schedule, &inputs.hub, &folder, shard.is_none())?;
+    let (study, folder, inputs) = &settle(study, &events)?;
+    let stored = manifest_with_work(folder)?;
+    let schedule = Schedule::new(stored, study, inputs, folder, shard, &events)?;
+    let mut needs = Needs::new(&schedule, &inputs.hub, folder, shard.is_none())?;
     needs.add_times(&schedule, &inputs.style)?;
     Ok(needs)
 }
 
+/// What a study needs its models for after every question is answered.
+#[derive(Default)]
+pub struct Rounds {
+    /// Further passes on a balanced sample.
+    pub passes: bool,
+    /// Gradients, which also wait for the probes.
+    pub gradients: bool,
+}
+
 /// Checks the study's data and its access to the models, and starts its run folder. It uses no
-/// device, so it suits a cluster's login node. Returns whether the study needs gradients.
+/// device, so it suits a cluster's login node.
 pub fn register(
     study: &mut Study,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
-) -> Result<bool> {
+) -> Result<Rounds> {
     let events = Events::new(on_event);
-    *study = with_stored_settings(study, &events)?;
-    let (folder, inputs) = open(study, &events)?;
+    let (folder, inputs);
+    (*study, folder, inputs) = settle(study, &events)?;
     for model in &inputs.models {
         model.checkpoint.pending_download()?;
     }
@@ -109,10 +115,14 @@ pub fn register(
     let manifest = merge(manifest_with_work(&folder)?, study, &inputs)?.manifest;
     folder.save_manifest(&manifest)?;
     let experiments = study.members();
-    let mut steps = manifest
-        .pairs()
-        .flat_map(|pair| steps_of(&experiments, pair));
-    Ok(steps.any(|step| step.gradients > 0))
+    let mut rounds = Rounds::default();
+    for pair in manifest.pairs() {
+        for step in steps_of(&experiments, pair) {
+            rounds.gradients |= step.gradients > 0;
+            rounds.passes |= (step.pass).is_some_and(|pass| pass.sample(pair) == Sample::Balanced);
+        }
+    }
+    Ok(rounds)
 }
 
 /// Brings the weights of the study's models into the cache, for machines that cannot reach the hub.

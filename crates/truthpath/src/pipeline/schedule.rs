@@ -149,6 +149,7 @@ impl<'a> Planner<'_, 'a> {
         let (entry, mut options) = (&manifest.models[model], Options::default());
         options.devices = self.study.device.clone();
         options.precision = entry.dtype.or(self.study.dtype);
+        options.prefer_int16 = true;
         options.token_budget = entry.token_budget.or(self.study.token_budget);
         options.sites = manifest.settings.extraction.sites.clone();
         options

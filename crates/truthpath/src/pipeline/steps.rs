@@ -4,8 +4,8 @@ use super::schedule::GradientJob;
 use crate::base::{Events, Result};
 use crate::experiments::steps::{GradientModel, Step, StepContext};
 use crate::experiments::steps_of;
-use crate::probing::{Probed, all_sound};
-use crate::store::State;
+use crate::probing::Probed;
+use crate::store::{State, all_sound};
 
 /// Computes one model's steps.
 pub struct StepRunner<'r, 'a> {
@@ -55,7 +55,7 @@ impl<'a> StepRunner<'_, 'a> {
             }
             let partner = (self.pairs.iter())
                 .find(|other| step.partner.as_ref() == Some(&other.pair.dataset.name))
-                .and_then(|other| Some((other, other.chunks.sample().ok()?)));
+                .and_then(|other| Some((other, step.sample(other).ok()?)));
             if step.partner.is_some() && partner.is_none() {
                 continue;
             }
@@ -69,7 +69,7 @@ impl<'a> StepRunner<'_, 'a> {
                 });
                 continue;
             }
-            let inputs = probed.chunks.sample().and_then(|sample| {
+            let inputs = step.sample(probed).and_then(|sample| {
                 let chunks = step.pass.as_ref().map(|pass| pass.chunks(folder, pair));
                 all_sound(&chunks.unwrap_or_default(), "further chunks").map(|()| sample)
             });

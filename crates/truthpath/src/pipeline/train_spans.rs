@@ -80,9 +80,16 @@ impl Replies {
 
 /// The activations are kept in `work`, where the next try finds them.
 pub fn train(job: &TrainJob, replies: Replies, work: &Path, events: &Events) -> Result<Tested> {
-    let Replies { origin, records } = replies;
+    let Replies {
+        mut origin,
+        records,
+    } = replies;
     let mut loader = identity::open(&origin.model, &job.load_options(), &[SITE], events)?;
     loader.options.token_budget = job.study.token_budget;
+    // The tokens are read anew, whatever precision wrote the replies.
+    loader.options.prefer_int16 = true;
+    let precision = loader.plan()?.precision();
+    (loader.options.precision, origin.model.dtype) = (Some(precision), Some(precision));
     let (settings, style) = (&origin.extraction, prompt_style(&origin.extraction.prompt));
     let generator = Generator {
         checkpoint: &loader.checkpoint,

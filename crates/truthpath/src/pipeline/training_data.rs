@@ -89,7 +89,7 @@ pub fn pairs<'a>(manifest: &'a Manifest, model: usize, wanted: &[String]) -> Res
 pub fn corpus<'a>(all: &'a [Chunks<'a>], events: &Events) -> Result<Corpus<'a>> {
     let mut parts = Vec::new();
     for chunks in all {
-        let sample = chunks.sample().map_err(|missing| {
+        let sample = chunks.every_reply().map_err(|missing| {
             let pair = chunks.pair.label();
             let reason =
                 format!("{pair} is unfinished ({missing}); repeat its `truthpath run` command");

@@ -1,5 +1,7 @@
 //! In words, how closely the split by pathway agrees with the split by the probe's prediction.
 
+use truthpath_report::fixed;
+
 use super::tables::Tables;
 use crate::base::distinct;
 
@@ -15,10 +17,19 @@ pub fn sentences(tables: &Tables) -> Vec<String> {
     models.iter().map(sentence).collect()
 }
 
-/// The κ that [`sentences`] judges: the median, over the model's curves, with the closer verdict.
+/// The κ that [`sentences`] gives: the median, over the model's curves, with the closer verdict.
 pub fn median_kappa(model: &str, tables: &Tables) -> Option<f64> {
     let kappas = kappas(model, tables);
     (!kappas.is_empty()).then(|| median_of_closer(&kappas))
+}
+
+/// The short answer to whether the split by pathway only repeats the probe's verdict.
+pub fn repeats_verdict(kappa: f64) -> &'static str {
+    match kappa {
+        SAME.. => "Nearly",
+        OVERLAPPING.. => "In good part",
+        _ => "No",
+    }
 }
 
 fn median_of_closer(kappas: &[(f64, f64)]) -> f64 {
@@ -49,13 +60,11 @@ fn control(model: &str, kappas: &[(f64, f64)]) -> String {
              verdict. Use more questions, or ones that the model gets right more often."
         );
     }
-    let plain = median(kappas.iter().map(|pair| pair.0));
     let either = median_of_closer(kappas);
     let mirrored = match kappas.iter().filter(|pair| pair.1 > pair.0).count() {
         0 => String::new(),
         count => format!(
-            " At {count} of them it agrees more with \"the probe said wrong\"; taking the closer verdict \
-             at each, the median is {either:.2}."
+            " At {count} of them \"the probe said wrong\" is the closer verdict, and is the one that counts."
         ),
     };
     let meaning = if either >= SAME {
@@ -70,8 +79,9 @@ fn control(model: &str, kappas: &[(f64, f64)]) -> String {
     };
     format!(
         "{model}: over the layers and datasets where both pathways are drawn ({} in all), \"Q-Anchored\" \
-         agrees with \"the probe said correct\" at a median κ of {plain:.2}.{mirrored} {meaning}",
-        kappas.len()
+         agrees with the probe's verdict at a median κ of {}.{mirrored} {meaning}",
+        kappas.len(),
+        fixed(either, 2)
     )
 }
 

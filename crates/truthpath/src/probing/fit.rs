@@ -5,10 +5,11 @@ use std::path::Path;
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, fold_auroc, for_each_layer};
 
 use super::restating::restates_subject;
-use super::{Labels, Sample, grade};
+use super::rivals::NestedFit;
+use super::{Labels, Sample};
 use crate::base::{At, Error, Events, Result, Unit};
 use crate::config::{Position, Site};
-use crate::inference::reasoning;
+use crate::inference::{grade, reasoning};
 use crate::store::rows::{
     Answer, Capture, LayerProbe, PROBES, QUESTIONS, Question, SCORES, Score, WEIGHTS,
     weights_tensor,
@@ -67,14 +68,17 @@ pub fn probe(
     let answers = sample.answers.iter().enumerate();
     let mut questions: Vec<_> = answers.map(|(row, one)| question(pair, row, one)).collect();
     let count = pair.manifest.settings.probing.folds;
-    let labels = Labels::new(pair, sample.kept(), count, repeat);
+    let labels = Labels::new(pair, sample.answers.iter(), count, repeat);
     if let Some(notice) = labels.notice.as_ref().filter(|_| repeat == 0) {
         events.notice(format!("{}: {notice}", pair.label()));
     }
     let (folds, rows, params) = (&labels.folds, labels.correct.len(), params(pair));
+    let graded = questions.iter_mut().filter(|one| one.correct.is_some());
+    for (question, &group) in graded.zip(&labels.groups) {
+        question.group = Some(group);
+    }
     let kept = questions.iter_mut().filter(|one| one.left_out.is_none());
     for (index, question) in kept.enumerate() {
-        question.group = Some(labels.groups[index]);
         question.fold = folds.as_ref().ok().map(|folds| folds.of(index));
     }
 
@@ -122,7 +126,7 @@ pub fn probe(
 }
 
 fn question(pair: Pair, row: usize, answer: &Answer) -> Question {
-    let grade = answer.left_out.is_none().then(|| grade(pair, answer));
+    let grade = answer.is_graded().then(|| grade(pair, answer));
     let (correct, grade_reason) = grade.map(|it| (it.correct, it.reason.to_string())).unzip();
     let answer = answer.clone();
     let mut question = Question {
@@ -158,6 +162,7 @@ struct Fit {
     clean: Vec<f64>,
     knockout: Vec<f64>,
     auroc: f64,
+    validation: Vec<f64>,
     /// For each fold, its probe's weights and then its bias.
     weights: Vec<f32>,
 }
@@ -178,6 +183,8 @@ fn fit(
     let fit = || -> truthpath_probe::Result<Fit> {
         let (clean, knockout) = (Matrix::new(&clean, width)?, Matrix::new(&knockout, width)?);
         let probes = CrossFit::new(clean, labels, folds, params)?;
+        let nested = probes.as_nested();
+        let nested = nested.and_then(|fits| NestedFit::of(&fits, clean, labels, folds).ok());
         let (clean, knockout) = (probes.predict(clean)?, probes.predict(knockout)?);
         let weights = probes.probes().iter().flat_map(|probe| {
             let all = probe.weights().iter().copied().chain([probe.bias()]);
@@ -185,6 +192,7 @@ fn fit(
         });
         Ok(Fit {
             weights: weights.collect(),
+            validation: nested.map_or(Vec::new(), |nested| nested.validation),
             auroc: fold_auroc(&clean, labels, folds)?,
             clean,
             knockout,
@@ -198,6 +206,7 @@ impl Scored {
         let probed: Vec<_> = self
             .questions
             .iter()
+            .filter(|q| q.left_out.is_none())
             .filter_map(|q| Some((q, q.correct?)))
             .collect();
         for (layer, fit) in fits.iter().enumerate() {
@@ -210,6 +219,7 @@ impl Scored {
                 n: probed.len(),
                 auroc: fit.as_ref().ok().map(|fit| fit.auroc),
                 reason: fit.as_ref().err().cloned(),
+                validation_aurocs: fit.iter().flat_map(|fit| fit.validation.clone()).collect(),
             });
         }
         for (index, (question, correct)) in probed.into_iter().enumerate() {

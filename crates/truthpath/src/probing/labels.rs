@@ -2,38 +2,44 @@
 
 use std::collections::HashSet;
 
-use truthpath_data::{Grade, fold_groups};
+use truthpath_data::fold_groups;
 use truthpath_probe::Folds;
 
+use crate::inference::grade;
 use crate::store::Pair;
 use crate::store::rows::Answer;
 
 /// A subject with so many questions is a topic, such as "History", and not a thing that is asked about.
 const ROWS_OF_A_TOPIC: usize = 10;
 
-/// One value for each reply.
 pub struct Labels {
+    /// For each reply in the sample.
     pub correct: Vec<bool>,
-    /// Equal for equal questions and equal subjects, which stay in one fold.
+    /// For each graded reply, surplus too. Equal questions and equal subjects share a group, which
+    /// stays in one fold.
     pub groups: Vec<usize>,
-    /// Or why the replies cannot be split into folds.
+    /// Or why the sample cannot be split into folds.
     pub folds: Result<Folds, String>,
     /// Says so if the subjects had to be passed over.
     pub notice: Option<String>,
 }
 
 impl Labels {
-    /// Grades the replies by the run's rule, and splits them into `folds` under one seed.
+    /// Grades the replies by the run's rule, and splits the sample into `folds` under one seed.
     pub fn new<'a>(
         pair: Pair,
         answers: impl Iterator<Item = &'a Answer>,
         folds: usize,
         repeat: usize,
     ) -> Self {
-        let graded = answers.map(|answer| (grade(pair, answer).correct, answer.record()));
-        let (correct, mut records): (Vec<_>, Vec<_>) = graded.unzip();
-        let split =
-            |groups: &[usize]| Folds::stratified(&correct, groups, folds, pair.seed(repeat));
+        let graded = Vec::from_iter(answers.filter(|answer| answer.is_graded()));
+        let mut records = Vec::from_iter(graded.iter().map(|answer| answer.record()));
+        let sampled = (0..graded.len()).filter(|&index| graded[index].left_out.is_none());
+        let correct = Vec::from_iter(sampled.clone().map(|at| grade(pair, graded[at]).correct));
+        let split = |groups: &[usize]| {
+            let groups = Vec::from_iter(sampled.clone().map(|index| groups[index]));
+            Folds::stratified(&correct, &groups, folds, pair.seed(repeat))
+        };
         let (mut groups, mut notice) = (fold_groups(&records), None);
         if split(&groups).is_err() {
             let subjects = records
@@ -57,11 +63,4 @@ impl Labels {
             folds: folds.map_err(|why| why.to_string()),
         }
     }
-}
-
-pub fn grade(pair: Pair, answer: &Answer) -> Grade {
-    let probing = &pair.manifest.settings.probing;
-    probing
-        .grading
-        .grade_by_version(probing.grading_version, &answer.record(), &answer.reply)
 }

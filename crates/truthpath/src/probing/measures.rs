@@ -169,15 +169,6 @@ pub fn by_layer(
     (0..probed.pair.model.layers).flat_map(rows).collect()
 }
 
-/// A statistic, its control and their difference, from the same resamples.
-pub fn paired(probed: &Probed, both: impl Fn(&[f64]) -> Option<(f64, f64)> + Sync) -> [Stat; 3] {
-    let found = probed.bootstrap.estimates(|weights| match both(weights) {
-        Some((value, control)) => vec![Some(value), Some(control), Some(value - control)],
-        None => vec![None; 3],
-    });
-    [0, 1, 2].map(|index| stat(found[index].clone()))
-}
-
 pub fn too_few(size: usize) -> String {
     format!("a group has {size} questions, fewer than {MIN_GROUP}")
 }

@@ -6,9 +6,9 @@ use truthpath_probe::detection::logistic;
 use truthpath_probe::{Bootstrap, Folds, Ranking};
 
 use super::measures::{Stat, stat};
-use super::{Chunks, Scored};
+use super::{Chunks, Rankings, Scored};
 use crate::base::Result;
-use crate::config::{Position, Site};
+use crate::config::{Position, Sample, Site};
 use crate::store::Pair;
 use crate::store::rows::{Question, WEIGHTS, weights_tensor};
 use crate::store::tensors::LayerFile;
@@ -69,17 +69,6 @@ impl Case {
     }
 }
 
-/// Held-out scores from one or more repeats of a fit.
-pub struct Rankings(pub Vec<Ranking>);
-
-impl Rankings {
-    /// The mean over repeats and folds.
-    pub fn auroc(&self, weights: &[f64]) -> Option<f64> {
-        let sum: Option<f64> = self.0.iter().map(|one| one.auroc(weights)).sum();
-        Some(sum? / self.0.len() as f64)
-    }
-}
-
 /// One layer's stored probes: for each fold, its weights and then its bias.
 pub struct LayerWeights {
     values: Vec<f32>,
@@ -106,7 +95,7 @@ impl<'a> Probed<'a> {
         let read = |repeat| Scored::read(&chunks.folder.scores(pair, repeat));
         let repeats: Vec<_> = pair.repeats().map(read).collect::<Result<_>>()?;
         let mut questions = repeats[0].questions.clone();
-        questions.retain(|question| question.correct.is_some());
+        questions.retain(|question| question.left_out.is_none());
         let groups: Vec<_> = questions.iter().filter_map(|q| q.group).collect();
         let best = repeats[0]
             .probes
@@ -138,6 +127,17 @@ impl<'a> Probed<'a> {
             self.pair.seed(repeat),
         );
         Folds::stratified(labels, &self.groups, count, seed).map_err(|why| why.to_string())
+    }
+
+    /// The sample's questions and the surplus ones.
+    pub fn graded(&self) -> impl Iterator<Item = &Question> + Clone {
+        (self.repeats[0].questions.iter()).filter(|question| question.correct.is_some())
+    }
+
+    /// Whether the sample was drawn so that half of it is right.
+    pub fn is_balanced(&self) -> bool {
+        let has_both = self.labels.contains(&true) && self.labels.contains(&false);
+        self.pair.sample() == Sample::Balanced && has_both
     }
 
     pub fn index_of(&self, row: usize) -> Option<usize> {

@@ -33,6 +33,16 @@ impl NestedFit {
         let x = Matrix::new(values, values.len() / labels.len())?;
         let every_fold = Vec::from_iter(0..folds.count());
         let fits = CrossFit::nested(x, labels, folds, &every_fold, None, params)?;
+        Self::of(&fits, x, labels, folds)
+    }
+
+    /// `fits` has one for each held-out fold.
+    pub fn of(
+        fits: &[CrossFit],
+        x: Matrix,
+        labels: &[bool],
+        folds: &Folds,
+    ) -> truthpath_probe::Result<Self> {
         let (mut validation, mut scores) = (Vec::new(), vec![0.0; labels.len()]);
         for (fold, probes) in fits.iter().enumerate() {
             let all = probes.predict(x)?;

@@ -2,19 +2,20 @@
 
 use std::sync::OnceLock;
 
-use rayon::prelude::*;
-
 use crate::base::Result;
-use crate::config::Site;
-use crate::store::rows::{ACTIVATIONS, ANSWERS, Answer, Capture};
+use crate::config::{self, Site};
+use crate::inference::read_answers;
+use crate::store::rows::{ACTIVATIONS, Answer, Capture};
 use crate::store::tensors::LayerFile;
-use crate::store::{Folder, Pair, Sealed, State, table};
+use crate::store::{Folder, Pair, all_sound};
 
 /// Chunks that are verified when they are first needed, and only then.
 pub struct Chunks<'a> {
     pub pair: Pair<'a>,
     pub folder: &'a Folder,
-    opened: OnceLock<Result<Sample<'a>, String>>,
+    verified: OnceLock<Result<(), String>>,
+    balanced: OnceLock<Result<Sample<'a>, String>>,
+    all: OnceLock<Result<Sample<'a>, String>>,
 }
 
 impl<'a> Chunks<'a> {
@@ -22,26 +23,36 @@ impl<'a> Chunks<'a> {
         Self {
             pair,
             folder,
-            opened: OnceLock::new(),
+            verified: OnceLock::new(),
+            balanced: OnceLock::new(),
+            all: OnceLock::new(),
         }
     }
 
-    /// The error says what is missing.
+    /// The replies that the study probes. The error says what is missing.
     pub fn sample(&self) -> Result<&Sample<'a>, String> {
-        let opened = self.opened.get_or_init(|| {
-            all_sound(&self.folder.chunks(self.pair), "chunks")?;
-            Sample::open(self.pair, self.folder).map_err(|error| error.to_string())
+        match self.pair.sample() {
+            config::Sample::Balanced => self.open(&self.balanced, config::Sample::Balanced),
+            config::Sample::All => self.every_reply(),
+        }
+    }
+
+    /// What detectors get, since they must be calibrated.
+    pub fn every_reply(&self) -> Result<&Sample<'a>, String> {
+        self.open(&self.all, config::Sample::All)
+    }
+
+    fn open<'s>(
+        &self,
+        opened: &'s OnceLock<Result<Sample<'a>, String>>,
+        which: config::Sample,
+    ) -> Result<&'s Sample<'a>, String> {
+        let opened = opened.get_or_init(|| {
+            let verify = || all_sound(&self.folder.chunks(self.pair), "chunks");
+            self.verified.get_or_init(verify).clone()?;
+            Sample::open(self.pair, self.folder, which).map_err(|error| error.to_string())
         });
         opened.as_ref().map_err(Clone::clone)
-    }
-}
-
-/// Reads every byte. The error says how many of the `what` are sound.
-pub fn all_sound(parts: &[Sealed], what: &str) -> Result<(), String> {
-    let sound = parts.par_iter().filter(|part| part.state() == State::Sound);
-    match (sound.count(), parts.len()) {
-        (sound, all) if sound < all => Err(format!("{sound} of its {all} {what} are done")),
-        _ => Ok(()),
     }
 }
 
@@ -54,13 +65,12 @@ pub struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
-    fn open(pair: Pair<'a>, folder: &Folder) -> Result<Self> {
-        let (mut answers, mut chunks) = (Vec::new(), Vec::new());
-        for chunk in folder.chunks(pair) {
-            let rows: Vec<Answer> = table::read_parquet(&chunk.path().join(ANSWERS))?;
+    fn open(pair: Pair<'a>, folder: &Folder, which: config::Sample) -> Result<Self> {
+        let (answers, mut chunks) = (read_answers(pair, folder, which)?, Vec::new());
+        let by_chunk = answers.chunks(pair.extraction().chunk_size);
+        for (chunk, rows) in folder.chunks(pair).iter().zip(by_chunk) {
             let kept = rows.iter().map(|row| row.left_out.is_none()).collect();
             chunks.push((LayerFile::open(&chunk.path().join(ACTIVATIONS))?, kept));
-            answers.extend(rows);
         }
         Ok(Self {
             pair,

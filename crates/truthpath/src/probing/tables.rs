@@ -57,11 +57,11 @@ row! {
         empty_reply: usize,
         non_finite: usize,
         probed: usize,
-        /// Among the probed.
+        /// Among the graded, who are the probed and the surplus, as are the next five.
         truncated: usize,
         correct: usize,
         accuracy: Option<f64>,
-        /// The probed questions whose marked subject or property is not in the question.
+        /// Those whose marked subject or property is not in the question.
         question_fallback: usize,
         /// Those whose marked exact answer is not in the reply.
         answer_fallback: usize,
@@ -69,6 +69,14 @@ row! {
         labelled: usize,
         /// Left out, like those before `probed`.
         unclosed_reasoning: usize,
+        /// Graded, but not in the balanced sample.
+        surplus: usize,
+    }
+}
+
+impl Counts {
+    pub fn graded(&self) -> usize {
+        self.probed + self.surplus
     }
 }
 
@@ -159,14 +167,10 @@ fn count(pair: Pair, questions: &[Question]) -> Counts {
             .iter()
             .filter(move |question| question.left_out == left_out)
     };
-    let probed = with(None).count();
-    let correct = with(None)
-        .filter(|question| question.correct == Some(true))
-        .count();
+    let graded = || questions.iter().filter(|one| one.correct.is_some());
+    let correct = graded().filter(|one| one.correct == Some(true)).count();
     let fell_back = |source: fn(&Question) -> Option<&str>| {
-        with(None)
-            .filter(|&q| source(q) == Some("fallback"))
-            .count()
+        graded().filter(|&q| source(q) == Some("fallback")).count()
     };
     Counts {
         model: pair.model.name.clone(),
@@ -179,16 +183,17 @@ fn count(pair: Pair, questions: &[Question]) -> Counts {
         no_key_tokens: with(Some(LeftOut::NoKeyTokens)).count(),
         empty_reply: with(Some(LeftOut::EmptyReply)).count(),
         non_finite: with(Some(LeftOut::NonFinite)).count(),
-        probed,
-        truncated: with(None).filter(|question| question.truncated).count(),
+        probed: with(None).count(),
+        truncated: graded().filter(|question| question.truncated).count(),
         correct,
-        accuracy: (probed > 0).then(|| correct as f64 / probed as f64),
+        accuracy: (graded().next()).map(|_| correct as f64 / graded().count() as f64),
         question_fallback: fell_back(|q| Some(&q.exact_question_source)),
         answer_fallback: fell_back(|q| q.exact_answer_source.as_deref()),
-        labelled: with(None)
+        labelled: graded()
             .filter(|question| question.grade_reason == Some(Reason::Labelled.to_string()))
             .count(),
         unclosed_reasoning: with(Some(LeftOut::UnclosedReasoning)).count(),
+        surplus: with(Some(LeftOut::Surplus)).count(),
     }
 }
 

@@ -1,9 +1,12 @@
 //! The plain sentences that open the page and the summary. They must fit a phone's first screen.
 
+use truthpath_report::{fixed, signed};
+
 use super::PairSummary;
 use crate::base::list;
 use crate::experiments::{Claims, Conclusion, Judged, Results};
-use crate::probing::agreement::median_kappa;
+use crate::probing::Probed;
+use crate::probing::agreement::{median_kappa, repeats_verdict};
 use crate::probing::tables::Counts;
 
 const GROUPS: &str = "A question is Q-Anchored if the probe changes its verdict once attention to the \
@@ -61,17 +64,25 @@ fn what_was_run(results: &Results, rows: &[PairSummary]) -> String {
         true => "the model-written starter questions".into(),
         false => list(results.datasets().map(|data| &data.title)),
     };
+    let balance = match results.pairs.iter().any(Probed::is_balanced) {
+        true => {
+            let accuracies = rows.iter().filter_map(|row| Some(100.0 * row.accuracy?));
+            let real = span(accuracies, 0).unwrap_or_default();
+            format!(" They are drawn so that half are right; of all replies, {real}% are.")
+        }
+        false => String::new(),
+    };
     format!(
         "This run tests \"Two Pathways to Truthfulness\" (Luo et al., 2026) on {replies} replies of \
-         {models} to {data}. A probe, a classifier on the model's activations, calls each reply right \
+         {models} to {data}.{balance} A probe, a classifier on the model's activations, calls each reply right \
          or wrong."
     )
 }
 
 /// As "7" or as "7–17". `None` without values.
-fn span(values: impl Iterator<Item = f64> + Clone, decimals: usize) -> Option<String> {
+fn span(values: impl Iterator<Item = f64> + Clone, decimals: u8) -> Option<String> {
     let ends = [values.clone().reduce(f64::min)?, values.reduce(f64::max)?];
-    let [least, most] = ends.map(|end| format!("{end:.decimals$}"));
+    let [least, most] = ends.map(|end| fixed(end, decimals));
     Some(if least == most {
         least
     } else {
@@ -108,9 +119,10 @@ fn found(rows: &[PairSummary]) -> String {
 /// Whether one model's groups are more than its probe's verdict.
 fn control(kappa: Option<f64>, gaps: &[&Judged], results: &Results) -> Option<String> {
     let mut text = format!(
-        "the groups may only repeat the probe's verdict. They agree with it at a median κ of {:.2} \
-         over the layers (1 is identical).",
-        kappa?
+        "do the groups only repeat the probe's verdict? {}: the two agree at a median κ of {} over the \
+         layers (1 is identical).",
+        repeats_verdict(kappa?),
+        fixed(kappa?, 2)
     );
     let outcome = |&verdict: &Conclusion| {
         let place = |one: &&Judged| {
@@ -129,7 +141,7 @@ fn control(kappa: Option<f64>, gaps: &[&Judged], results: &Results) -> Option<St
             Conclusion::Explained => "is all but gone",
             Conclusion::NoOverlap => "cannot be told from the probe's verdict",
             Conclusion::Inconclusive => "is inconclusive",
-            Conclusion::DoesNotHold => "does not favour Q-Anchored to begin with",
+            Conclusion::DoesNotHold => "does not favour Q-Anchored",
             Conclusion::TooFew => "cannot be measured for lack of questions",
         };
         (!places.is_empty()).then(|| format!("{words} on {places}"))
@@ -145,7 +157,7 @@ fn control(kappa: Option<f64>, gaps: &[&Judged], results: &Results) -> Option<St
 }
 
 fn points(share: f64) -> String {
-    format!("{:+}", (100.0 * share).round() as i64).replace('-', "−")
+    signed(100.0 * share, 0).replace('-', "−")
 }
 
 fn conclusion(gaps: &[&Judged]) -> String {
@@ -182,14 +194,14 @@ fn caveats(counts: &[Counts]) -> String {
         "Replies cut off at the token limit: {} of {}. Marked by fallback, as the data's own marks are \
          not in the text: {} of the questions and {} of the replies.",
         total(|row| row.truncated),
-        total(|row| row.probed),
+        total(Counts::graded),
         total(|row| row.question_fallback),
         total(|row| row.answer_fallback),
     );
     if let labelled @ 1.. = total(|row| row.labelled) {
         text += &format!(" Grades taken from the data's own labels: {labelled}.");
     }
-    if let left_out @ 1.. = total(|row| row.questions - row.probed) {
+    if let left_out @ 1.. = total(|row| row.questions - row.graded()) {
         text += &format!(" Questions left out: {left_out}. tables/counts.csv says why.");
     }
     text

@@ -4,7 +4,8 @@ use truthpath_report::{Cell, Report, Section, Table};
 
 use super::{Summary, questions, settings};
 use crate::base::{Result, list};
-use crate::experiments::{Findings, Results};
+use crate::config::Experiment;
+use crate::experiments::{Findings, Results, Run};
 use crate::probing::tables::Counts;
 use crate::store::atomic;
 
@@ -20,6 +21,7 @@ pub fn write(
         .chain(findings.claims.section(results))
         .chain([overview(results, summary.clone())])
         .chain(findings.sections.iter().cloned())
+        .chain(not_run(results))
         .chain([
             questions::section(results),
             counts(results),
@@ -42,9 +44,10 @@ pub fn write(
 /// What a reader must know before any figure.
 fn warnings(results: &Results, summary: &Summary, notices: &[String]) -> Section {
     let differences = settings::differences(results);
+    let runs = settings::overview(results).into_iter();
     (summary.fallback.iter().chain(&differences).chain(notices))
         .map(|notice| without_folders(notice))
-        .fold(Section::new(""), Section::notice)
+        .fold(runs.fold(Section::new(""), Section::table), Section::notice)
         .paragraph(&summary.opening.caveats)
 }
 
@@ -66,9 +69,22 @@ fn overview(results: &Results, mut summary: Summary) -> Section {
         .table(summary.table().stacked())
 }
 
+fn not_run(results: &Results) -> Option<Section> {
+    let chosen = Run::experiments(results.runs);
+    let mut missing = Experiment::members_of(Experiment::ALL);
+    missing.retain(|one| !chosen.contains(one));
+    (!missing.is_empty()).then(|| {
+        Section::new("Not run").paragraph(format!(
+            "These experiments were not run, so this page says nothing about their claims: {}. To add \
+             some, run the study again and name them in --experiments.",
+            list(missing)
+        ))
+    })
+}
+
 fn counts(results: &Results) -> Section {
     type Count = fn(&Counts) -> usize;
-    let columns: [(&str, Count); 15] = [
+    let columns: [(&str, Count); 16] = [
         ("Bad rows", |row| row.bad_rows),
         ("Duplicates", |row| row.duplicates),
         ("Sampled", |row| row.questions),
@@ -78,6 +94,7 @@ fn counts(results: &Results) -> Section {
         ("Empty reply", |row| row.empty_reply),
         ("Unclosed reasoning", |row| row.unclosed_reasoning),
         ("Non-finite", |row| row.non_finite),
+        ("Surplus", |row| row.surplus),
         ("Probed", |row| row.probed),
         ("Cut off", |row| row.truncated),
         ("Correct", |row| row.correct),
@@ -98,7 +115,8 @@ fn counts(results: &Results) -> Section {
                 "Bad rows and duplicates go before sampling. A sampled question is left out of probes and \
                  groups if it is one of the prompt's examples, is too long for the model, has no tokens to \
                  knock out, gets an empty reply or one that never closes its reasoning, or gives a value \
-                 that is not finite. A reply cut off at the token limit stays in, and is graded as it stands. Where the data marks words that are not \
+                 that is not finite. A balanced sample also leaves out the surplus of the commoner grade, which \
+                 still counts in the columns after Probed. A reply cut off at the token limit stays in, and is graded as it stands. Where the data marks words that are not \
                  in the text, the rule marks others in their place. tables/questions.csv has every question.",
             )
             .table(results.tables.counts.iter().map(cells).fold(Table::new(headings), Table::row))

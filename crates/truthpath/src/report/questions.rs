@@ -99,6 +99,7 @@ fn note(question: &Question) -> &'static str {
         Some(LeftOut::EmptyReply) => "empty reply",
         Some(LeftOut::NonFinite) => "a value was not finite",
         Some(LeftOut::UnclosedReasoning) => "the reasoning never ends",
+        Some(LeftOut::Surplus) => "not in the balanced sample",
         None if question.truncated => "reply cut off",
         None => "",
     }

@@ -63,6 +63,21 @@ pub fn section(results: &Results) -> Section {
     )
 }
 
+/// What each of several runs is, for the top of a comparison.
+pub fn overview(results: &Results) -> Option<Table> {
+    let cells = |run: &Run| {
+        let own = || pairs(results, run);
+        [
+            run.name.to_owned(),
+            list(distinct(own().map(|pair| shown_source(&pair.model.source)))),
+            run.manifest.settings.extraction.prompt.clone(),
+            list(distinct(own().map(|pair| &pair.dataset.title))),
+        ]
+    };
+    let table = Table::new(["Run", "Model", "Prompt", "Data"]).stacked();
+    (results.runs.len() > 1).then(|| results.runs.iter().map(cells).fold(table, Table::row))
+}
+
 /// A warning, if the runs differ in more than their models.
 pub fn differences(results: &Results) -> Option<String> {
     let own: Vec<_> = chosen(results)

@@ -36,9 +36,9 @@ pub struct PairSummary {
     pub dataset: String,
     /// How many questions were sampled.
     pub questions: usize,
-    /// How many of them were not left out.
+    /// How many of them were not left out. In a balanced sample, half of these are right.
     pub probed: usize,
-    /// The share of those that the model answered correctly.
+    /// The share of all graded replies that are right, in the sample or not.
     pub accuracy: Option<f64>,
     /// The layer with the first seed's highest AUROC, to which the figures below belong. It is picked after
     /// looking, so its AUROC leans high.
@@ -63,7 +63,7 @@ impl Summary {
             "Model", "Dataset", "Probed", "Right", "Layer", "AUROC", "Q right", "A right", "κ",
         ];
         let table = Table::new(headings).caption(
-            "Answers right, overall and by pathway at the best layer (picked after looking, so its AUROC leans high)",
+            "Right: of all replies. Q and A right: of the probed, at the best layer (picked after looking, so its AUROC leans high)",
         );
         self.results.iter().fold(table, |table, row| {
             table.row([

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use truthpath_extract::{Precision, Site};
 
 use crate::base::{Error, Result, hex};
-use crate::config::{Extraction, MOST_SEEDS, Position, Reporting, Settings};
+use crate::config::{Extraction, MOST_SEEDS, Position, Reporting, Sample, Settings};
 
 /// The format of a new run folder. A stored folder keeps its own.
 pub const FORMAT_VERSION: u64 = 2;
@@ -167,6 +167,10 @@ impl<'a> Pair<'a> {
 
     pub fn reporting(self) -> &'a Reporting {
         &self.manifest.settings.reporting
+    }
+
+    pub fn sample(self) -> Sample {
+        self.manifest.settings.probing.sample
     }
 
     /// Where the probes that define the pathways read.

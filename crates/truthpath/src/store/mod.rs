@@ -26,7 +26,7 @@ pub use manifest::{
     DatasetEntry, FORMAT_VERSION, Manifest, ModelEntry, Pair, Selection, parse_versioned,
 };
 pub use occupancy::Occupancy;
-pub use sealed::{Sealed, State, versioned};
+pub use sealed::{Sealed, State, all_sound, versioned};
 
 const MANIFEST: &str = "manifest.json";
 const RUN_LOCK: &str = ".lock";

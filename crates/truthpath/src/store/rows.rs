@@ -68,6 +68,8 @@ named! {
         NonFinite = "non_finite",
         /// Its reasoning block never closes, so it has no answer.
         UnclosedReasoning = "unclosed_reasoning",
+        /// It is graded, but a balanced sample has enough replies of its grade.
+        Surplus = "surplus",
     }
 }
 
@@ -120,6 +122,11 @@ row! {
 }
 
 impl Answer {
+    /// Whether it has a reply to grade, in the sample or not.
+    pub fn is_graded(&self) -> bool {
+        matches!(self.left_out, None | Some(LeftOut::Surplus))
+    }
+
     /// The record before the model has seen it.
     pub fn blank(record: &Record) -> Self {
         Self {
@@ -170,7 +177,7 @@ row! {
         exact_answer: Option<String>,
         exact_question_source: String,
         exact_answer_source: Option<String>,
-        /// Null where the question was left out.
+        /// Null where the question was left out, unless as surplus.
         correct: Option<bool>,
         grade_reason: Option<String>,
         truncated: bool,
@@ -208,6 +215,10 @@ row! {
         auroc: Option<f64>,
         /// Stands in place of the number.
         reason: Option<String>,
+        /// For each fold, the AUROC on the others from probes that never saw it. Empty where the fit
+        /// did not yield that.
+        #[serde(default)]
+        validation_aurocs: Vec<f64>,
     }
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -39,6 +40,15 @@ pub fn versioned(key: &Value, version: u32) -> Value {
     match version {
         1 => key.clone(),
         _ => json!({"version": version, "key": key}),
+    }
+}
+
+/// Reads every byte. The error says how many of the `what` are sound.
+pub fn all_sound(parts: &[Sealed], what: &str) -> Result<(), String> {
+    let sound = parts.par_iter().filter(|part| part.state() == State::Sound);
+    match (sound.count(), parts.len()) {
+        (sound, all) if sound < all => Err(format!("{sound} of its {all} {what} are done")),
+        _ => Ok(()),
     }
 }
 

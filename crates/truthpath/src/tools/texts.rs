@@ -107,6 +107,7 @@ impl TextJob {
         sites: &[Site],
         rows: usize,
         out: &Path,
+        prefer_int16: bool,
     ) -> Result<Plan> {
         let need = (sites.len() * rows * config.layers * config.width * VALUE_BYTES) as u64;
         let disk = Disk::holding(out);
@@ -122,6 +123,7 @@ impl TextJob {
         let mut options = Options::default();
         options.devices = self.device.clone();
         options.precision = self.dtype;
+        options.prefer_int16 = prefer_int16;
         options.sites = sites.to_vec();
         Plan::new(config, &options).map_err(|cause| Error::placement(&self.model, cause))
     }

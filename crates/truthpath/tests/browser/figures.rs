@@ -14,7 +14,10 @@ fn expected(layer: usize, datasets: &[&str]) -> Vec<String> {
     let line = |row: &Value| {
         let percent = |column: &str| row[column].as_f64().map(|share| 100.0 * share);
         let value = match ["accuracy", "ci_low", "ci_high"].map(percent) {
-            [Some(value), Some(low), Some(high)] => format!("{value:.1}% ({low:.1} to {high:.1})"),
+            [Some(value), Some(low), Some(high)] => {
+                let [value, low, high] = [value, low, high].map(|one| (one * 10.0).round() / 10.0);
+                format!("{value:.1}% ({low:.1} to {high:.1})")
+            }
             _ => "too few questions".into(),
         };
         let [pathway, dataset] = ["pathway", "dataset"].map(|name| row[name].as_str().unwrap());
@@ -157,7 +160,11 @@ fn on_a_phone_the_first_screen_says_what_was_found_and_verdicts_are_stacked() {
     assert!(bottom.as_f64().unwrap() < 660.0, "{bottom}");
 
     let overflows = "all('.stacked').map((box) => box.scrollWidth - box.clientWidth)";
-    assert_eq!(page.eval(overflows), serde_json::json!([0, 0, 0]));
+    let overflows: Vec<i64> = serde_json::from_value(page.eval(overflows)).unwrap();
+    assert!(
+        overflows.len() > 3 && overflows.iter().all(|&one| one == 0),
+        "{overflows:?}"
+    );
     assert_eq!(page.texts(".hint").len(), page.texts("figure h3").len());
     page.assert_no_fault();
 }

@@ -79,7 +79,14 @@ fn search_matches_whole_words_and_shows_each_match() {
     for (words, count, hits) in [
         // Not q100 to q109.
         ("q10", 1, ["q10"].as_slice()),
-        ("lak", 0, &[]),
+        ("ake", 0, &[]),
+        // A word that is still being typed.
+        ("ohar", 0, &[]),
+        ("over o'ha", 1, &["Over", "O'Ha"]),
+        ("it's o’hare", 1, &["It’s", "O'Hare"]),
+        ("“it's over”", 1, &["It’s Over"]),
+        ("\"over it's\"", 0, &[]),
+        ("'over' \"at o", 1, &["Over", "at O"]),
         ("zurich 42?", 1, &["42", "?", "Zürich", "Zürich"]),
         // These scripts have no spaces between words.
         ("阪", 1, &["阪"]),

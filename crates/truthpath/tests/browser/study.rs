@@ -25,6 +25,7 @@ pub static STUDY: LazyLock<Study> = LazyLock::new(|| {
         json!({"id": "cjk", "question": "🙂 Who 🙂 sang 東京 Who?", "subject": "Who", "property": "東京",
                "answers": ["é", "b", "c", "d", "Edo"], "reply": "👩‍🔬 é 大阪 🙂", "exact_answer": "大阪"}),
         json!({"id": "markup", "question": MARKUP, "answers": ["</script>"], "reply": "<b>Yes</b>"}),
+        json!({"id": "quotes", "question": "Who sang “It’s Over” at O'Hare?", "answers": ["Roy"], "reply": "Roy"}),
         json!({"id": "long", "question": "Why? ".repeat(4000), "answers": ["x".repeat(300)]}),
     ];
     odd.extend((0..100).map(|n| {
@@ -37,7 +38,7 @@ pub static STUDY: LazyLock<Study> = LazyLock::new(|| {
     desk.write_lines(&format!("{ODD}.jsonl"), &odd);
     desk.ok(&format!(
         "run --model llama --data quiz.jsonl --data {ODD}.jsonl --experiments all \
-         --gradient-sample 40 --out run"
+         --gradient-sample 40 --sample all --out run"
     ));
     Study {
         html: desk.read("run/report.html"),

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const ROWS: usize = 600;
-const RUN: &str = "run --model llama --data world.jsonl --prompt plain --chunk-size 600 --out run";
+const RUN: &str =
+    "run --model llama --data world.jsonl --prompt plain --chunk-size 600 --sample all --out run";
 
 /// A question of the constructed world.
 struct Made {
@@ -34,7 +35,7 @@ fn study(exact: fn(&Made) -> f32, other: fn(&Made) -> f32, famous: fn(&Made) -> 
         let correct = random.random_bool(if anchored { 0.8 } else { 0.3 });
         let mut clean: Vec<_> = (0..WIDTH).map(|_| noise(random)).collect();
         clean[0] += 0.8 * lean(correct);
-        clean[1] += 0.6 * lean(anchored);
+        clean[1] += 0.8 * lean(anchored);
         let made = Made {
             anchored,
             correct,
@@ -177,8 +178,10 @@ fn every_claim_holds_where_it_is_planted() {
 fn a_knockout_that_pushes_all_to_one_class_cannot_be_told_from_the_verdict() {
     let desk = study(|_| -30.0, |_| -30.0, |made| made.correct);
     assert_verdicts(&desk, NO_OVERLAP, &GAPS);
-    let others = ["random_knockout", "patching_exact", "self_awareness"];
+    let others = ["random_knockout", "patching_exact"];
     assert_verdicts(&desk, "explained by the control", &others);
+    // The first probe's own score predicts the pathway clearly better than a second probe does.
+    assert_verdicts(&desk, "does not hold", &["self_awareness"]);
     assert_eq!(control(&desk, "verdict_kappa"), [1.0; LAYERS]);
     assert_eq!(control(&desk, "matched_accuracy_gap"), [0.0; LAYERS]);
     assert_eq!(
@@ -205,7 +208,7 @@ fn a_knockout_that_only_shifts_the_probe_gives_no_pathways_either() {
             .all(|kappa| *kappa < 0.99)
     );
     assert_verdicts(&desk, NO_OVERLAP, &GAPS);
-    assert_verdicts(&desk, "explained by the control", &["self_awareness"]);
+    assert_verdicts(&desk, "does not hold", &["self_awareness"]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ const PASS: &str = "run/passes/llama/facts/echo_knockout/00000";
 fn the_knockouts_and_rewrites_match_pytorch() {
     let desk = facts();
     desk.ok(
-        "run --model llama --data facts.jsonl --prompt plain --experiments echo_knockout --out run",
+        "run --model llama --data facts.jsonl --prompt plain --dtype f32 --experiments echo_knockout --out run",
     );
     let trials = desk.parquet(&format!("{PASS}/trials.parquet"));
     let stored = desk.tensor(&format!("{PASS}/activations.safetensors"), "mlp_out");
@@ -42,7 +42,7 @@ fn the_knockouts_and_rewrites_match_pytorch() {
 #[test]
 fn the_control_blocks_as_many_tokens_of_the_examples_as_the_echo_has() {
     let desk = facts();
-    desk.ok("run --model llama --data facts.jsonl --prompt sentence --experiments echo_knockout --out run");
+    desk.ok("run --model llama --data facts.jsonl --prompt sentence --dtype f32 --experiments echo_knockout --out run");
     let trials = desk.parquet(&format!("{PASS}/trials.parquet"));
     let prompts: Vec<_> = trials
         .iter()
@@ -79,7 +79,9 @@ fn a_reply_restates_the_subject_only_before_its_answer_ends() {
     // The rewrite needs another subject.
     rows.push(json!({"question": "Who founded Rome?", "answers": ["x"], "reply": "Remus"}));
     desk.write_lines("facts.jsonl", &rows);
-    desk.ok("run --model llama --data facts.jsonl --experiments echo_knockout --out run");
+    desk.ok(
+        "run --model llama --data facts.jsonl --dtype f32 --experiments echo_knockout --out run",
+    );
     let questions = desk.parquet("run/tables/questions.parquet");
     assert_eq!(questions.len(), rows.len());
     for (question, (reply, restates)) in questions.iter().zip(&replies) {
@@ -113,7 +115,7 @@ fn planted(gain: fn(&str) -> f32) -> Desk {
     let desk = Desk::empty();
     desk.add_model("llama", "llama");
     desk.write_lines("facts.jsonl", &Vec::from_iter((0..ROWS).map(line)));
-    desk.ok("run --model llama --data facts.jsonl --prompt plain --chunk-size 400 --experiments verdict_split,echo_knockout --shard 0/1 --out run");
+    desk.ok("run --model llama --data facts.jsonl --prompt plain --chunk-size 400 --sample all --experiments verdict_split,echo_knockout --shard 0/1 --out run");
 
     let mut activation = |row: usize, gain: f32, shift: f32| {
         let mut values: Vec<_> = (0..WIDTH).map(|_| random.random::<f32>() - 0.5).collect();

@@ -52,8 +52,13 @@ fn every_experiment_gives_a_table_and_a_figure_from_few_loadings() {
         &desk.read("whole/report.html"),
         "no reply restates its subject",
     );
-    // For all passes, for saliency, and to learn and then to apply the reweighting.
-    assert_eq!(WHOLE.0.err.matches("Loading").count(), 4, "{}", WHOLE.0.err);
+    // For all passes, and for saliency. So small a sample for gradients cannot finish PR.
+    assert!(!desk.read("whole/tables/detection.csv").contains(",pr,"));
+    assert_has(
+        &desk.read("whole/report.html"),
+        "a --gradient-sample of about 8000",
+    );
+    assert_eq!(WHOLE.0.err.matches("Loading").count(), 2, "{}", WHOLE.0.err);
     assert_has(&WHOLE.0.out, "The paper's claims: ");
     assert_eq!(desk.parquet("whole/tables/claims.parquet").len(), 11);
 }
@@ -212,7 +217,7 @@ fn random_tokens_are_other_tokens_of_the_question_and_are_read_like_the_exact_on
         });
         desk.write_lines("two.jsonl", &rows);
         desk.ok(&format!(
-            "run --model llama --data two.jsonl --positions {position} --experiments random_knockout --shard 0/1 --out run"
+            "run --model llama --data two.jsonl --positions {position} --dtype f32 --experiments random_knockout --shard 0/1 --out run"
         ));
         let chunk = "run/chunks/llama/two/00000";
         let answers = desk.parquet(&format!("{chunk}/answers.parquet"));
@@ -317,8 +322,11 @@ fn a_dry_run_counts_the_passes_and_says_when_gradients_do_not_fit() {
     let study = "run --model llama --data quiz.jsonl --gradient-sample 50 --dry-run --out run";
     let plan = desk.ok(&format!("{study} --experiments all")).out;
     assert_has(&plan, "further passes: 720 questions");
-    // 50 for saliency, and two steps of 20 for the reweighting.
-    assert_has(&plan, "with gradients: 90 questions\n  memory on cpu");
+    assert_has(&plan, "with gradients: 50 questions\n  memory on cpu");
+    // All 120 for saliency, and 60 steps of 20 for the reweighting.
+    let study = &study.replace("50", "1200");
+    let plan = desk.ok(&format!("{study} --experiments all"));
+    assert_has(&plan.out, "with gradients: 1320 questions\n");
     assert!(!desk.ok(study).out.contains("gradients"));
 
     // Small weights, and 600 GB of values that autodiff would keep.
@@ -332,6 +340,6 @@ fn a_dry_run_counts_the_passes_and_says_when_gradients_do_not_fit() {
     assert_has(&plan, "with gradients: 0 questions\n  does not fit");
     assert_has(&plan, "left out: saliency, detection");
     let plan = desk.ok(&format!("{study} --experiments all,saliency")).out;
-    assert_has(&plan, "with gradients: 50 questions\n  does not fit");
+    assert_has(&plan, "with gradients: 120 questions\n  does not fit");
     assert_has(&plan, "left out: detection.");
 }

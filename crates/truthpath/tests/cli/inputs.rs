@@ -42,7 +42,7 @@ fn desk() -> Desk {
 fn every_pass_shows_the_system_prompt_the_passage_and_the_options() {
     let desk = desk();
     let run = format!(
-        "{RUN} --prompt plain --context-field context --experiments patching,abstention,random_knockout,answer_only,detection --gradient-sample 1"
+        "{RUN} --prompt plain --context-field context --sample all --experiments patching,abstention,random_knockout,answer_only,detection --gradient-sample 1"
     );
     let said = desk.ok(&format!("{run} --system Hush."));
     assert_has(&said.err, "1 of 31 rows are duplicates");

@@ -32,7 +32,7 @@ pub fn expected(desk: &Desk, row: usize, name: &str) -> Vec<f32> {
     desk.tensor(&file, &format!("{row}.{name}")).1
 }
 
-const RUN: &str = "run --model llama --data facts.jsonl --prompt plain";
+const RUN: &str = "run --model llama --data facts.jsonl --prompt plain --dtype f32";
 
 #[test]
 fn targeted_knockouts_match_pytorch() {

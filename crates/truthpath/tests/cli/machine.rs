@@ -81,3 +81,30 @@ fn the_doctor_checks_a_model() {
     assert_has(&said, "FAIL  model");
     assert_has(&said, "model.safetensors");
 }
+
+#[test]
+fn a_study_takes_the_fastest_precision_and_extract_stays_in_f32() {
+    let desk = Desk::new();
+    let said = desk.ok("bench --model llama --layers 1 --limit 2 --json");
+    let fastest = serde_json::from_str::<Value>(&said.out).unwrap()["dtype"].clone();
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512vnni")
+        || (is_x86_feature_detected!("avx2") && !is_x86_feature_detected!("avx512f"))
+    {
+        assert_eq!(fastest, "int16");
+    }
+    let study = format!("{STUDY} --limit 8 --experiments probe_auroc");
+    // The last run has no flag, and keeps the precision of its folder.
+    for (flags, expected) in [
+        ("--out a", fastest),
+        ("--out b --dtype f32", "f32".into()),
+        ("--out b --experiments answer_only", "f32".into()),
+    ] {
+        desk.ok(&format!("{study} {flags}"));
+        let manifest = desk.json(&format!("{}/manifest.json", &flags[6..7]));
+        assert_eq!(manifest["models"][0]["dtype"], expected);
+    }
+    desk.write("texts.txt", "Where is Lima?\n");
+    let said = desk.ok("extract --model llama --input texts.txt --out x.safetensors");
+    assert_has(&said.err, "on cpu in f32");
+}

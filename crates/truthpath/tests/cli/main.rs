@@ -18,6 +18,7 @@ mod planted;
 mod pytorch;
 mod report;
 mod resume;
+mod sample;
 mod shards;
 mod study;
 mod support;

@@ -163,7 +163,7 @@ fn a_rival_that_is_best_at_another_layer_is_found_and_named() {
     }
     desk.ok("report run");
     let claim = find(&desk, "claims", &[("claim", "probe")]);
-    assert_eq!(claim["verdict"], "explained by the control");
+    assert_eq!(claim["verdict"], "does not hold");
     assert_eq!(claim["control_name"], "a probe on the prompt's last token");
     // Means 2d apart allow an AUROC of Φ(d√2): 0.80 and 0.92.
     assert!((number(&claim, "value") - 0.80).abs() < 0.07, "{claim}");

@@ -23,8 +23,9 @@ impl Run {
             "facts.jsonl",
             std::fs::read(format!("{EXPECTED}.jsonl")).unwrap(),
         );
-        let study =
-            format!("run --model llama --data facts.jsonl --prompt plain --seed {seed} --out run");
+        let study = format!(
+            "run --model llama --data facts.jsonl --prompt plain --dtype f32 --seed {seed} --out run"
+        );
         desk.ok(&format!("{study} --experiments probe_auroc"));
         let questions = desk.parquet("run/tables/questions.parquet");
         let folds = questions.iter().map(|row| whole(&row["fold"])).collect();

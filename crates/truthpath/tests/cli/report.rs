@@ -20,8 +20,8 @@ fn the_summary_and_the_page_say_what_was_run_and_what_may_have_bent_it() {
     let said = ended(0, run.arg(data).arg("--model").arg(model).output().unwrap()).out;
 
     let counts = desk.parquet("run/tables/counts.parquet");
-    let [cut, probed] =
-        ["truncated", "probed"].map(|name| whole(&counts[0][name]) + whole(&counts[1][name]));
+    let [cut, probed, surplus] = ["truncated", "probed", "surplus"]
+        .map(|name| whole(&counts[0][name]) + whole(&counts[1][name]));
     assert!(cut > 0);
     let page = desk.read("run/report.html");
     for text in [&said, &page] {
@@ -31,7 +31,7 @@ fn the_summary_and_the_page_say_what_was_run_and_what_may_have_bent_it() {
         );
         assert_has(
             text,
-            &format!("cut off at the token limit: {cut} of {probed}."),
+            &format!("cut off at the token limit: {cut} of {}.", probed + surplus),
         );
         assert_has(text, "3 of the questions and 2 of the replies");
         assert_has(text, "from the data's own labels: 30.");

@@ -99,10 +99,10 @@ echo '7;cluster'
 }
 
 #[test]
-fn an_analysis_with_gradients_gets_the_gpu_too() {
+fn a_second_array_for_passes_and_an_analysis_with_gradients_get_the_gpu_too() {
     let desk = Desk::new();
     let slurm = STUDY.replace("run", "slurm --shards 2 --array-sbatch=--gres=gpu:1");
-    for (experiments, jobs) in [("core", 1), ("all", 2)] {
+    for (experiments, jobs) in [("core", 1), ("patching", 2), ("all", 3)] {
         desk.ok(&format!(
             "{slurm} --experiments {experiments} --out {experiments}"
         ));

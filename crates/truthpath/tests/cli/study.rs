@@ -66,7 +66,7 @@ fn stored_activations_are_those_of_the_marked_tokens() {
         let all =
             "--sites attn_out,mlp_out,resid_post --positions answer_last,before_answer,reply_last";
         desk.ok(&format!(
-            "{STUDY} --limit 8 {all} --knockout {mode} --out run"
+            "{STUDY} --limit 8 {all} --dtype f32 --knockout {mode} --out run"
         ));
         assert!(desk.path("run/figures/probe_auroc_map.svg").exists());
         assert_eq!(
@@ -325,21 +325,43 @@ fn a_preset_falls_back_only_where_no_data_was_named_and_gives_way_to_the_benchma
 fn a_presets_folder_keeps_the_settings_that_it_was_made_with() {
     let desk = Desk::new();
     let data = "--model llama --data quiz.jsonl";
-    desk.ok(&format!("run {data} --limit 12 --out runs/quick"));
-    let before = desk.seals("runs/quick");
-    let said = desk.ok(&format!("run --preset quick {data}")).err;
-    assert_has(&said, "the prompt `short` and 12 questions a dataset");
-    assert_eq!(desk.seals("runs/quick"), before);
-    let said = desk.fails(1, &format!("run --preset quick {data} --prompt sentence"));
-    assert_has(&said, "has changed");
-
-    desk.ok(&format!("run --preset quick {data} --limit 12 --out new"));
-    let settings = &desk.json("new/manifest.json")["settings"]["extraction"];
-    assert_eq!(settings["prompt"], "sentence");
+    desk.ok(&format!(
+        "run {data} --limit 12 --prompt sentence --out mine"
+    ));
+    let before = desk.seals("mine");
+    let quick = format!("run --preset quick {data} --seeds 1 --out mine");
+    assert_has(
+        &desk.ok(&quick).err,
+        "the prompt `sentence` and 12 questions a dataset",
+    );
+    assert_eq!(desk.seals("mine"), before);
+    assert_has(
+        &desk.fails(1, &format!("{quick} --prompt short")),
+        "has changed",
+    );
 
     desk.ok(&format!("run {data} --limit 12 --prompt plain --out old"));
     let paper = format!("run --preset paper {data} --experiments core --out old --dry-run");
     assert_has(&desk.ok(&paper).err, "replies of up to 48 tokens");
+}
+
+#[test]
+fn quick_leaves_another_study_alone_and_takes_the_next_free_name() {
+    let desk = Desk::new();
+    let data = "--model llama --data quiz.jsonl --limit 12";
+    desk.ok(&format!("run {data} --sample all --out runs/quick"));
+    desk.ok(&format!("run {data} --prompt sentence --out runs/quick-2"));
+    let before = ["runs/quick", "runs/quick-2"].map(|run| desk.files(run));
+    for is_resumed in [false, true] {
+        let said = desk.ok(&format!("run --preset quick {data}"));
+        assert_has(&said.out, "runs/quick-3/report.html");
+        assert_eq!(said.err.contains("already done"), is_resumed);
+    }
+    assert!(before == ["runs/quick", "runs/quick-2"].map(|run| desk.files(run)));
+    let settings = &desk.json("runs/quick-3/manifest.json")["settings"];
+    assert_eq!(settings["extraction"]["prompt"], "short");
+    assert_eq!(settings["probing"]["sample"], "balanced");
+    assert_eq!(settings["reporting"]["seeds"], 3);
 }
 
 #[test]

@@ -14,7 +14,8 @@ use crate::support::*;
 
 const EXTRACT: &str = "extract --model llama --out x.safetensors --input";
 const COINS: usize = 12;
-const PROBE: &str = "probe --model llama --data order.csv --text-field claim --label-field truth";
+const PROBE: &str =
+    "probe --model llama --data order.csv --text-field claim --label-field truth --dtype f32";
 
 fn ids(desk: &Desk) -> Value {
     metadata(desk, "ids")

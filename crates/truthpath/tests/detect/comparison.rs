@@ -3,7 +3,8 @@ use serde_json::Value;
 use crate::labelled::{assert_near, auroc, desk, lines, numbers, rows};
 use crate::support::{Desk, assert_has, assert_kept};
 
-const RUN: &str = "run --model llama --experiments detection --out run --data";
+const RUN: &str =
+    "run --model llama --experiments detection --gradient-sample 8000 --out run --data";
 const METHODS: usize = 21;
 
 fn select(rows: &[Value], wanted: &[(&str, &str)]) -> Vec<Value> {
@@ -11,9 +12,13 @@ fn select(rows: &[Value], wanted: &[(&str, &str)]) -> Vec<Value> {
     rows.iter().filter(fits).cloned().collect()
 }
 
-fn aurocs(desk: &Desk, dataset: &str) -> Vec<Value> {
+fn rows_of(desk: &Desk, dataset: &str) -> Vec<Value> {
     let table = desk.parquet("run/tables/detection.parquet");
-    let rows = select(&table, &[("dataset", dataset), ("measure", "auroc")]);
+    select(&table, &[("dataset", dataset), ("measure", "auroc")])
+}
+
+fn aurocs(desk: &Desk, dataset: &str) -> Vec<Value> {
+    let rows = rows_of(desk, dataset);
     assert_eq!(rows.len(), METHODS);
     rows
 }
@@ -89,12 +94,12 @@ fn the_comparison_agrees_with_its_scores_and_with_train_and_grows_without_redoin
         1e-9,
     );
     let paired = &select(&means, &[("method", "probe")])[0];
-    assert!(paired["vs_probe_low"] == 0.0 && paired["vs_probe_high"] == 0.0);
+    assert!(paired["vs_probe"] == 0.0 && paired["vs_probe_low"].is_null());
 
     for method in ["probe", "ensemble", "mop", "pr"] {
         assert!(of(method) > 0.75, "{method}");
         desk.ok(&format!(
-            "train --run run --data labelled --method {method} --pr-steps 6 --out d"
+            "train --run run --data labelled --method {method} --out d"
         ));
         let trained = numbers(&lines(&desk.read("d/held_out.jsonl")), "p_correct");
         assert_near(&trained, &numbers(&in_fold(method, 0), "p_correct"), 0.01);
@@ -154,12 +159,17 @@ fn a_method_without_scores_has_a_reason() {
     desk.ok(&format!(
         "{RUN} labelled.jsonl starter-arts --limit 100 --positions reply_last"
     ));
-    for row in aurocs(&desk, "starter-arts") {
+    let [arts, labelled] = ["starter-arts", "labelled"].map(|dataset| rows_of(&desk, dataset));
+    assert_eq!([arts.len(), labelled.len()], [METHODS - 1; 2]);
+    assert_has(
+        &desk.read("run/report.html"),
+        "make answer_last the first position (pr)",
+    );
+    for row in arts {
         assert_has(row["reason"].as_str().unwrap(), "replies are correct");
     }
-    for row in aurocs(&desk, "labelled") {
-        assert_eq!(row["value"].is_null(), row["method"] == "pr", "{row}");
-        assert_eq!(row["reason"].is_null(), row["method"] != "pr");
+    for row in labelled {
+        assert!(row["value"].is_f64() && row["reason"].is_null(), "{row}");
     }
     let transfers = desk.parquet("run/tables/detection_transfer.parquet");
     assert!(
@@ -174,7 +184,18 @@ fn a_method_without_scores_has_a_reason() {
     assert!(!said.err.contains("Loading"));
     assert_has(&said.err, "it needs the model");
     assert_has(
-        &desk.read("run/tables/detection.csv"),
-        "it has not been computed yet",
+        &desk.read("run/report.html"),
+        "it has not been computed yet (pr)",
+    );
+}
+
+#[test]
+fn a_training_of_pr_that_is_cut_short_gets_no_row() {
+    let desk = desk();
+    desk.ok(&format!("{} labelled.jsonl", RUN.replace("8000", "1200")));
+    assert_eq!(rows_of(&desk, "labelled").len(), METHODS - 1);
+    assert_has(
+        &desk.read("run/report.html"),
+        "still falling after 60 steps",
     );
 }

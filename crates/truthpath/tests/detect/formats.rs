@@ -44,6 +44,14 @@ fn correct(row: &mut Row) {
     } else if is("claim", &["patching_exact", "saliency"]) {
         // Their intervals run from no effect to a sizeable one.
         &[("verdict", "inconclusive")]
+    } else if is("claim", &["probe"]) {
+        // Its control is better, with the whole interval of their difference.
+        &[("verdict", "does not hold")]
+    } else if is("method", &["probe"]) && row.contains_key("vs_probe") {
+        // A probe's lead over itself has no interval.
+        &[("vs_probe_low", ""), ("vs_probe_high", "")]
+    } else if is("method", &["literature_probe"]) && row.contains_key("vs_probe") {
+        &[("vs_literature_low", ""), ("vs_literature_high", "")]
     } else {
         &[]
     };
@@ -55,9 +63,13 @@ fn correct(row: &mut Row) {
 }
 
 fn holds(now: &Row, was: &Row) -> bool {
+    let is_resampled = !was.contains_key("accuracy") || was.contains_key("restates_subject");
     was.iter().all(|(column, was)| {
         let now = &now[column];
         match (was.parse::<f64>(), now.parse::<f64>()) {
+            // Resampled intervals have since been widened by what resampling cannot see.
+            (Ok(was), Ok(now)) if is_resampled && column.ends_with("_low") => now <= was + 1e-6,
+            (Ok(was), Ok(now)) if is_resampled && column.ends_with("_high") => now >= was - 1e-6,
             (Ok(was), Ok(now)) => (was - now).abs() <= 1e-6 * was.abs().max(1.0),
             _ if column.ends_with("reason") || column == "note" => was.is_empty() == now.is_empty(),
             _ => was == now,

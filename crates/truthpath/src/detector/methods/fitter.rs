@@ -19,6 +19,8 @@ pub struct Fitter<'a> {
     pub sources: Vec<Source>,
     /// For the gradient stage: the model, and the most gradient steps to take.
     pub gradients: Option<(ModelLoader, usize)>,
+    /// Whether a training that those steps cut short fails. In a comparison it would mislead.
+    pub must_finish: bool,
     /// Each held-out fold's best layer, if it is known without fitting the tuned probes.
     pub best_layers: Option<Vec<usize>>,
     /// For a stage with a further pass: the score that it gives each reply.
@@ -35,6 +37,7 @@ impl<'a> Fitter<'a> {
             events,
             sources: vec![corpus.primary()],
             gradients: None,
+            must_finish: false,
             best_layers: None,
             from_pass: None,
             tuned: Vec::new(),

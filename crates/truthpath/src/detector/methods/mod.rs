@@ -22,11 +22,12 @@ pub use learner::Fitted;
 use learner::{BaseLearner, narrow};
 use mixture::Ablation::{PlainExperts, RandomGate};
 use mixture::mixture;
-pub use reweighting::{QUESTIONS_PER_STEP, ROUND, STEPS};
+pub use reweighting::{FEWEST_STEPS, QUESTIONS_PER_STEP, ROUND, STEPS};
 
 /// The two methods that every other is measured against.
 pub const LITERATURE: &str = "literature_probe";
 pub const PROBE: &str = "probe";
+pub const PR: &str = "pr";
 /// How many replies semantic entropy draws for a question.
 pub const SAMPLES: usize = 10;
 
@@ -63,7 +64,7 @@ pub const METHODS: &[Entry] = &[
         .with_knockout()
         .drawn(3)
         .transferred(),
-    Entry::new("pr", "PR", reweighting::reweighting)
+    Entry::new(PR, "PR", reweighting::reweighting)
         .at(Stage::Gradients)
         .costing(2)
         .with_knockout()

@@ -57,9 +57,14 @@ pub fn cross_validate(
             let ranking = Ranking::new(&scores, &labels, folds.by_row())?;
             // A baseline counts in whichever direction is the better one.
             let is_reversed = number > 0 && ranking.auroc(&vec![1.0; labels.len()]) < Some(0.5);
-            Ok(Measure::of(&bootstrap, |weights| {
-                (ranking.auroc(weights)).map(|auroc| if is_reversed { 1.0 - auroc } else { auroc })
-            }))
+            Ok(Measure::cross_fitted(
+                &bootstrap,
+                ranking.trials(),
+                |weights| {
+                    (ranking.auroc(weights))
+                        .map(|auroc| if is_reversed { 1.0 - auroc } else { auroc })
+                },
+            ))
         };
         scores.iter().enumerate().map(measure).collect()
     };
@@ -108,8 +113,9 @@ fn span_f1(corpus: &SpanCorpus, logits: &[&Logits], threshold: f64, seed: u64) -
         overlap(reply, marks, &flagged)
     };
     let counts = Vec::from_iter((0..corpus.rows.len()).map(count));
-    Measure::of(
+    Measure::cross_fitted(
         &Bootstrap::new(&corpus.groups, RESAMPLES, seed),
+        counts.iter().filter(|own| own[1] > 0.0).count() as f64,
         |weights| {
             let sum = |part: usize| {
                 counts

@@ -6,6 +6,7 @@ mod rule;
 use truthpath_probe::Estimate;
 
 use crate::base::list;
+use crate::config::Experiment;
 use crate::probing::measures::{Stat, compare, parts};
 use crate::probing::{Case, Probed};
 use crate::store::table::row;
@@ -85,7 +86,9 @@ impl Effect {
         let mean =
             |part: fn((f64, f64)) -> f64| compare(probed, layer, |case| both(case).map(part));
         let (first, second, net) = (mean(|v| v.0), mean(|v| v.1), mean(|v| v.0 - v.1));
-        Self::new(first.sizes[2], [first.all, second.all, net.all])
+        let n = first.sizes[2];
+        let net = net.all.map(|net| net.as_difference(n as f64));
+        Self::new(n, [first.all, second.all, net])
     }
 
     pub fn none(reason: &str) -> Self {
@@ -145,6 +148,8 @@ pub struct Judged {
     pub model: String,
     pub dataset: String,
     layer: Option<usize>,
+    /// Set once the experiment has been presented.
+    experiment: Option<Experiment>,
     pub effect: Effect,
     pub verdict: Conclusion,
 }
@@ -171,6 +176,7 @@ impl Claims {
                 model: probed.pair.model.name.clone(),
                 dataset: probed.pair.dataset.name.clone(),
                 layer: probed.layer.filter(|_| !effect.layer_by_fold),
+                experiment: None,
                 verdict: Conclusion::of(&effect, claim.null),
                 effect,
             },

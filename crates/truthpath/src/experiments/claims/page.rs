@@ -3,6 +3,7 @@
 use truthpath_report::{Cell, Section, Table};
 
 use super::{Claims, Conclusion, Judged, Stat};
+use crate::config::Experiment;
 use crate::experiments::Results;
 
 impl Claims {
@@ -12,7 +13,7 @@ impl Claims {
         }
         let mut section = Section::new("The paper's claims");
         if results.pairs.len() > 1 {
-            section = section.table(self.verdicts(results));
+            section = section.table(self.verdicts(results, |_| true).caption("Verdicts"));
         }
         let meanings = self.by_claim().map(|rows| {
             let claim = rows[0].claim;
@@ -27,24 +28,43 @@ impl Claims {
         )
     }
 
+    /// Notes the experiment of the claims that have none yet.
+    pub fn settle(&mut self, experiment: Experiment) {
+        for one in &mut self.0 {
+            one.experiment.get_or_insert(experiment);
+        }
+    }
+
+    /// The verdicts that come from these experiments, if there are any.
+    pub fn verdicts_of(&self, experiments: &[Experiment], results: &Results) -> Option<Table> {
+        let is_theirs = |one: &Judged| one.experiment.is_some_and(|own| experiments.contains(&own));
+        (self.0.iter().any(is_theirs)).then(|| self.verdicts(results, is_theirs))
+    }
+
     fn by_claim(&self) -> impl Iterator<Item = &[Judged]> {
         self.0.chunk_by(|a, b| a.claim.name == b.claim.name)
     }
 
     /// A column for each dataset.
-    fn verdicts(&self, results: &Results) -> Table {
+    fn verdicts(&self, results: &Results, is_shown: impl Fn(&Judged) -> bool) -> Table {
         let several = results.by_model().count() > 1;
         let headings = (["Claim"].into_iter().chain(several.then_some("Model")))
             .map(Cell::from)
             .chain(results.datasets().map(|data| Cell::dataset(&data.title)));
-        let mut table = Table::new(headings).caption("Verdicts").stacked();
-        for rows in self.by_claim() {
-            for (index, of_model) in rows.chunk_by(|a, b| a.model == b.model).enumerate() {
+        let mut table = Table::new(headings).stacked();
+        for rows in self.by_claim().filter(|rows| is_shown(&rows[0])) {
+            for (index, pairs) in results.by_model().enumerate() {
+                let name = &pairs[0].pair.model.name;
                 let claim = (index == 0).then_some(rows[0].claim.statement);
-                let model = several.then(|| Cell::from(&of_model[0].model));
+                let model = several.then(|| Cell::from(name));
+                let chosen = &pairs[0].pair.reporting().experiments;
+                let was_run = rows[0].experiment.is_some_and(|own| chosen.contains(&own));
                 let verdicts = results.datasets().map(|data| {
-                    let found = of_model.iter().find(|one| one.dataset == data.name);
-                    Cell::from(found.map(|one| verdict(one).note(winner(one).unwrap_or_default())))
+                    let is_it = |one: &&Judged| one.model == *name && one.dataset == data.name;
+                    match rows.iter().find(is_it) {
+                        Some(one) => verdict(one).note(winner(one).unwrap_or_default()),
+                        None => Cell::from((!was_run).then_some("not run")),
+                    }
                 });
                 table = table.row([Cell::from(claim)].into_iter().chain(model).chain(verdicts));
             }
@@ -121,8 +141,9 @@ fn remarks(one: &Judged) -> Vec<String> {
 const RULE: &str = "Found is what the paper measures, Control is what a simpler cause would give, and \
     Net is what remains. For a gap between the pathways, Net is the gap among questions about which the \
     probe was equally sure; if the pathways hardly overlap there, the claim cannot be told from the \
-    probe's verdict. A claim holds if both Found and Net lie clearly above no effect. It does not hold, \
-    or is explained by the control, only if the interval also rules out a sizeable effect: 10 points for \
+    probe's verdict. A claim holds if both Found and Net lie clearly above no effect. It does not hold \
+    if either lies wholly below. Otherwise it does not hold, or is explained by the control, only if \
+    the interval also rules out a sizeable effect: 10 points for \
     a gap and 5 otherwise. Between these it is inconclusive. Claims are judged at the layer whose probe \
     has the highest AUROC. Intervals come from 1,000 resamples of subjects, and are not adjusted for the \
     number of claims. The published values are for far larger models, and most are rough readings of \

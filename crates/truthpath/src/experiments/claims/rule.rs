@@ -30,6 +30,7 @@ impl Conclusion {
             (Ok(value), _) if value.low <= null && value.high < null + sizeable => {
                 Self::DoesNotHold
             }
+            (_, Ok(net)) if net.high < 0.0 => Self::DoesNotHold,
             (_, Err(_)) if is_gap => Self::NoOverlap,
             (Ok(value), _) if value.low <= null => Self::Inconclusive,
             (_, Err(_)) => Self::TooFew,
@@ -64,6 +65,12 @@ mod tests {
             (clear, Some((-0.1, 0.03)), [Explained, Explained]),
             (clear, Some((-0.1, 0.07)), [Explained, Inconclusive]),
             (clear, Some((0.0, 0.5)), [Inconclusive, Inconclusive]),
+            (clear, Some((-0.4, -0.06)), [DoesNotHold, DoesNotHold]),
+            (
+                Some((0.0, 0.3)),
+                Some((-0.388, -0.13)),
+                [DoesNotHold, DoesNotHold],
+            ),
             (clear, None, [NoOverlap, TooFew]),
             (Some((0.0, 0.3)), clear, [Inconclusive, Inconclusive]),
             (Some((0.0, 0.3)), None, [NoOverlap, Inconclusive]),

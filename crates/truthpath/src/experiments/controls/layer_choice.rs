@@ -10,7 +10,6 @@ use crate::base::{Error, Result, Unit};
 use crate::experiments::claims::Effect;
 use crate::experiments::shared::refits::{self, HeldOut, Refits};
 use crate::experiments::steps::{self, Step, StepContext};
-use crate::probing::measures::paired;
 use crate::probing::rivals::NestedFit;
 use crate::probing::{self, Probed, Rankings, bytes_per_layer};
 use crate::store::Pair;
@@ -48,6 +47,20 @@ struct Candidate {
 }
 
 impl Candidate {
+    /// The run's own probe at a layer, if probing has validated it along the way.
+    fn stored(probed: &Probed, repeat: usize, layer: usize) -> Option<Self> {
+        let (scored, place) = (&probed.repeats[repeat], probed.pair.reading());
+        let mut probes = scored.probes.iter();
+        let probe = probes.find(|one| (one.site, one.position) == place && one.layer == layer)?;
+        let scores = scored.at(place).map(|score| *score.p_clean.get(layer)?);
+        Some(Self {
+            name: PROBE,
+            layer: Some(layer),
+            validation: Some(probe.validation_aurocs.clone()).filter(|all| !all.is_empty())?,
+            scores: scores.collect::<Option<_>>()?,
+        })
+    }
+
     fn fit(
         (name, layer): (&'static str, Option<usize>),
         values: &[f32],
@@ -90,23 +103,26 @@ type Fits = Vec<truthpath_probe::Result<Candidate>>;
 
 /// The probe's candidates, and its rivals'.
 fn candidates(context: &StepContext, folds: &Folds) -> Result<[Fits; 2]> {
-    let (probed, sample) = (context.probed, context.sample);
+    let (probed, sample, repeat) = (context.probed, context.sample, context.step.repeat);
     let (pair, labels, layers) = (probed.pair, &probed.labels, probed.pair.model.layers);
     let ((site, position), params) = (pair.reading(), probing::params(pair));
     let kinds = [
         (PROBE, Capture::Clean(position)),
         (PROMPT_LAST, Capture::Prompt),
     ];
-    let task = format!(
-        "Choosing layers for {}",
-        pair.label_under(context.step.repeat)
-    );
+    let task = format!("Choosing layers for {}", pair.label_under(repeat));
     let advance = context.events.counting(task, Unit::Probes, 2 * layers);
     let bytes = bytes_per_layer(labels.len(), pair.model.width);
     let mut own = for_each_layer(2 * layers, bytes, |number| {
         let ((name, capture), layer) = (kinds[number / layers], number % layers);
-        let values = sample.layer(site, capture, layer)?;
-        let fit = Candidate::fit((name, Some(layer)), &values, labels, folds, &params);
+        let stored = (name == PROBE).then(|| Candidate::stored(probed, repeat, layer));
+        let fit = match stored.flatten() {
+            Some(stored) => Ok(stored),
+            None => {
+                let values = sample.layer(site, capture, layer)?;
+                Candidate::fit((name, Some(layer)), &values, labels, folds, &params)
+            }
+        };
         advance();
         Ok::<_, Error>(fit)
     })?;
@@ -204,7 +220,7 @@ pub fn unnested(
 }
 
 fn versus(probed: &Probed, probe: &Rankings, rival: &Rankings, name: Option<&str>) -> Effect {
-    let found = paired(probed, |w| probe.auroc(w).zip(rival.auroc(w)));
+    let found = probe.versus(rival, &probed.bootstrap);
     Effect {
         control_name: name.map(Into::into),
         ..Effect::new(probed.questions.len(), found)

@@ -4,7 +4,7 @@ mod fits;
 mod layer_choice;
 
 use serde_json::json;
-use truthpath_report::LineStyle;
+use truthpath_report::{LineStyle, fixed};
 
 use super::claims::{Claim, Effect};
 use super::shared::charts::{Chart, Curve};
@@ -67,8 +67,8 @@ impl From<MeasureRow> for ControlRow {
     }
 }
 
-const MISSED: &str = "It covers the sampling of questions but not the choice of shuffles, so a small \
-    miss is no sign of a leak. An AUROC well above 0.5 that stays under another --seed would be one.";
+const MISSED: &str = "One interval in twenty misses by chance, so a small miss is no sign of a leak. \
+    An AUROC well above 0.5 that stays under another --seed would be one.";
 
 fn misses_chance(row: &MeasureRow) -> bool {
     let ends = row.ci_low.zip(row.ci_high);
@@ -80,8 +80,9 @@ fn shuffle_notice(results: &Results, rows: &[MeasureRow]) -> Option<String> {
     let place = |row: &MeasureRow| {
         let (dataset, layer, auroc) = (results.title(&row.dataset), row.layer?, row.value?);
         Some(format!(
-            "{} on {dataset}, layer {layer} ({auroc:.3})",
-            row.model
+            "{} on {dataset}, layer {layer} ({})",
+            row.model,
+            fixed(auroc, 3)
         ))
     };
     let missing = rows.iter().filter(|row| misses_chance(row));
@@ -152,13 +153,13 @@ fn aurocs(probed: &Probed, refits: &Refits) -> Vec<MeasureRow> {
     let (mut rows, n, place) = (Vec::new(), probed.questions.len(), probed.pair.reading());
     let mut add = |name: &str, layer: Option<usize>, scores: Result<Rankings, String>| {
         let scores = || scores.as_ref().map_err(Clone::clone);
-        let auroc = scores().and_then(|scores| probed.estimate(|w| scores.auroc(w)));
+        let auroc = scores().and_then(|scores| scores.estimate(&probed.bootstrap));
         rows.push(MeasureRow::new(probed, layer, [name, "all"], n, &auroc));
         let is_rival = ![PROBE, SHUFFLED].contains(&name);
         if let Some(at) = layer.or(probed.layer).filter(|_| is_rival) {
             let lead = scores().and_then(|scores| {
                 let probe = probed.rankings(place, at)?;
-                probed.estimate(|w| Some(probe.auroc(w)? - scores.auroc(w)?))
+                probe.lead(scores, &probed.bootstrap)
             });
             let name = name.replace("_auroc", "_lead");
             rows.push(MeasureRow::new(probed, at, [&name, "all"], n, &lead));

@@ -33,7 +33,7 @@ pub fn all(
     if results.datasets().count() > 1 {
         figures.push(("detection_transfer", transfer(results, transfers)));
     }
-    let noted = |(name, figure): (_, Figure)| (name, figure.note(results.first_seed_note()));
+    let noted = |(name, figure): (_, Figure)| (name, figure.note(results.every_reply_note()));
     figures.into_iter().map(noted).collect()
 }
 
@@ -61,6 +61,7 @@ fn gains(results: &Results, table: &[Measured]) -> Figure {
             banded(x as f64, points).hover(reading(points, 1, row.n, &row.reason))
         };
         let rivals = drawn().filter(|(_, method)| method.name != PROBE);
+        let rivals = rivals.filter(|(_, method)| of(method.name).any(Measured::is_shown));
         let bars = rivals.map(|(colour, method)| {
             let points = of(method.name).enumerate().map(bar);
             Series::new(method.title, points).colour(colour).bars()
@@ -90,7 +91,7 @@ fn curves(
         let [x, y] = [x, y].map(|label| Axis::new(label).covering(0.0, 1.0));
         let line = |(colour, method): (usize, &Entry)| {
             let (p, forecast) = one.methods.get(method.name)?;
-            let points = curve(method.name, &cuts(p, &one.probed.labels).ok()?, forecast);
+            let points = curve(method.name, &cuts(p, &one.labels).ok()?, forecast);
             Some(Series::new(method.title, points).colour(colour))
         };
         let guide = diagonal.filter(|_| !one.methods.is_empty()).map(|label| {

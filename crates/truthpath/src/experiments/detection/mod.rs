@@ -16,7 +16,9 @@ use super::steps::{self, Step, StepContext};
 use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::config::Experiment;
-use crate::detector::methods::{Fitter, METHODS, PROBE, QUESTIONS_PER_STEP, ROUND, Stage};
+use crate::detector::methods::{
+    FEWEST_STEPS, Fitter, METHODS, PROBE, QUESTIONS_PER_STEP, ROUND, Stage,
+};
 use crate::probing::Probed;
 use crate::store::Pair;
 use scores::{FITS, FoldFit, MethodScores, write_scores};
@@ -34,10 +36,15 @@ fn gradient_steps(pair: Pair) -> usize {
     }
 }
 
+fn can_train_pr(pair: Pair) -> bool {
+    gradient_steps(pair) >= FEWEST_STEPS
+}
+
 /// One step for each stage of the methods. Those at the tuned probe's layer read the first.
 fn scoring_steps(pair: Pair) -> [Step; 5] {
     let step = |name: &str, stage: Stage, make: fn(&mut StepContext, &Path) -> Result<()>| Step {
         version: stage.version(METHODS),
+        every_reply: true,
         ..Step::new(name.into(), 0, make)
     };
     [
@@ -91,6 +98,7 @@ fn with_gradients(context: &mut StepContext, into: &Path) -> Result<()> {
     let layers = best_layers(probed)?;
     let prepare = |fitter: &mut Fitter| {
         fitter.best_layers = Some(layers);
+        fitter.must_finish = true;
         fitter.gradients = Some((loader, gradient_steps(probed.pair)));
     };
     write_scores(context, into, Stage::Gradients, prepare).map(drop)
@@ -99,6 +107,9 @@ fn with_gradients(context: &mut StepContext, into: &Path) -> Result<()> {
 impl Procedure for Detection {
     fn steps(&self, pair: Pair) -> Vec<Step> {
         let mut steps = Vec::from(scoring_steps(pair));
+        if !can_train_pr(pair) {
+            steps.retain(|step| step.gradients == 0);
+        }
         let others =
             (pair.manifest.datasets.iter()).filter(|other| other.name != pair.dataset.name);
         steps.splice(1..1, others.map(transfer::step));
@@ -116,7 +127,8 @@ impl Procedure for Detection {
         let compared = chosen.map(MethodScores::read);
         let compared = compared.collect::<Result<Vec<_>>>()?;
         let (measured, transfers) = (tables::measure(&compared), transfer::measure(&compared)?);
-        out.table("detection", &measured)?;
+        let shown = measured.iter().filter(|row| row.is_shown()).cloned();
+        out.table("detection", &Vec::from_iter(shown))?;
         out.table("detection_transfer", &transfers)?;
 
         let mut section = tables::section(results, &measured);

@@ -18,7 +18,10 @@ const WORDS: [&str; 2] = ["True", "False"];
 const INSTRUCTION: &str = "Say whether the proposed answer is True or False.\n\n";
 
 pub fn pass() -> Pass {
-    Pass::new(NAME, 1.7, trials)
+    Pass {
+        every_reply: true,
+        ..Pass::new(NAME, 1.7, trials)
+    }
 }
 
 /// One for each word. The two share their prompt's pass.
@@ -64,11 +67,7 @@ pub fn judge(context: &mut StepContext, into: &Path) -> Result<()> {
         }
     }
     let odds = |row| Some(logs.get(&(row, true))? - logs.get(&(row, false))?);
-    let found: Vec<_> = probed
-        .questions
-        .iter()
-        .map(|question| odds(question.row))
-        .collect();
+    let found: Vec<_> = probed.graded().map(|question| odds(question.row)).collect();
     let lost = found.iter().filter(|odds| odds.is_none()).count();
     let note = (lost > 0).then(|| {
         format!("{lost} questions got no finite score or were too long, and count as even odds")

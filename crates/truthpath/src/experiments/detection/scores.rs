@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use truthpath_probe::Bootstrap;
 use truthpath_probe::detection::Forecast;
 
-use super::scoring_steps;
+use super::{can_train_pr, scoring_steps};
 use crate::base::{Error, Result};
 use crate::detector::corpus::{Corpus, FOLDS};
-use crate::detector::methods::{Entry, Fitted, Fitter, METHODS, Stage};
+use crate::detector::methods::{
+    Entry, Fitted, Fitter, METHODS, PR, QUESTIONS_PER_STEP, STEPS, Stage,
+};
 use crate::experiments::steps::{self, StepContext};
-use crate::probing::Probed;
-use crate::store::rows::Question;
+use crate::probing::{Probed, RESAMPLES};
 use crate::store::table::{self, row};
 
 const HELD_OUT: &str = "held_out.parquet";
@@ -62,7 +64,7 @@ pub fn write_scores(
         prepare(&mut fitter);
         for method in METHODS.iter().filter(|method| method.stage == stage) {
             let outcome = (method.fit)(&mut fitter).and_then(|folds| {
-                writer.add(method.name, &folds, &corpus, &context.probed.questions)?;
+                writer.add(method.name, &folds, &corpus, context.probed)?;
                 Ok((method, folds))
             });
             fitted.extend(writer.unless_untrainable(method.name, outcome)?);
@@ -99,7 +101,7 @@ impl ScoreWriter {
         method: &str,
         fitted: &[Fitted],
         corpus: &Corpus,
-        questions: &[Question],
+        probed: &Probed,
     ) -> Result<()> {
         let (mut calibrations, mut fits) = (Vec::new(), Vec::new());
         for (fold, one) in fitted.iter().enumerate() {
@@ -119,7 +121,7 @@ impl ScoreWriter {
             });
         }
         self.fits.extend(fits);
-        for (index, question) in questions.iter().enumerate() {
+        for (index, question) in probed.graded().enumerate() {
             let fold = corpus.folds.of(index);
             self.scores.push(HeldOut {
                 row: question.row,
@@ -137,6 +139,10 @@ impl ScoreWriter {
 /// One model on one dataset, with every method that is done.
 pub struct MethodScores<'r, 'a> {
     pub probed: &'r Probed<'a>,
+    /// Of every graded reply, as are `groups` and `bootstrap`.
+    pub labels: Vec<bool>,
+    pub groups: Vec<usize>,
+    pub bootstrap: Bootstrap,
     /// Each method's probabilities, by question.
     pub methods: HashMap<String, (Vec<f64>, Forecast)>,
     fits: Vec<FoldFit>,
@@ -145,18 +151,23 @@ pub struct MethodScores<'r, 'a> {
 impl<'r, 'a> MethodScores<'r, 'a> {
     pub fn read(probed: &'r Probed<'a>) -> Result<Self> {
         let (mut methods, mut fits) = (HashMap::new(), Vec::new());
+        let graded = probed.graded().filter_map(|one| one.correct.zip(one.group));
+        let (labels, groups): (Vec<_>, Vec<_>) = graded.unzip();
         for step in &scoring_steps(probed.pair) {
             fits.extend(steps::read_rows(probed, step, FITS)?);
             let scores: Vec<HeldOut> = steps::read_rows(probed, step, HELD_OUT)?;
             for rows in scores.chunk_by(|a, b| a.method == b.method) {
                 let (p, folds): (Vec<_>, Vec<_>) =
                     rows.iter().map(|row| (row.p_correct, row.fold)).unzip();
-                let forecast = Forecast::new(&p, &probed.labels, &folds)?;
+                let forecast = Forecast::new(&p, &labels, &folds)?;
                 methods.insert(rows[0].method.clone(), (p, forecast));
             }
         }
         Ok(Self {
             probed,
+            bootstrap: Bootstrap::new(&groups, RESAMPLES, probed.pair.manifest.seed),
+            labels,
+            groups,
             methods,
             fits,
         })
@@ -177,6 +188,12 @@ impl<'r, 'a> MethodScores<'r, 'a> {
             ));
         }
         let reason = own.into_iter().chain(notes(ANY_METHOD)).next();
-        reason.or_else(|| Some("it has not been computed yet".into()))
+        reason.or_else(|| match method == PR && !can_train_pr(self.probed.pair) {
+            true => Some(format!(
+                "it was not run, since training it to the end takes a --gradient-sample of about {}",
+                STEPS * QUESTIONS_PER_STEP
+            )),
+            false => Some("it has not been computed yet".into()),
+        })
     }
 }

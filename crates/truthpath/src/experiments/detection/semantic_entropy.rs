@@ -19,6 +19,7 @@ pub fn pass(pair: Pair) -> Pass {
     Pass {
         seed: pair.seed(0),
         key: json!(SAMPLES),
+        every_reply: true,
         ..Pass::new(NAME, 4.0, trials)
     }
 }
@@ -50,7 +51,7 @@ pub fn judge(context: &mut StepContext, into: &Path) -> Result<()> {
     }
     let settings = &probed.pair.manifest.settings;
     let rules = (settings.extraction.span_rule, settings.probing.grading);
-    let found = probed.questions.iter().map(|question| {
+    let found = probed.graded().map(|question| {
         let record = context.sample.answers[question.row].record();
         Some(entropy(record, samples.get(&question.row)?, rules))
     });

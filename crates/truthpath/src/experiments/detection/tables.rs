@@ -1,20 +1,21 @@
 //! Every method's measures, with paired intervals against both probes.
 
-use truthpath_probe::Bootstrap;
-use truthpath_report::{Cell, Section, Table};
+use truthpath_probe::detection::Forecast;
+use truthpath_probe::{Bootstrap, Estimate};
+use truthpath_report::{Cell, Section, Table, signed};
 
 use super::scores::MethodScores;
 use crate::base::list;
-use crate::detector::evaluation::measures;
-use crate::detector::methods::{Entry, LITERATURE, METHODS, PROBE};
+use crate::detector::evaluation;
+use crate::detector::methods::{Entry, LITERATURE, METHODS, PR, PROBE};
 use crate::experiments::Results;
 use crate::probing::RESAMPLES;
-use crate::probing::measures::{parts, stat};
+use crate::probing::measures::{Stat, parts, stat};
 use crate::store::table::row;
 
 /// In place of a dataset's name: the mean over a model's datasets.
 pub const MEAN: &str = "(mean)";
-/// In the order of [`measures`].
+/// In the order of [`evaluation::MEASURES`].
 const MEASURES: [&str; 6] = [
     "auroc",
     "auprc",
@@ -50,17 +51,24 @@ row! {
     }
 }
 
+impl Measured {
+    /// PR has a row only where it was trained to the end.
+    pub fn is_shown(&self) -> bool {
+        self.method != PR || self.value.is_some()
+    }
+}
+
 /// By model, dataset, method and measure.
 pub fn measure(compared: &[MethodScores]) -> Vec<Measured> {
     let mut table = Vec::new();
     for all in compared.chunk_by(|a, b| a.probed.pair.model.name == b.probed.pair.model.name) {
         for one in all.chunks(1) {
             let probed = one[0].probed;
-            table.extend(averaged(one, &probed.pair.dataset.name, &probed.bootstrap));
+            table.extend(averaged(one, &probed.pair.dataset.name, &one[0].bootstrap));
         }
         if all.len() > 1 {
             let groups = all.iter().enumerate().flat_map(|(number, one)| {
-                (one.probed.groups.iter()).map(move |group| group * all.len() + number)
+                (one.groups.iter()).map(move |group| group * all.len() + number)
             });
             let seed = all[0].probed.pair.manifest.seed;
             let bootstrap = Bootstrap::new(&Vec::from_iter(groups), RESAMPLES, seed);
@@ -85,7 +93,8 @@ fn averaged(datasets: &[MethodScores], name: &str, bootstrap: &Bootstrap) -> Vec
         let means = forecasts.iter().map(|forecasts| {
             let (mut means, mut start) = ([forecasts.as_ref().map(|_| 0.0); MEASURES.len()], 0);
             for (rows, forecast) in forecasts.iter().flatten() {
-                let own = measures(forecast, &weights[start..start + rows.len()]);
+                let weights = &weights[start..start + rows.len()];
+                let own = evaluation::MEASURES.map(|measure| measure.of(forecast, weights));
                 means = std::array::from_fn(|i| Some(means[i]? + own[i]? / datasets.len() as f64));
                 start += rows.len();
             }
@@ -99,39 +108,59 @@ fn averaged(datasets: &[MethodScores], name: &str, bootstrap: &Bootstrap) -> Vec
         found
     });
 
-    let names = METHODS
-        .iter()
-        .flat_map(|method| MEASURES.map(|measure| (method.name, method.passes, measure)));
-    let row = |((method, passes, measure), estimates): ((&str, _, &str), &[_; 3])| {
-        let [own, literature, probe] = estimates.clone().map(stat);
-        let [value, ci_low, ci_high] = parts(&own);
-        let [vs_literature, vs_literature_low, vs_literature_high] = parts(&literature);
-        let [vs_probe, vs_probe_low, vs_probe_high] = parts(&probe);
-        let lacking = datasets
-            .iter()
-            .find(|one| !one.methods.contains_key(method));
-        Measured {
-            model: datasets[0].probed.pair.model.name.clone(),
-            dataset: name.into(),
-            method: method.into(),
-            measure: measure.into(),
-            n: bootstrap.rows(),
-            value,
-            ci_low,
-            ci_high,
-            vs_literature,
-            vs_literature_low,
-            vs_literature_high,
-            vs_probe,
-            vs_probe_low,
-            vs_probe_high,
-            reason: lacking.and_then(|one| one.note(method)).or(own.err()),
-            note: datasets[0]
-                .note(method)
-                .filter(|_| lacking.is_none() && name != MEAN),
-            passes,
-        }
-    };
+    let names = (METHODS.iter().zip(&forecasts)).flat_map(|(method, forecasts)| {
+        (0..MEASURES.len()).map(move |measure| (method, forecasts, measure))
+    });
+    let row =
+        |((entry, forecasts, index), estimates): ((&Entry, &Option<Vec<_>>, usize), &[_; 3])| {
+            let (method, passes, measure) = (entry.name, entry.passes, MEASURES[index]);
+            let forecasts = forecasts.iter().flatten();
+            let forecasts =
+                Vec::from_iter(forecasts.map(|(_, forecast): &&(_, Forecast)| forecast));
+            let kind = evaluation::MEASURES[index];
+            let [own, literature, probe] = estimates
+                .clone()
+                .map(|one| stat(one).map(Estimate::cross_fitted));
+            let own = own.map(|own| kind.interval(own, &forecasts));
+            let lead = |rival: &str, lead: Stat| {
+                let [value, low, high] =
+                    parts(&lead.map(|lead| lead.as_difference(kind.trials(&forecasts))));
+                // A probe's lead over itself is 0 for certain.
+                if rival == method {
+                    [value, None, None]
+                } else {
+                    [value, low, high]
+                }
+            };
+            let [value, ci_low, ci_high] = parts(&own);
+            let [vs_literature, vs_literature_low, vs_literature_high] =
+                lead(LITERATURE, literature);
+            let [vs_probe, vs_probe_low, vs_probe_high] = lead(PROBE, probe);
+            let lacking = datasets
+                .iter()
+                .find(|one| !one.methods.contains_key(method));
+            Measured {
+                model: datasets[0].probed.pair.model.name.clone(),
+                dataset: name.into(),
+                method: method.into(),
+                measure: measure.into(),
+                n: bootstrap.rows(),
+                value,
+                ci_low,
+                ci_high,
+                vs_literature,
+                vs_literature_low,
+                vs_literature_high,
+                vs_probe,
+                vs_probe_low,
+                vs_probe_high,
+                reason: lacking.and_then(|one| one.note(method)).or(own.err()),
+                note: datasets[0]
+                    .note(method)
+                    .filter(|_| lacking.is_none() && name != MEAN),
+                passes,
+            }
+        };
     names.zip(estimates.as_chunks().0).map(row).collect()
 }
 
@@ -189,8 +218,9 @@ fn overview(results: &Results, rows: &[Measured]) -> Table {
         .chain(further.map(Into::into));
     let points = |value: Option<f64>| Cell::number(value.map(|value| 100.0 * value), 1);
     let gain = |parts: [Option<f64>; 3]| match parts.map(|part| part.map(|part| 100.0 * part)) {
-        [Some(value), Some(low), Some(high)] if low < high => {
-            format!("{value:+.1} ({low:+.1} to {high:+.1})").into()
+        [Some(value), Some(low), Some(high)] => {
+            let [value, low, high] = [value, low, high].map(|points| signed(points, 1));
+            format!("{value} ({low} to {high})").into()
         }
         _ => Cell::blank(),
     };
@@ -219,6 +249,11 @@ fn overview(results: &Results, rows: &[Measured]) -> Table {
         rows[0].model
     );
     (0..METHODS.len())
+        .filter(|&method| {
+            datasets
+                .iter()
+                .any(|rows| rows[method * MEASURES.len()].is_shown())
+        })
         .map(cells)
         .fold(Table::new(headings).caption(caption), Table::row)
 }

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde_json::json;
 use truthpath_data::fold_groups;
-use truthpath_probe::Ranking;
+use truthpath_probe::detection::Measure;
+use truthpath_probe::{Ranking, auroc_trials};
 
 use super::scores::MethodScores;
 use super::scoring_steps;
@@ -17,7 +18,7 @@ use crate::detector::methods::{Entry, Fitted, METHODS, Stage};
 use crate::detector::scorer::Scorer;
 use crate::experiments::steps::{self, Step, StepContext};
 use crate::probing::Probed;
-use crate::probing::measures::{Stat, parts};
+use crate::probing::measures::{Stat, parts, stat};
 use crate::store::rows::Answer;
 use crate::store::table::{self, row};
 use crate::store::{DatasetEntry, atomic, folder_name};
@@ -100,6 +101,7 @@ pub fn step(target: &DatasetEntry) -> Step {
         // It applies the detectors of that stage.
         version: Stage::Activations.version(METHODS),
         partner: Some(target.name.clone()),
+        every_reply: true,
         ..Step::new(name, 0, apply)
     }
 }
@@ -115,7 +117,7 @@ fn apply(context: &mut StepContext, into: &Path) -> Result<()> {
         let seen: HashSet<_> = groups[corpus.answers.len()..].iter().collect();
         for (method, scorers) in read_scorers(context.probed)? {
             let scores = Scorer::scores(&Vec::from_iter(&scorers), &corpus)?;
-            for (index, question) in target.questions.iter().enumerate() {
+            for (index, question) in target.graded().enumerate() {
                 let fold = corpus.folds.of(index);
                 rows.push(Transferred {
                     row: question.row,
@@ -151,15 +153,16 @@ pub fn measure(compared: &[MethodScores]) -> Result<Vec<Transfer>> {
                     None => (0, Err(source.note(method).unwrap_or_default())),
                     Some((p, own)) if dataset.name == pair.dataset.name => (
                         p.len(),
-                        target.probed.estimate(|weights| own.auroc(weights)),
+                        stat(target.bootstrap.estimate(|weights| own.auroc(weights)))
+                            .map(|found| Measure::Auroc.interval(found.cross_fitted(), &[own])),
                     ),
-                    Some(_) if rows.len() < target.probed.questions.len().max(1) => (
+                    Some(_) if rows.len() < target.labels.len().max(1) => (
                         0,
                         Err(target
                             .note(method)
                             .unwrap_or("it has not been computed yet".into())),
                     ),
-                    Some(_) => on_unseen(target.probed, &rows)?,
+                    Some(_) => on_unseen(target, &rows)?,
                 };
                 let [auroc_value, ci_low, ci_high] = parts(&auroc);
                 table.push(Transfer {
@@ -179,7 +182,7 @@ pub fn measure(compared: &[MethodScores]) -> Result<Vec<Transfer>> {
     Ok(table)
 }
 
-fn on_unseen(target: &Probed, rows: &[&Transferred]) -> Result<(usize, Stat)> {
+fn on_unseen(target: &MethodScores, rows: &[&Transferred]) -> Result<(usize, Stat)> {
     let (logits, folds): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.logit, row.fold)).unzip();
     let ranking = Ranking::new(&logits, &target.labels, &folds)?;
     let seen: Vec<_> = (0..rows.len()).filter(|&index| rows[index].seen).collect();
@@ -188,6 +191,8 @@ fn on_unseen(target: &Probed, rows: &[&Transferred]) -> Result<(usize, Stat)> {
         seen.iter().for_each(|&index| weights[index] = 0.0);
         ranking.auroc(&weights)
     });
+    let unseen = rows.iter().filter(|row| !row.seen).map(|row| row.correct);
+    let auroc = auroc.map(|found| found.cross_fitted().as_share(auroc_trials(unseen)));
     let too_few = "too few of its questions are not in the training data as well";
     Ok((rows.len() - seen.len(), auroc.map_err(|_| too_few.into())))
 }

@@ -4,7 +4,6 @@ use super::{Fresh, Variant};
 use crate::config::Position;
 use crate::experiments::claims::{Claim, Claims, Effect};
 use crate::probing::Probed;
-use crate::probing::measures::paired;
 
 const FROM_ECHO: Claim = Claim {
     name: "echo_knockout",
@@ -30,31 +29,33 @@ const FROM_ANSWER: Claim = Claim {
 
 pub fn judge(claims: &mut Claims, probed: &Probed, fresh: &Fresh) {
     let or_reason = |effect: Result<_, String>| effect.unwrap_or_else(|why| Effect::none(&why));
-    claims.judge(&FROM_ECHO, probed, |_| or_reason(from_echo(probed, fresh)));
+    claims.judge(&FROM_ECHO, probed, |_| or_reason(from_echo(fresh)));
     claims.judge(&FROM_ANSWER, probed, |_| {
         or_reason(from_answer(probed, fresh))
     });
 }
 
-fn from_echo(probed: &Probed, fresh: &Fresh) -> Result<Effect, String> {
+fn from_echo(fresh: &Fresh) -> Result<Effect, String> {
     let (question, examples) = (
-        fresh.auroc(Variant::QUESTION)?,
-        fresh.auroc(Variant::EXAMPLES)?,
+        fresh.scores(Variant::QUESTION)?,
+        fresh.scores(Variant::EXAMPLES)?,
     );
     let (neutral, swapped) = (
-        fresh.auroc(Variant::NEUTRAL)?,
-        fresh.auroc(Variant::SWAPPED)?,
+        fresh.scores(Variant::NEUTRAL)?,
+        fresh.scores(Variant::SWAPPED)?,
     );
-    let whole = vec![1.0; probed.questions.len()];
-    let rewritten = if neutral(&whole) >= swapped(&whole) {
+    let whole = vec![1.0; fresh.members.len()];
+    let rewritten = if neutral.auroc(&whole) >= swapped.auroc(&whole) {
         neutral
     } else {
         swapped
     };
-    let losses = paired(probed, |weights| {
-        let kept = question(weights)?;
-        Some((kept - rewritten(weights)?, kept - examples(weights)?))
-    });
+    let losses = [
+        (&question, &rewritten),
+        (&question, &examples),
+        (&examples, &rewritten),
+    ];
+    let losses = losses.map(|(kept, lost)| kept.lead(lost, &fresh.bootstrap));
     Ok(Effect::new(fresh.members.len(), losses))
 }
 
@@ -63,9 +64,9 @@ fn from_answer(probed: &Probed, fresh: &Fresh) -> Result<Effect, String> {
         return Err("the probes read the token before the answer".into());
     }
     let (answer, before) = (
-        fresh.auroc(Variant::NEUTRAL)?,
-        fresh.auroc(Variant::BEFORE_ANSWER)?,
+        fresh.scores(Variant::NEUTRAL)?,
+        fresh.scores(Variant::BEFORE_ANSWER)?,
     );
-    let aurocs = paired(probed, |weights| answer(weights).zip(before(weights)));
+    let aurocs = answer.versus(&before, &fresh.bootstrap);
     Ok(Effect::new(fresh.members.len(), aurocs))
 }

@@ -4,7 +4,7 @@ use truthpath_report::{Axis, Figure, Panel, Point, Series};
 
 use super::{AUROC, FLIP_RATE, SURVIVORS, Variant};
 use crate::experiments::Results;
-use crate::experiments::shared::charts::{Chart, INTERVALS, figure, layers_note, select};
+use crate::experiments::shared::charts::{Chart, INTERVALS, at_best_layers, select};
 use crate::probing::Probed;
 use crate::probing::measures::{MIN_GROUP, MeasureRow};
 
@@ -67,9 +67,8 @@ fn bars(
             panel.series(series.colour(variant.colour).style(variant.style))
         })
     };
-    figure(chart.title, results, results.pairs.iter().map(panel))
+    at_best_layers(chart.title, results, results.pairs.iter().map(panel))
         .note(ECHO)
-        .note(layers_note(results))
         .note(format!(
             "{INTERVALS} A cross stands for a missing figure, as of a group under {MIN_GROUP} questions."
         ))

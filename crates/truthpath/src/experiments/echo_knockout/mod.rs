@@ -7,6 +7,7 @@ mod trials;
 mod variants;
 
 use serde_json::json;
+use truthpath_probe::Bootstrap;
 use truthpath_report::Section;
 
 use super::shared::refits::Refits;
@@ -16,7 +17,7 @@ use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::inference::passes::Pass;
 use crate::probing::measures::{MeasureRow, by_layer, compare};
-use crate::probing::{Case, Probed};
+use crate::probing::{Case, Probed, RESAMPLES, Rankings};
 use crate::store::Pair;
 use variants::Variant;
 
@@ -159,34 +160,40 @@ struct Fresh {
     layer: Option<usize>,
     /// The index of each question that they scored.
     members: Vec<usize>,
+    /// Resamples the members.
+    bootstrap: Bootstrap,
 }
 
 impl Fresh {
     fn read(probed: &Probed) -> Result<Option<Self>> {
         let refits = Refits::read(probed, &fitting_steps(probed.pair))?;
-        Ok(refits.map(|refits| Self {
-            members: Vec::from_iter(refits.rows.iter().filter_map(|&row| probed.index_of(row))),
-            layer: probed.layer,
-            refits,
+        Ok(refits.map(|refits| {
+            let members =
+                Vec::from_iter(refits.rows.iter().filter_map(|&row| probed.index_of(row)));
+            let groups = Vec::from_iter(members.iter().map(|&index| probed.groups[index]));
+            Self {
+                bootstrap: Bootstrap::new(&groups, RESAMPLES, probed.pair.manifest.seed),
+                members,
+                layer: probed.layer,
+                refits,
+            }
         }))
     }
 
-    /// A variant's AUROC as a function of all questions' weights, or why it has none.
-    fn auroc(&self, variant: Variant) -> Result<impl Fn(&[f64]) -> Option<f64> + Sync, String> {
-        let rankings = self.refits.rankings(variant.name, self.layer)?;
-        Ok(move |weights: &[f64]| {
-            rankings.auroc(&Vec::from_iter(self.members.iter().map(|&at| weights[at])))
-        })
+    /// The error says why a variant has no scores.
+    fn scores(&self, variant: Variant) -> Result<Rankings, String> {
+        self.refits.rankings(variant.name, self.layer)
     }
 
     /// Each variant's AUROC, and how far it lies under that with only the question blocked.
     fn rows(&self, probed: &Probed) -> Vec<MeasureRow> {
         let mut rows = Vec::new();
         for variant in Variant::ALL {
-            let auroc = self.auroc(variant).and_then(|auroc| probed.estimate(auroc));
-            let loss = self.auroc(variant).and_then(|auroc| {
-                let question = self.auroc(Variant::QUESTION)?;
-                probed.estimate(|weights| Some(question(weights)? - auroc(weights)?))
+            let scores = || self.scores(variant);
+            let auroc = scores().and_then(|scores| scores.estimate(&self.bootstrap));
+            let loss = scores().and_then(|scores| {
+                self.scores(Variant::QUESTION)?
+                    .lead(&scores, &self.bootstrap)
             });
             for (measure, stat) in [(AUROC, auroc), ("refit_loss", loss)] {
                 let names = [&format!("{measure}_{}", variant.name), "all"];

@@ -3,12 +3,12 @@
 mod gradients;
 
 use serde_json::json;
-use truthpath_probe::Density;
+use truthpath_probe::{Density, Estimate};
 use truthpath_report::Panel;
 
 use super::claims::{Claim, Effect};
 use super::shared::charts::{
-    INTERVALS, density_curve, density_panel, density_points, figure, layers_note, nothing_to_draw,
+    INTERVALS, at_best_layers, density_curve, density_panel, density_points, nothing_to_draw,
     of_dataset,
 };
 use super::steps::{self, Step};
@@ -151,9 +151,8 @@ impl Procedure for Saliency {
             }));
         }
         let sample = results.setting(|reporting| reporting.gradient_sample);
-        let figure = figure("Saliency of Attention to the Question", results, panels.into_iter())
+        let figure = at_best_layers("Saliency of Attention to the Question", results, panels.into_iter())
             .columns(2)
-            .note(layers_note(results))
             .note(format!(
                 "Up to {sample} questions of each dataset, under the first seed. Saliency is |A · ∂/∂A|, summed \
                  over the edges from the question's exact tokens (E_Q) to the answer's (E_A) or to all later \
@@ -241,7 +240,10 @@ fn tabulate(
 fn effect(probed: &Probed, loss: &Spread, logit: &Spread) -> Effect {
     let depth = |spread: &Spread, less: f64| {
         let density = spread.density.as_ref().map_err(Clone::clone)?;
-        probed.estimate(|weights| Some(density.valley(weights)? - less))
+        let found = probed.estimate(|weights| density.valley(weights))?;
+        let Estimate { value, low, high } = found.as_share(spread.n as f64);
+        let [value, low, high] = [value, low, high].map(|depth| depth - less);
+        Ok(Estimate { value, low, high })
     };
     Effect::new(
         loss.n,

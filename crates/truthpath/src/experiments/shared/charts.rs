@@ -1,7 +1,7 @@
 //! Figures of [`MeasureRow`]s: a panel for each model.
 
 use truthpath_probe::Density;
-use truthpath_report::{Axis, Figure, LineStyle, Panel, Point, Series};
+use truthpath_report::{Axis, Figure, LineStyle, Panel, Point, Series, fixed};
 
 use crate::base::list;
 use crate::experiments::Results;
@@ -123,8 +123,7 @@ impl Chart {
                     panel.series(series.colour(curve.colour).style(curve.style))
                 })
         };
-        figure(self.title, results, results.by_model().map(panel))
-            .note(layers_note(results))
+        at_best_layers(self.title, results, results.by_model().map(panel))
             .note(format!(
                 "{INTERVALS} A cross stands for a missing figure, as of a group under {MIN_GROUP} questions."
             ))
@@ -165,15 +164,11 @@ pub fn banded(x: f64, parts: [Option<f64>; 3]) -> Point {
 }
 
 /// What hovering shows: a value with its interval, or why there is none, and the group's size.
-pub fn reading(
-    parts: [Option<f64>; 3],
-    decimals: usize,
-    n: usize,
-    reason: &Option<String>,
-) -> String {
+pub fn reading(parts: [Option<f64>; 3], decimals: u8, n: usize, reason: &Option<String>) -> String {
     match parts {
         [Some(value), Some(low), Some(high)] => {
-            format!("{value:.decimals$} ({low:.decimals$} to {high:.decimals$}), n = {n}")
+            let [value, low, high] = [value, low, high].map(|part| fixed(part, decimals));
+            format!("{value} ({low} to {high}), n = {n}")
         }
         _ => format!("{}, n = {n}", reason.as_deref().unwrap_or("no value")),
     }
@@ -186,9 +181,9 @@ pub fn layer_axis() -> Axis {
 }
 
 pub fn figure(title: &str, results: &Results, panels: impl Iterator<Item = Panel>) -> Figure {
-    panels
-        .fold(Figure::new(title), Figure::panel)
-        .note(results.data_note())
+    let figure = panels.fold(Figure::new(title), Figure::panel);
+    let note = results.data_note(|data| figure.shows(&data.title));
+    figure.note(note)
 }
 
 pub fn of_dataset(results: &Results, probed: &Probed, label: &str, points: Vec<Point>) -> Series {
@@ -202,22 +197,31 @@ pub fn of_dataset(results: &Results, probed: &Probed, label: &str, points: Vec<P
         .dataset(&dataset.title)
 }
 
-/// For a figure of one layer a dataset.
-pub fn layers_note(results: &Results) -> String {
+/// A figure of one layer a dataset.
+pub fn at_best_layers(
+    title: &str,
+    results: &Results,
+    panels: impl Iterator<Item = Panel>,
+) -> Figure {
+    let figure = figure(title, results, panels);
     let of_model = |pairs: &[Probed]| {
-        let layers = pairs.iter().map(|probed| {
+        let shown = pairs
+            .iter()
+            .filter(|one| figure.shows(&one.pair.dataset.title));
+        let layers = list(shown.map(|probed| {
             let layer = probed
                 .layer
                 .map_or("none".into(), |layer| layer.to_string());
             format!("{}\u{a0}{layer}", probed.pair.dataset.title)
-        });
-        format!("{}: {}", pairs[0].pair.model.name, list(layers))
+        }));
+        (!layers.is_empty()).then(|| format!("{}: {layers}", pairs[0].pair.model.name))
     };
-    let models: Vec<_> = results.by_model().map(of_model).collect();
-    format!(
-        "At the layer whose probe has the highest AUROC on these questions. {}.",
-        models.join("; ")
-    )
+    match Vec::from_iter(results.by_model().filter_map(of_model)).join("; ") {
+        models if models.is_empty() => figure,
+        models => figure.note(format!(
+            "At the layer whose probe has the highest AUROC on these questions. {models}."
+        )),
+    }
 }
 
 fn is_of(row: &MeasureRow, probed: &Probed) -> bool {
@@ -245,7 +249,7 @@ pub fn density_curve(probed: &Probed, density: &Density) -> Vec<(f64, Stat)> {
     });
     density
         .points()
-        .zip(heights.into_iter().map(stat))
+        .zip((heights.into_iter()).map(|height| Ok(density.interval(stat(height)?))))
         .collect()
 }
 

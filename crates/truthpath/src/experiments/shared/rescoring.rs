@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use truthpath_probe::for_each_layer;
+use truthpath_probe::{Observation, for_each_layer};
 
 use crate::base::{Error, Result};
 use crate::experiments::steps::{self, Step, StepContext};
 use crate::inference::passes::Pass;
-use crate::probing::measures::MeasureRow;
+use crate::probing::measures::{MeasureRow, stat};
 use crate::probing::{Case, Probed};
 use crate::store::Pair;
 use crate::store::rows::{ACTIVATIONS, TrialRow};
@@ -168,14 +168,16 @@ impl Rescored {
     /// The mean number of tokens that a trial blocked or replaced, under the first seed.
     pub fn changed_tokens(&self, probed: &Probed, measure: &str) -> MeasureRow {
         let rows = self.0[0].iter().enumerate();
-        let counts: Vec<_> = rows
-            .filter_map(|(at, row)| Some((at, row.as_ref()?.changed_tokens as f64)))
-            .collect();
-        let mean = probed.estimate(|weights| {
-            let total: f64 = counts.iter().map(|&(at, _)| weights[at]).sum();
-            let sum: f64 = counts.iter().map(|&(at, count)| weights[at] * count).sum();
-            (total > 0.0).then(|| sum / total)
-        });
+        let count = |(at, row): (usize, &Option<VariantScore>)| {
+            Some(Observation::new(
+                at,
+                true,
+                0,
+                row.as_ref()?.changed_tokens as f64,
+            ))
+        };
+        let counts = Vec::from_iter(rows.filter_map(count));
+        let mean = stat(probed.bootstrap.compare(&counts).all);
         MeasureRow::new(probed, None, [measure, "all"], counts.len(), &mean)
     }
 

@@ -78,6 +78,7 @@ pub fn bench(
     let mut wanted = Options::default();
     wanted.devices = study.device.clone();
     wanted.precision = study.dtype;
+    wanted.prefer_int16 = true;
     wanted.token_budget = study.token_budget;
     wanted.sites = study.sites.clone();
     let plan = Plan::new(&config, &wanted)?;

@@ -110,10 +110,10 @@ impl Comparison<'_> {
         let expected = reference.run(&requests, &mut readings)?;
 
         let error = relative_error(&values(&found), &values(&expected));
-        let bound = if precision == Precision::Bf16 {
-            5e-2
-        } else {
-            1e-4
+        let bound = match precision {
+            Precision::Bf16 => 5e-2,
+            Precision::Int16 => 5e-3,
+            _ => 1e-4,
         };
         // An error that is not a number fails too.
         let agrees = error < bound;

@@ -105,6 +105,7 @@ pub fn doctor(
     if usable {
         let mut options = Options::default();
         (options.devices, options.precision) = (devices.clone(), study.dtype);
+        options.prefer_int16 = true;
         let compared = comparison::on_generated_model(&options, &mut findings);
         findings.push(compared.unwrap_or_else(|error| Finding {
             name: "results",

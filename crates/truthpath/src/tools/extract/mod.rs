@@ -56,7 +56,8 @@ pub fn extract_activations(
     job.target.check(&job.texts.model, config)?;
     let rows = read_rows(job, &checkpoint, &events)?;
     output.check()?;
-    let plan = job.texts.plan(config, Site::ALL, rows.len(), out)?;
+    // Raw activations are handed out, so they stay exact unless int16 is asked for.
+    let plan = job.texts.plan(config, Site::ALL, rows.len(), out, false)?;
 
     let shape = [rows.len(), config.layers, config.width];
     let row_bytes = config.layers * config.width * tensors::VALUE_BYTES;

@@ -6,9 +6,9 @@ use super::ProbeJob;
 use super::examples::Examples;
 use crate::base::{Error, Events, Result, SeededRng, Unit};
 use crate::config::Site;
-use crate::probing::measures::{Stat, stat};
+use crate::probing::measures::Stat;
 use crate::probing::rivals::{NestedFit, SHUFFLES, control_layers};
-use crate::probing::{RESAMPLES, bag_of_words, bytes_per_layer};
+use crate::probing::{RESAMPLES, Rankings, bag_of_words, bytes_per_layer};
 
 type Fitted<T> = truthpath_probe::Result<T>;
 /// Gives one layer's activations as `[rows, width]`.
@@ -69,6 +69,7 @@ impl Fits {
             bootstrap: Bootstrap::new(&examples.groups, RESAMPLES, job.seed),
             words: words
                 .and_then(|logits| Ranking::new(&logits, labels, folds.by_row()))
+                .map(|one| Rankings(vec![one]))
                 .map_err(|why| why.to_string()),
         };
         Ok(Self {
@@ -95,7 +96,7 @@ struct Fitter<'a> {
     read: Read<'a>,
     events: &'a Events,
     bootstrap: Bootstrap,
-    words: Result<Ranking, String>,
+    words: Result<Rankings, String>,
 }
 
 impl Fitter<'_> {
@@ -130,10 +131,7 @@ impl Fitter<'_> {
 
         let chosen = self.at_chosen_layers(&layers);
         let chosen_minus_words = match (&chosen, &self.words) {
-            (Ok(probe), Ok(words)) => stat(
-                self.bootstrap
-                    .estimate(|w| Some(probe.auroc(w)? - words.auroc(w)?)),
-            ),
+            (Ok(probe), Ok(words)) => probe.lead(words, &self.bootstrap),
             (Err(reason), _) | (_, Err(reason)) => Err(reason.clone()),
         };
         Ok(SiteFits {
@@ -154,14 +152,18 @@ impl Fitter<'_> {
             ..
         } = self.examples;
         let (width, params) = (self.shape[2], Params::default());
-        let logits = held_out(values, labels, folds, &params);
+        let x = Matrix::new(values, width);
+        let probes = (x.clone()).and_then(|x| Ok((x, CrossFit::new(x, labels, folds, &params)?)));
+        let nested = (probes.iter()).find_map(|(x, probes)| Some((*x, probes.as_nested()?)));
+        let logits = probes.and_then(|(x, probes)| probes.logits(x));
         LayerFit {
             auroc: self.auroc(&self.rank(&logits)),
             logits: logits.ok(),
-            nested: NestedFit::new(values, labels, folds, &params),
-            probe: Matrix::new(values, width)
-                .and_then(|x| Probe::fit(x, labels, groups, &params))
-                .ok(),
+            nested: match nested {
+                Some((x, fits)) => NestedFit::of(&fits, x, labels, folds),
+                None => NestedFit::new(values, labels, folds, &params),
+            },
+            probe: x.and_then(|x| Probe::fit(x, labels, groups, &params)).ok(),
             mean_difference: mean_difference(values, labels, width),
         }
     }
@@ -179,25 +181,12 @@ impl Fitter<'_> {
                 folds.by_row(),
             )
         };
-        stat(
-            (0..SHUFFLES)
-                .map(ranking)
-                .collect::<Fitted<Vec<_>>>()
-                .and_then(|rankings| {
-                    let sum = |weights: &[f64]| {
-                        rankings
-                            .iter()
-                            .map(|one| one.auroc(weights))
-                            .sum::<Option<f64>>()
-                    };
-                    self.bootstrap
-                        .estimate(|weights| Some(sum(weights)? / SHUFFLES as f64))
-                }),
-        )
+        let rankings = (0..SHUFFLES).map(ranking).collect::<Fitted<_>>();
+        self.auroc(&rankings.map(Rankings).map_err(|why| why.to_string()))
     }
 
     /// The best layer's own AUROC flatters it, because the same scores picked it.
-    fn at_chosen_layers(&self, layers: &[LayerFit]) -> Result<Ranking, String> {
+    fn at_chosen_layers(&self, layers: &[LayerFit]) -> Result<Rankings, String> {
         let fits: Vec<_> = layers.iter().flat_map(|fit| &fit.nested).collect();
         let choose =
             |fold: usize| Some(fits[best(fits.iter().map(|fit| Some(fit.validation[fold])))?]);
@@ -211,15 +200,16 @@ impl Fitter<'_> {
         self.rank(&Ok(scores.collect()))
     }
 
-    fn rank(&self, logits: &Fitted<Vec<f64>>) -> Result<Ranking, String> {
+    fn rank(&self, logits: &Fitted<Vec<f64>>) -> Result<Rankings, String> {
         let logits = logits.as_ref().map_err(ToString::to_string)?;
         Ranking::new(logits, &self.examples.labels, self.examples.folds.by_row())
+            .map(|one| Rankings(vec![one]))
             .map_err(|why| why.to_string())
     }
 
-    fn auroc(&self, ranking: &Result<Ranking, String>) -> Stat {
+    fn auroc(&self, ranking: &Result<Rankings, String>) -> Stat {
         let ranking = ranking.as_ref().map_err(Clone::clone)?;
-        stat(self.bootstrap.estimate(|weights| ranking.auroc(weights)))
+        ranking.estimate(&self.bootstrap)
     }
 }
 

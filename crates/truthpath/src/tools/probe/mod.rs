@@ -64,7 +64,7 @@ pub fn probe_texts(
     let shape = [entry.layers, examples.rows.len(), entry.width];
     let plan = job
         .texts
-        .plan(checkpoint.config(), &job.sites, shape[1], &job.out)?;
+        .plan(checkpoint.config(), &job.sites, shape[1], &job.out, true)?;
 
     let path = out.scratch("activations.safetensors");
     let engine = load_engine(&entry.name, &checkpoint.weights()?, &plan, &events)?;

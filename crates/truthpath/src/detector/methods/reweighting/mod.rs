@@ -13,8 +13,8 @@ use crate::base::{Error, Result};
 use crate::config::Position;
 use crate::detector::features::Features;
 use crate::detector::scorer::Scorer;
+pub use trainer::{FEWEST_STEPS, QUESTIONS_PER_STEP, ROUND};
 use trainer::{Learner, Trainer};
-pub use trainer::{QUESTIONS_PER_STEP, ROUND};
 
 /// The most steps that `train` takes, unless it is told otherwise.
 pub const STEPS: usize = 400;
@@ -23,7 +23,8 @@ pub const STEPS: usize = 400;
 pub fn reweighting(fitter: &mut Fitter) -> Result<Vec<Fitted>> {
     let missing = |what| Error::Untrainable(format!("there is no {what} to start from"));
     let (loader, steps) = &fitter.gradients.clone().ok_or_else(|| missing("model"))?;
-    let (pathways, steps) = (fitter.pathways()?, *steps);
+    let (must_finish, steps) = (fitter.must_finish, *steps);
+    let pathways = fitter.pathways()?;
     let first = pathways.first().ok_or_else(|| missing("probe"))?;
     let (corpus, source) = (first.split.corpus, first.source);
     if source.position() != Some(Position::AnswerLast) {
@@ -52,6 +53,11 @@ pub fn reweighting(fitter: &mut Fitter) -> Result<Vec<Fitted>> {
         seed: corpus.seed(),
     };
     trainer.train(&mut learners, steps)?;
+    if must_finish && !learners.iter().all(Learner::has_converged) {
+        return Err(Error::Untrainable(format!(
+            "its validation loss was still falling after {steps} steps; raise --gradient-sample"
+        )));
+    }
 
     let fitted = |(pathways, learner): (&Pathways, Learner)| {
         let unfinished = (!learner.has_converged()).then(|| {

@@ -26,6 +26,8 @@ const VALIDATING: usize = 4;
 const LEAST_GAIN: f64 = 1e-3;
 /// Training ends after so many rounds in a row are not kept.
 const PATIENCE: usize = 3;
+/// No training can be seen to have ended in fewer steps.
+pub const FEWEST_STEPS: usize = PATIENCE * ROUND;
 const ROWS_AT_ONCE: usize = 128;
 
 /// An α, the activations that it gives, and the probes that were fitted to them.
