@@ -1,9 +1,11 @@
-"""How far are truthpath's activations on a card from those of transformers in f32?
+"""How far are truthpath's activations from those of transformers in f32?
 
     python scripts/compare_precisions.py MODEL --truthpath PROGRAM
+    python scripts/compare_precisions.py MODEL --device cpu --data nq --questions 100
 
 The distance of transformers' own bf16 from its f32 is printed beside them, as a yardstick.
-Needs torch, transformers and safetensors.
+With --data the texts are real questions and replies, and the greedy replies are compared too.
+Needs torch, transformers, safetensors and pyarrow.
 """
 
 import argparse
@@ -11,12 +13,23 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
+import pyarrow.parquet as pq
 import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 LENGTHS = [2, 7, 16, 17, 33, 64, 130, 300, 700, 2000]
+
+
+def answers(args: argparse.Namespace, dtype: str) -> list[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "answers.parquet")
+        command = [args.truthpath, "bench", "--model", args.model, "--data", args.data]
+        flags = ["--limit", str(args.questions), "--answers", out, "--dtype", dtype]
+        subprocess.run([*command, *flags, "--device", args.device], check=True)
+        return list(pq.read_table(out).to_pylist())
 
 
 def from_truthpath(
@@ -52,13 +65,23 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--truthpath", default="truthpath")
     parser.add_argument("--device", default="cuda:0")
+    parser.add_argument("--data", help="a benchmark or a question file")
+    parser.add_argument("--questions", type=int, default=100)
+    parser.add_argument("--texts", type=int, default=16, help="of those, to compare")
     args = parser.parse_args()
+    dtypes = ["f32", "int16" if args.device == "cpu" else "bf16"]
     torch.manual_seed(0)
     texts = [torch.randint(30_000, (length,)).tolist() for length in LENGTHS]
+    if args.data:
+        exact, rounded = (answers(args, dtype) for dtype in dtypes)
+        pairs = zip(exact, rounded, strict=True)
+        same = sum(a["reply_tokens"] == b["reply_tokens"] for a, b in pairs)
+        print(f"{same} of {len(exact)} replies are the same in {' and '.join(dtypes)}")
+        texts = [row["prompt_tokens"] + row["reply_tokens"] for row in exact]
+        texts = texts[: args.texts]
 
     found = {
-        f"truthpath in {dtype}": from_truthpath(args, texts, dtype)
-        for dtype in ("f32", "bf16")
+        f"truthpath in {dtype}": from_truthpath(args, texts, dtype) for dtype in dtypes
     }
     found["transformers in bf16"] = from_transformers(args, texts, torch.bfloat16)
     expected = from_transformers(args, texts, torch.float32)

@@ -1,4 +1,4 @@
-"""Times truthpath, transformers, llama.cpp and scikit-learn in turn, on the CPU in f32.
+"""Times truthpath, transformers, llama.cpp and scikit-learn in turn, on the CPU.
 
 `cargo xtask bench --compare` builds the programs and starts this script.
 """
@@ -28,7 +28,9 @@ PARTS = ["short", "plain", "shape", "prefill", "capture", "detect", "probes"]
 MAX_NEW_TOKENS = {"short": 16, "plain": 48}
 # Two sound f32 programs may break a near tie differently, but hardly ever.
 LEAST_AGREEMENT = 0.95
-LOOP_QUESTIONS = 8
+PRECISIONS = {"f32": torch.float32, "bf16": torch.bfloat16}
+RATE = "questions_per_second"
+TRIAL_QUESTIONS = 2
 TRAINING_QUESTIONS = 100
 
 
@@ -45,6 +47,11 @@ def say(text: str) -> None:
 def report(what: str, ratios: list[float], detail: str) -> None:
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
     print(f"| {what} | {median(ratios):.2f} | {spread} | {detail} |", flush=True)
+
+
+def report_pair(what: str, ours: list[float], theirs: list[float], unit: str) -> None:
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    report(what, ratios, f"{median(ours):.4g} and {median(theirs):.4g} {unit}")
 
 
 def run(*command: object) -> str:
@@ -81,11 +88,13 @@ class Comparison:
     def bench(self, *flags: object) -> dict[str, Any]:
         return output_of(self.args.truthpath, "bench", "--json", "--device=cpu", *flags)
 
-    def ours(self, prompt: str) -> tuple[dict[str, Any], list[Question]]:
+    def ours(
+        self, prompt: str, *flags: object
+    ) -> tuple[dict[str, Any], list[Question]]:
         args, path = self.args, self.folder / "answers.parquet"
         found = self.bench(
             *("--model", args.model, "--data", args.data, "--prompt", prompt),
-            *("--limit", args.questions, "--answers", path),
+            *("--limit", args.questions, "--answers", path, *flags),
         )
         return found, [
             Question(
@@ -105,51 +114,66 @@ class Comparison:
         return output_of(self.args.timer, task, path)
 
     def extraction(self, prompt: str) -> None:
-        baseline = Baseline.pretrained(self.args.model)
+        baselines = {
+            name: Baseline.pretrained(self.args.model, dtype)
+            for name, dtype in PRECISIONS.items()
+        }
 
-        def theirs(questions: list[Question], size: int) -> float:
-            work = partial(baseline.extract, questions, size, MAX_NEW_TOKENS[prompt])
+        def theirs(questions: list[Question], dtype: str, size: int) -> float:
+            extract = baselines[dtype].extract
+            work = partial(extract, questions, size, MAX_NEW_TOKENS[prompt])
             seconds, replies = timed(work)
             same = sum(replies[i] == q.reply for i, q in enumerate(questions))
             say(
-                f"{prompt}, batches of {size}: {len(questions) / seconds:.2f} questions/s; "
+                f"{prompt}, {dtype}, batches of {size}: {len(questions) / seconds:.2f} questions/s; "
                 f"{same} of {len(questions)} replies equal truthpath's"
             )
-            if same < LEAST_AGREEMENT * len(questions):
+            if dtype == "f32" and same < LEAST_AGREEMENT * len(questions):
                 sys.exit("error: the replies differ, so the times cannot be compared")
             return len(questions) / seconds
 
-        # The first round tries every batch size, and the others keep its best.
-        sizes: list[int] = self.args.batch_sizes
-        runs, batched, loop, products = [], [], [], []
+        # The first round tries every precision and batch size, and the others keep its best.
+        dtypes, sizes = list(PRECISIONS), self.args.batch_sizes
+        runs: dict[str, list[dict[str, Any]]] = {"int16": [], "f32": []}
+        batched, products = [], []
         for _ in range(self.args.rounds):
-            found, questions = self.ours(prompt)
-            say(f"{prompt}, truthpath: {found['questions_per_second']:.2f} questions/s")
-            runs.append(found)
+            for dtype, own in runs.items():
+                found, questions = self.ours(prompt, "--dtype", dtype)
+                say(f"{prompt}, truthpath in {dtype}: {found[RATE]:.2f} questions/s")
+                own.append(found)
             products.append(best_matmul_rate())
-            # This also warms PyTorch up for the batches.
-            loop.append(theirs(questions[:LOOP_QUESTIONS], 1))
-            rate, size = max((theirs(questions, size), size) for size in sizes)
+            if len(dtypes) > 1:
+                # The slower can be so by ten times, so a few questions decide. They also warm up.
+                few = questions[:TRIAL_QUESTIONS]
+                dtypes = [max(dtypes, key=lambda one: theirs(few, one, len(few)))]
+            rate, size = max(
+                (theirs(questions, dtypes[0], size), size) for size in sizes
+            )
             batched.append(rate)
             sizes = [size]
 
-        rates = [found["questions_per_second"] for found in runs]
-        others = {f"batches of {sizes[0]}": batched, "one at a time": loop}
-        for name, other in others.items():
-            report(
-                f"Extraction, `{prompt}`, over transformers ({name})",
-                [a / b for a, b in zip(rates, other, strict=True)],
-                f"{median(rates):.2f} and {median(other):.2f} questions/s",
-            )
-        report_flops(f"`{prompt}`", runs, products)
+        rates = {dtype: [found[RATE] for found in own] for dtype, own in runs.items()}
+        peer = f"transformers ({dtypes[0]}, batches of {sizes[0]})"
+        for what, first, second in [
+            (f"int16 over {peer}", rates["int16"], batched),
+            (f"f32 over {peer}", rates["f32"], batched),
+            ("int16 over f32", rates["int16"], rates["f32"]),
+        ]:
+            report_pair(f"Extraction, `{prompt}`, {what}", first, second, "questions/s")
+        exact, rounded = (
+            [found["peak_memory"] / 1e6 for found in runs[dtype]]
+            for dtype in ("f32", "int16")
+        )
+        report_pair(f"Peak memory, `{prompt}`, int16 over f32", rounded, exact, "MB")
+        report_flops(f"`{prompt}` in f32", runs["f32"], products)
 
     def shape(self) -> None:
         runs, products = [], []
         for _ in range(self.args.rounds):
             flags = ("--shape", "llama-3.2-1b", "--limit", self.args.questions // 2)
-            runs.append(self.bench(*flags))
+            runs.append(self.bench(*flags, "--dtype", "f32"))
             products.append(best_matmul_rate())
-        report_flops("Llama-3.2-1B's shape", runs, products)
+        report_flops("Llama-3.2-1B's shape in f32", runs, products)
 
     def prefill(self) -> None:
         args, models = self.args, {}
@@ -158,11 +182,11 @@ class Comparison:
             vocabulary = prefill.convert(args.model, path, name)
             models[name] = prefill.load(path, args.threads)
         prompts = prefill.prompts(6, vocabulary)
-        tokens, ours, theirs = len(prompts) * prefill.TOKENS, [], []
+        tokens, ours = len(prompts) * prefill.TOKENS, []
+        theirs: dict[str, list[float]] = {name: [] for name in models}
         for _ in range(args.rounds):
             found = self.timer("prefill", model=args.model, prompts=prompts)
             ours.append(tokens / found["seconds"])
-            rates = {}
             for name, model in models.items():
                 prefill.best_logits(model, prompts[:1])
                 seconds, logits = timed(partial(prefill.best_logits, model, prompts))
@@ -172,20 +196,13 @@ class Comparison:
                 say(
                     f"llama.cpp, {name}: {tokens / seconds:.0f} tokens/s, logits {apart:.0e} apart"
                 )
-                if apart > 0.1:
+                if apart > prefill.FORMATS[name]:
                     sys.exit(
                         "error: the logits differ, so the times cannot be compared"
                     )
-                rates[name] = tokens / seconds
-            # The first round tries every format, and the others keep its best.
-            rate, name = max((rate, name) for name, rate in rates.items())
-            theirs.append(rate)
-            models = {name: models[name]}
-        report(
-            f"Prefill, over llama.cpp ({name})",
-            [a / b for a, b in zip(ours, theirs, strict=True)],
-            f"{median(ours):.0f} and {median(theirs):.0f} tokens/s",
-        )
+                theirs[name].append(tokens / seconds)
+        for name, rates in theirs.items():
+            report_pair(f"Prefill, over llama.cpp ({name})", ours, rates, "tokens/s")
 
     def over_generating(self, task: str, **job: object) -> list[float]:
         """The task's time over that of generating the same replies alone, each round."""

@@ -52,8 +52,8 @@ class Baseline:
         self.ends: list[int] = ends if isinstance(ends, list) else [ends or 0]
 
     @classmethod
-    def pretrained(cls, name: str) -> "Baseline":
-        model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    def pretrained(cls, name: str, dtype: torch.dtype) -> "Baseline":
+        model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
         return cls(model, AutoTokenizer.from_pretrained(name))
 
     @torch.inference_mode()

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM
 
-# The formats that hold a bf16 checkpoint's weights exactly, or all but exactly.
-FORMATS = ["F32", "F16"]
+# How far each format's best logit may lie from ours. Q8_0 rounds weights and activations to 8 bits.
+FORMATS = {"F32": 0.1, "F16": 0.1, "Q8_0": 1.0}
 TOKENS = 128
 
 
@@ -38,7 +38,12 @@ def convert(name: str, path: Path, weight_format: str) -> int:
             values = halves.swapaxes(1, 2).reshape(values.shape)
         if weight_format == "F16" and values.ndim == 2:
             values = values.astype(np.float16)
-        writer.add_tensor(names.get_name(key, try_suffixes=(".weight",)), values)
+        kind = None
+        if weight_format == "Q8_0" and values.ndim == 2:
+            kind = gguf.GGMLQuantizationType.Q8_0
+            values = gguf.quantize(values, kind)
+        tensor = names.get_name(key, try_suffixes=(".weight",))
+        writer.add_tensor(tensor, values, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -14,10 +14,12 @@ pub fn devices() -> Devices {
     })
 }
 
-/// The weights on [`devices`], capturing `sites`.
+/// The weights on [`devices`] in their fastest precision, capturing `sites`.
 pub fn engine(weights: &Weights, sites: &[Site]) -> Engine {
     let mut options = Options::default();
     options.devices = devices();
+    // As the commands do.
+    options.prefer_int16 = true;
     options.sites = sites.to_vec();
     let plan = Plan::new(weights.config(), &options).expect("the model fits the device");
     Engine::load(weights, &plan).expect("the model loads")
