@@ -84,15 +84,21 @@ impl<'r, 'a> Results<'r, 'a> {
                 let right = probed.graded().filter(|one| one.correct == Some(true));
                 let accuracy = 100.0 * (right.count() as f64 / probed.graded().count() as f64);
                 let (title, size) = (&probed.pair.dataset.title, probed.questions.len());
-                format!("{title}\u{a0}{}% ({size} kept)", fixed(accuracy, 0))
+                format!("{title}\u{a0}{}% ({size}\u{a0}kept)", fixed(accuracy, 0))
             }));
-            (!each.is_empty()).then(|| format!("{}: {}", pairs[0].pair.model.name, list(each)))
+            (!each.is_empty()).then(|| {
+                format!(
+                    " Real accuracy of {}: {}.",
+                    pairs[0].pair.model.name,
+                    list(each)
+                )
+            })
         };
-        match Vec::from_iter(self.by_model().filter_map(of_model)).join("; ") {
+        match String::from_iter(self.by_model().filter_map(of_model)) {
             real if real.is_empty() => note,
-            real => format!(
-                "{note} Replies are left out until half of each sample is right. The real accuracy is for {real}."
-            ),
+            real => {
+                format!("{note} Replies are left out until half of each sample is right.{real}")
+            }
         }
     }
 

@@ -62,7 +62,7 @@ fn the_rarer_grade_is_kept_whole_and_the_real_accuracy_is_reported() {
         );
         let page = desk.read("run/report.html");
         assert_has(&page, "until half of each sample is right");
-        assert_has(&page, &format!("skewed\u{a0}{shown}% (60 kept)"));
+        assert_has(&page, &format!("skewed\u{a0}{shown}% (60\u{a0}kept)"));
     }
 }
 
