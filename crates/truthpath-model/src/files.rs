@@ -9,6 +9,7 @@ use crate::{Error, Result};
 
 /// For configs and the shard index.
 pub(crate) const MAX_SETTINGS_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_TEMPLATE_BYTES: u64 = 1 << 20;
 
 /// UTF-8 text of at most `limit` bytes, without a byte-order mark.
 pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {

@@ -31,6 +31,7 @@ mod fields;
 mod files;
 mod hub;
 mod prompt;
+mod stamps;
 mod tokenizer;
 mod weights;
 
@@ -40,8 +41,8 @@ pub use config::Config;
 pub use config::architecture;
 pub use error::{Error, Result};
 pub use hub::{Download, Hub};
-pub use prompt::{Prompt, PromptStyle, Prompter, Query};
-pub use tokenizer::{Text, Tokenizer};
+pub use prompt::{PromptStyle, Prompter, Query};
+pub use tokenizer::{Prompt, Text, Tokenizer};
 pub use weights::{Dtype, Tensor, Weights};
 
 #[cfg(doctest)]

@@ -1,23 +1,22 @@
 //! A model by name: its settings at once, its weights when they are asked for.
 
 mod adapter;
+mod digests;
 mod fingerprint;
 mod source;
-mod stamps;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::files::{MAX_SETTINGS_BYTES, read_fields, read_json};
+use crate::files::{MAX_SETTINGS_BYTES, MAX_TEMPLATE_BYTES, read_fields, read_json};
 use crate::hub::{Repo, Snapshot, is_commit};
-use crate::prompt::MAX_TEMPLATE_BYTES;
+use crate::stamps::Stamps;
 use crate::tokenizer::MAX_TOKENIZER_BYTES;
 use crate::{Config, Error, Hub, Result, Tokenizer, Weights};
 use adapter::{ADAPTER_CONFIG, Adapter};
 use source::Source;
-pub(crate) use stamps::Stamps;
 
 const CONFIG: &str = "config.json";
 const GENERATION_CONFIG: &str = "generation_config.json";
@@ -77,21 +76,15 @@ impl Checkpoint {
             Some(adapter) => parsed.map_err(|cause| adapter.blame(cause))?,
             None => parsed?,
         };
-        let mut revision = match &source {
-            Source::Folder(_) => fingerprint::fingerprint(&source)?,
-            Source::Hub(snapshot) => keep(&source, snapshot)?,
-        };
+        keep(&source)?;
         let mut config = base_config.clone();
         if let Some(adapter) = &adapter {
             config = adapter.config(&base_config)?;
-            let own = match &adapter.source {
-                Source::Folder(_) => {
-                    fingerprint::adapter_fingerprint(&adapter.source, &adapter.lora)?
-                }
-                Source::Hub(snapshot) => keep(&adapter.source, snapshot)?,
-            };
-            revision = format!("{own}+{revision}");
+            keep(&adapter.source)?;
         }
+        let revision = fingerprint::revision(&source, adapter.as_ref(), &|hash, paths| {
+            digests::add_whole(hub, hash, paths)
+        })?;
 
         let adapted = adapter
             .iter()
@@ -124,13 +117,17 @@ impl Checkpoint {
         &self.config
     }
 
-    /// The hub's commit, or for a folder a fingerprint of its small files and of every tensor.
-    /// An adapter has its own, then `+` and its base model's.
-    ///
-    /// Tensors above 128 KiB are sampled: training changes the fingerprint, but editing a few
-    /// of their numbers may not.
+    /// The hub's commit, or for a folder a hash of its small files and its weights. An adapter has
+    /// its own, then `+` and its base model's.
     pub fn revision(&self) -> &str {
         &self.revision
+    }
+
+    /// Whether this is the model of a `stored` revision, which may have sampled the weights.
+    pub fn has_revision(&self, stored: &str) -> bool {
+        let adapter = self.adapter.as_deref();
+        let sampled = || fingerprint::revision(&self.source, adapter, &digests::add_samples);
+        stored == self.revision || sampled().is_ok_and(|sampled| sampled == stored)
     }
 
     /// Every end-of-sequence id of `config.json` and `generation_config.json`, in ascending order.
@@ -138,7 +135,7 @@ impl Checkpoint {
         &self.stop_tokens
     }
 
-    /// Loads `tokenizer.json`.
+    /// Loads `tokenizer.json`, with the tokens that `tokenizer_config.json` adds.
     pub fn tokenizer(&self) -> Result<Tokenizer> {
         self.stamps.check()?;
         let path = self.home(TOKENIZER).find(TOKENIZER, MAX_TOKENIZER_BYTES)?;
@@ -146,7 +143,7 @@ impl Checkpoint {
             let problem = "missing: write it with transformers' `AutoTokenizer.save_pretrained`";
             Error::file(self.path(TOKENIZER), problem)
         })?;
-        Tokenizer::load(&path, &self.config)
+        Tokenizer::load(&path, &self.path(TOKENIZER_CONFIG), &self.config)
     }
 
     /// The bytes that [`Checkpoint::weights`] would download. Downloads no weights, but fails
@@ -196,14 +193,19 @@ impl Checkpoint {
     }
 }
 
-/// Fetches all small files now, so that a later run without a network sees the same model, and gives
-/// the commit.
-fn keep(source: &Source, snapshot: &Snapshot) -> Result<String> {
+/// Fetches all of the hub's small files now, so that a later run without a network sees the same model.
+fn keep(source: &Source) -> Result<()> {
+    let Source::Hub(snapshot) = source else {
+        return Ok(());
+    };
     for (name, limit) in SMALL_FILES {
-        source.optional(name, limit)?;
+        match name {
+            // transformers fetches each of these apart from the others, so a cache may just lack one.
+            GENERATION_CONFIG | TOKENIZER_CONFIG => source.find(name, limit)?,
+            _ => source.optional(name, limit)?,
+        };
     }
-    snapshot.remember()?;
-    Ok(snapshot.commit.clone())
+    snapshot.remember()
 }
 
 /// Splits `owner/name@commit+base`, which is how an adapter's revision names both of its parts.

@@ -39,10 +39,12 @@ type Notices = dyn Fn(&str) + Send + Sync;
 pub struct Hub {
     client: Arc<Client>,
     cache: PathBuf,
+    /// Where this library keeps what it has computed.
+    pub(crate) assets: PathBuf,
     offline: bool,
     lookup_timeout: Duration,
     progress: Arc<Progress>,
-    notices: Arc<Notices>,
+    pub(crate) notices: Arc<Notices>,
 }
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -50,7 +52,7 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Hub {
     /// Reads the variables that the Python library reads: `HF_TOKEN`, `HF_TOKEN_PATH`, `HF_HOME`,
-    /// `HF_HUB_CACHE`, `HF_ENDPOINT`, `HF_HUB_OFFLINE`, `HF_HUB_ETAG_TIMEOUT`,
+    /// `HF_HUB_CACHE`, `HF_ASSETS_CACHE`, `HF_ENDPOINT`, `HF_HUB_OFFLINE`, `HF_HUB_ETAG_TIMEOUT`,
     /// `HF_HUB_DOWNLOAD_TIMEOUT`, `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
     pub fn from_env() -> Self {
         Self::from_vars(|name| std::env::var(name).ok())
@@ -108,6 +110,9 @@ impl Hub {
             cache: path("HF_HUB_CACHE")
                 .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
                 .unwrap_or_else(|| home.join("hub")),
+            assets: path("HF_ASSETS_CACHE")
+                .unwrap_or_else(|| home.join("assets"))
+                .join("truthpath"),
             offline: is_on("HF_HUB_OFFLINE") || is_on("TRANSFORMERS_OFFLINE"),
             lookup_timeout: seconds("HF_HUB_ETAG_TIMEOUT").unwrap_or(LOOKUP_TIMEOUT),
             progress: Arc::new(|_| {}),
@@ -129,7 +134,7 @@ impl Hub {
         }
     }
 
-    /// Calls `notices` with a sentence for the user before waiting out the hub's rate limit.
+    /// Calls `notices` with a sentence for the user before a long wait, as for the hub's rate limit.
     #[must_use]
     pub fn with_notices(mut self, notices: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.notices = Arc::new(notices);

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use minijinja::{Environment, Value};
 use serde_json::Value as Json;
 
-use super::{MAX_TEMPLATE_BYTES, jinja};
+use super::jinja;
 use crate::checkpoint::{CHAT_TEMPLATE, SPECIAL_TOKENS, TOKENIZER_CONFIG};
 use crate::fields::Fields;
-use crate::files::{over_limit, read_fields, read_text};
+use crate::files::{MAX_TEMPLATE_BYTES, over_limit, read_fields, read_text};
 use crate::{Checkpoint, Error, Result};
 
 const NAMED_TOKENS: [&str; 7] = [

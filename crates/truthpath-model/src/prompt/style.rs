@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use super::MAX_TEMPLATE_BYTES;
-use crate::files::read_text;
+use crate::files::{MAX_TEMPLATE_BYTES, read_text};
 use crate::{Error, Result};
 
 const PLACEHOLDER: &str = "{question}";

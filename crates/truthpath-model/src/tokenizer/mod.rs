@@ -1,5 +1,7 @@
 //! Text to tokens and back, with offsets.
 
+mod added;
+mod prompt;
 mod split;
 mod text;
 
@@ -10,7 +12,8 @@ use std::slice;
 use std::sync::Arc;
 
 use crate::files::read_json;
-use crate::{Config, Error, Prompt, Result};
+use crate::{Config, Error, Result};
+pub use prompt::Prompt;
 use text::Piece;
 pub use text::Text;
 
@@ -30,7 +33,8 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
-    pub(crate) fn load(path: &Path, config: &Config) -> Result<Self> {
+    /// `settings` is where `tokenizer_config.json` would be.
+    pub(crate) fn load(path: &Path, settings: &Path, config: &Config) -> Result<Self> {
         let invalid = |cause| {
             Error::file(
                 path,
@@ -39,6 +43,8 @@ impl Tokenizer {
         };
         let json = read_json(path, MAX_TOKENIZER_BYTES)?;
         let mut inner = tokenizers::Tokenizer::from_bytes(json).map_err(invalid)?;
+        let added = added::beyond(&inner, settings)?;
+        inner.add_tokens(added).map_err(invalid)?;
         // A training run may have saved these; transformers ignores them too.
         inner
             .with_padding(None)

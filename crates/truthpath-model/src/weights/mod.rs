@@ -10,8 +10,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::checkpoint::Stamps;
 use crate::config::{EMBEDDING, OUTPUT_LAYER};
+use crate::stamps::Stamps;
 use crate::{Config, Error, Result};
 pub(crate) use lora::{Lora, MERGE_FIRST};
 use names::Role;

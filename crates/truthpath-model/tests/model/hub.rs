@@ -257,3 +257,16 @@ fn a_dataset_file_is_fetched_once_and_then_kept() {
     assert_eq!(get("lla ma/config.json").unwrap(), file);
     assert!(matches!(get("other.tsv"), Err(Error::Network { .. })));
 }
+
+#[test]
+fn offline_a_file_that_was_never_fetched_does_not_count_as_absent() {
+    for file in ["generation_config.json", "tokenizer_config.json"] {
+        let server = Server::start();
+        use_fully(MODEL, &server.hub());
+        fs::remove_file(server.cached(&format!("snapshots/{COMMIT}/{file}"))).unwrap();
+        let open = || Checkpoint::open(MODEL, &server.hub_with(OFFLINE));
+        refused(open(), &[file, "HF_HUB_OFFLINE"]);
+        fs::write(server.cached(&format!(".no_exist/{COMMIT}/{file}")), "").unwrap();
+        open().unwrap();
+    }
+}

@@ -5,6 +5,7 @@ mod chat;
 mod config;
 mod hub;
 mod hub_failures;
+mod layout;
 mod prompts;
 // Only Linux answers on the whole loopback network.
 #[cfg(target_os = "linux")]

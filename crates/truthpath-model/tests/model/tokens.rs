@@ -267,3 +267,34 @@ fn ids_are_checked_against_the_embedding() {
     let tokenizer = copy.open().unwrap().tokenizer().unwrap();
     refused(tokenizer.encode("a"), &["440", "300", "tokenizer"]);
 }
+
+/// transformers adds such tokens in the order of their ids, so each gets the id that it is listed with.
+#[test]
+fn tokens_that_only_the_tokenizers_config_lists_are_added() {
+    let copy = Scratch::of("llama");
+    let next = special_tokens("llama").into_keys().max().unwrap() + 1;
+    let token =
+        |content, special| json!({"content": content, "special": special, "normalized": false});
+    let listed = json!({
+        (next + 1).to_string(): token("<|tool|>", true),
+        next.to_string(): token("Zzyzxqq", false),
+    });
+    copy.set("config.json", json!({"vocab_size": next + 2}));
+    copy.set(
+        "tokenizer_config.json",
+        json!({"added_tokens_decoder": listed}),
+    );
+    let tokenizer = copy.open().unwrap().tokenizer().unwrap();
+    assert_eq!(tokenizer.encode("Zzyzxqq").unwrap()[1..], [next]);
+    assert_eq!(tokenizer.decode(&[next, next + 1]).unwrap(), "Zzyzxqq");
+    assert!(!tokenizer.encode("<|tool|>").unwrap().contains(&(next + 1)));
+
+    copy.set(
+        "tokenizer_config.json",
+        json!({"added_tokens_decoder": {"x": 1}}),
+    );
+    refused(
+        copy.open().unwrap().tokenizer(),
+        &["tokenizer_config.json", "added_tokens_decoder"],
+    );
+}

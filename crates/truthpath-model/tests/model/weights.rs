@@ -304,9 +304,10 @@ fn a_folders_revision_follows_its_content() {
     require_new();
     copy.set("tokenizer_config.json", json!({"chat_template": "other"}));
     require_new();
-    // A tensor large enough to be sampled, before and after a change to all its numbers.
-    for fill in [1, 2] {
-        let large = (Stored::F32, vec![1000, 40], vec![fill; 160_000]);
+    // A large tensor, before and after a change to one bit.
+    for bit in [0, 1] {
+        let mut large = (Stored::F32, vec![1000, 40], vec![1; 160_000]);
+        large.2[20_000] ^= bit;
         rewrite(&copy, SINGLE, |tensors| {
             drop(tensors.insert(EMBEDDING.into(), large))
         });
