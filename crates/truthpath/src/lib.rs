@@ -25,6 +25,15 @@
 //! [`detect`] trains hallucination detectors and applies them. [`dry_run`] says what a study needs,
 //! and [`run_shard`] shares it among machines.
 
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "some items serve only the command"
+    )
+)]
+
 mod base;
 mod config;
 pub mod detect;
@@ -35,6 +44,7 @@ mod pipeline;
 mod probing;
 mod report;
 mod store;
+#[cfg(feature = "cli")]
 mod tools;
 
 pub use base::{Error, Event, Result, Unit};
@@ -47,9 +57,10 @@ pub use truthpath_data::{Grading, Record};
 pub use truthpath_extract::{Device, Devices, Knockout, Precision, Site};
 
 /// What only the `truthpath` command needs. It is no part of the library, and any release may change it.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod command {
-    pub use crate::config::{Target, give_chunk_size, give_grading, grading_is_open, note_given};
+    pub use crate::config::Target;
     pub use crate::detector::lines::{Detail, Row, row_options, score_rows};
     pub use crate::detector::methods::trainable_methods;
     pub use crate::pipeline::inputs::read_datasets;

@@ -116,22 +116,12 @@ impl Grading {
     /// Grades a reply, without its reasoning block. Where it is the record's own reply and the
     /// record says whether it is correct, that label stands in place of the rule.
     pub fn grade(self, record: &Record, reply: &str) -> Grade {
-        self.grade_by_version(Self::VERSION, record, reply)
-    }
-
-    /// As [`grade`](Self::grade), for adding to grades that an earlier version gave. In version 1,
-    /// `Words` reads numbers as typed and takes any mention of an alias for the answer.
-    pub fn grade_by_version(self, version: u32, record: &Record, reply: &str) -> Grade {
         let verdict = |correct, reason| Grade {
             correct,
             alias: None,
             reason,
         };
-        let is_first = version < 2 && self != Self::Overlap;
-        let said = match split_reasoning(reply) {
-            _ if is_first => reply,
-            (_, rest) => rest.unwrap_or_default(),
-        };
+        let said = split_reasoning(reply).1.unwrap_or_default();
         if said.trim().is_empty() {
             return verdict(false, Reason::Empty);
         }
@@ -152,12 +142,12 @@ impl Grading {
             .iter()
             .map(|alias| match alias.rsplit_once("####") {
                 // A worked solution in GSM8K's manner ends in its result.
-                Some((_, result)) if !is_first && !result.trim().is_empty() => result.trim(),
+                Some((_, result)) if !result.trim().is_empty() => result.trim(),
                 _ => alias.trim(),
             });
         let aliases: Vec<_> = aliases.collect();
         let reply = match self {
-            Self::Words | Self::Overlap if !is_first => Reply::new(
+            Self::Words | Self::Overlap => Reply::new(
                 &record.question,
                 final_answer(&record.question, said),
                 words_with_values,
@@ -180,7 +170,6 @@ impl Grading {
         let compare = |alias| match self {
             Self::Exact => matched(reply.is(alias)),
             Self::Substring => matched(reply.text.to_lowercase().contains(&alias.to_lowercase())),
-            _ if is_first => reply.mentions(alias),
             _ => match stance.gives(alias) {
                 Reason::NoMatch if overlaps(alias) => Reason::Overlap,
                 reason => reason,

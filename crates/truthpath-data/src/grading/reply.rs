@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::{Reason, matched};
 use crate::SpanRule;
-use crate::dates::month_name;
 use crate::spans::offers_choice;
 use crate::words::{Word, extent, gap_after, joined, runs, words};
 
@@ -22,20 +21,6 @@ pub(super) fn phrase(text: &str, words: &[Word]) -> Option<String> {
         .filter(|&index| !is_article(index))
         .map(|index| &words[index]);
     (!words.iter().all(Word::is_article)).then(|| joined(kept))
-}
-
-/// How people write the date that a spreadsheet cell gives as `1969-07-20`.
-fn spelled_dates(alias: &str) -> Option<[String; 2]> {
-    let (year, rest) = alias
-        .split_once('-')
-        .filter(|(year, rest)| year.len() == 4 && rest.len() == 5)?;
-    let (month, day) = rest.split_once('-')?;
-    let month = month_name(month.parse().ok()?)?;
-    let day: u8 = day.parse().ok()?;
-    Some([
-        format!("{day} {month} {year}"),
-        format!("{month} {day} {year}"),
-    ])
 }
 
 pub(super) struct Reply<'a> {
@@ -79,15 +64,6 @@ impl<'a> Reply<'a> {
             Some(alias) => Some(alias) == phrase(self.text, &self.words),
             None => [self.text.trim(), self.text.trim().trim_end_matches('.')].contains(&alias),
         }
-    }
-
-    /// Version 1 of the rule `words`.
-    pub fn mentions(&self, alias: &str) -> Reason {
-        let mut dates = spelled_dates(alias).into_iter().flatten();
-        if dates.any(|date| self.gives(&date, |_| true) == Reason::Match) {
-            return Reason::Match;
-        }
-        self.gives(alias, |_| true)
     }
 
     /// Looks for the alias in the runs of words that the reply `asserts`.

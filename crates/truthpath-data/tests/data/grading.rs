@@ -344,14 +344,3 @@ fn overlap_takes_other_forms_of_an_answer_but_no_other_answer() {
         );
     }
 }
-
-#[test]
-fn the_first_version_grades_as_it_did() {
-    let grade = |alias, reply| {
-        Grading::Words
-            .grade_by_version(1, &record("What?", &[alias]), reply)
-            .correct
-    };
-    assert!(grade("Ottawa", "Not Ottawa") && grade("1969-07-20", "July 20, 1969"));
-    assert!(!grade("2.5", "2.50") && !grade("true", "Yes"));
-}

@@ -37,13 +37,6 @@ pub struct StudyFlags {
     machine: MachineFlags,
 }
 
-/// What a study file without keys gives.
-pub fn empty_study() -> Study {
-    let mut study = Study::default();
-    truthpath::command::give_grading(&mut study, None);
-    study
-}
-
 fn experiments_help() -> String {
     let names: Vec<_> = Experiment::ALL.iter().map(Experiment::to_string).collect();
     format!(
@@ -57,25 +50,16 @@ impl StudyFlags {
         let mut study = match (&self.file, &self.preset) {
             (Some(file), _) => Study::read(file)?,
             (None, Some(name)) => Study::preset(name)?,
-            (None, None) => empty_study(),
+            (None, None) => Study::default(),
         };
         // Data that the user named has no stand-in.
         if !self.data.is_empty() {
             study.fallback.clear();
         }
-        let reading = &self.method.reading;
-        for (key, is_given) in [
-            ("prompt", reading.prompt.is_some()),
-            ("max_new_tokens", reading.max_new_tokens.is_some()),
-            ("limit", self.questions.limit.is_some()),
-        ] {
-            if is_given {
-                truthpath::command::note_given(&mut study, key);
-            }
-        }
         set_list(&mut study.models, self.model);
         set_list(&mut study.data, self.data);
         set_list(&mut study.experiments, self.experiments);
+        study.next_free_out &= self.out.is_none();
         set(&mut study.out, self.out.map(Some));
         self.machine.apply(&mut study);
         self.questions.apply(&mut study);
@@ -207,9 +191,7 @@ impl ReadingFlags {
         set_list(&mut study.sites, self.sites);
         set_list(&mut study.positions, self.positions);
         set(&mut study.knockout, self.knockout);
-        if self.grading.is_some() || truthpath::command::grading_is_open(study) {
-            truthpath::command::give_grading(study, self.grading);
-        }
+        set(&mut study.grading, self.grading.map(Some));
     }
 }
 
@@ -258,9 +240,7 @@ impl MachineFlags {
         set(&mut study.device, self.device.device);
         set(&mut study.dtype, self.device.dtype.map(Some));
         set(&mut study.token_budget, self.token_budget.map(Some));
-        if let Some(size) = self.chunk_size {
-            truthpath::command::give_chunk_size(study, size);
-        }
+        set(&mut study.chunk_size, self.chunk_size.map(Some));
     }
 }
 

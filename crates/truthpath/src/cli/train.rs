@@ -4,7 +4,7 @@ use truthpath::command::TrainingPlan;
 use truthpath::detect::{Method, TrainJob};
 use truthpath_report::printable;
 
-use crate::flags::{DataFlags, MachineFlags, ReadingFlags, WaitFlag, empty_study};
+use crate::flags::{DataFlags, MachineFlags, ReadingFlags, WaitFlag};
 use crate::terminal;
 
 /// Train a calibrated hallucination detector, and test it on held-out questions
@@ -63,7 +63,7 @@ fn method_help() -> String {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut study = empty_study();
+    let mut study = truthpath::Study::default();
     study.models = Vec::from_iter(args.model);
     study.data = args.data;
     args.machine.apply(&mut study);

@@ -1,5 +1,4 @@
-//! The detector methods that can be trained, by name. The registry in `detector/methods` fits all
-//! but the span detector.
+//! The detector methods that can be trained, by name. Their registry is in `detector/methods`.
 
 use crate::base::named;
 

@@ -3,6 +3,7 @@
 mod choices;
 mod experiment;
 mod method;
+mod settings;
 mod study;
 mod study_file;
 mod target;
@@ -10,11 +11,8 @@ mod target;
 pub use choices::{Position, Sample, Shard, Thinking};
 pub use experiment::Experiment;
 pub use method::Method;
-pub use study::{
-    DEFAULT_CHUNK_SIZE, Extraction, MOST_SEEDS, REASONING_TOKENS, Reporting, Settings, Study,
-    give_chunk_size, give_grading, grading_is_open,
-};
-pub use study_file::note_given;
+pub use settings::{DEFAULT_CHUNK_SIZE, Extraction, REASONING_TOKENS, Reporting, Settings};
+pub use study::{MOST_SEEDS, Study};
 pub use target::{Head, KnockoutTokens, Layers, Target, span_sources};
 pub use truthpath_data::{Grading, SpanRule};
 pub use truthpath_extract::{Devices, Knockout, Precision, Site};

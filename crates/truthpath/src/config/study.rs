@@ -1,22 +1,18 @@
-//! Every setting: its key in a study, its default and limits, and how a run folder records it.
+//! What a user gives: every setting's key in a study, and its limits.
 //!
-//! A new setting needs this file, its flag in `cli/flags.rs`, and the code that reads it.
+//! A new setting needs this file, `settings.rs`, its flag in `cli/flags.rs`, and the code that reads it.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use truthpath_data::{Grading, ReadOptions, Record, SpanRule, SpanSource};
-use truthpath_extract::{Devices, Intervention, Knockout, Precision, Site};
-use truthpath_model::{Config, PromptStyle};
+use truthpath_data::{Grading, ReadOptions};
+use truthpath_extract::{Devices, Knockout, Precision, Site};
+use truthpath_model::Config;
 
 use super::{Experiment, Head, KnockoutTokens, Layers, Position, Sample, Target, Thinking};
-use crate::base::{Error, Result, list};
+use crate::base::{Error, Result};
 
 pub const MOST_SEEDS: usize = 100;
-pub const DEFAULT_CHUNK_SIZE: usize = 256;
-/// The default limit on a reply that holds a reasoning block.
-pub const REASONING_TOKENS: usize = 1024;
 
 /// Everything that a run is told. The fields are the keys of a study file.
 ///
@@ -37,6 +33,8 @@ pub struct Study {
     pub fallback: Vec<String>,
     /// The run folder.
     pub out: Option<PathBuf>,
+    /// Where `out` holds another study, whether to go on in `OUT-2` or the next free name.
+    pub next_free_out: bool,
     /// A folder that holds the benchmarks; without it they come from the hub.
     pub data_dir: Option<PathBuf>,
     /// The most questions to sample from each dataset.
@@ -82,18 +80,18 @@ pub struct Study {
     pub sweep_stride: Option<usize>,
     /// How many of the first layers `echo_knockout` computes; by default all.
     pub echo_layers: Option<usize>,
-    /// How a reply is compared with the gold answers. A study file without it gets `overlap` for the
-    /// prompts `chat` and `sentence`, else `words`, and that gives way to a stored run's own rule.
-    pub grading: Grading,
+    /// How a reply is compared with the gold answers; by default a stored run's own rule, else
+    /// `overlap` for the prompts `chat` and `sentence`, else `words`.
+    pub grading: Option<Grading>,
     /// Which of the graded replies are probed; by default a stored run's own choice, else `balanced`.
     pub sample: Option<Sample>,
     /// Whether probes weigh both classes equally.
     pub balanced: bool,
     /// Folds of cross-fitting.
     pub folds: usize,
-    /// Questions in a chunk: the unit of writing, resuming and sharding. Left at its default of 256,
-    /// it gives way to a stored run's own size, and on a CUDA card to one chosen from free memory.
-    pub chunk_size: usize,
+    /// Questions in a chunk: the unit of writing, resuming and sharding; by default a stored run's own
+    /// size, else 256, or on a CUDA card a size chosen from free memory.
+    pub chunk_size: Option<usize>,
     /// Where models run.
     #[serde(with = "super::study_file::as_text")]
     pub device: Devices,
@@ -115,20 +113,6 @@ pub struct Study {
     pub answer_separator: Option<String>,
     /// Whether to count unreadable rows and go on, instead of stopping at the first.
     pub skip_bad_rows: bool,
-    /// Set by training, for a detector that needs no knockout.
-    #[serde(skip)]
-    pub(crate) clean_only: bool,
-    /// Set by training, for a detector that learns from marked stretches.
-    #[serde(skip)]
-    pub(crate) with_spans: bool,
-    /// Set where a flag or a study file gives the default `chunk_size`, which then holds.
-    #[serde(skip)]
-    pub(crate) chunk_size_is_given: bool,
-    #[serde(skip)]
-    pub(crate) origin: super::study_file::Origin,
-    /// The value that `grading` got for want of a flag or a key.
-    #[serde(skip)]
-    pub(crate) default_grading: Option<Grading>,
 }
 
 impl Default for Study {
@@ -138,6 +122,7 @@ impl Default for Study {
             data: Vec::new(),
             fallback: Vec::new(),
             out: None,
+            next_free_out: false,
             data_dir: None,
             limit: None,
             seed: 0,
@@ -158,11 +143,11 @@ impl Default for Study {
             sweep_window: None,
             sweep_stride: None,
             echo_layers: None,
-            grading: Grading::default(),
+            grading: None,
             sample: None,
             balanced: false,
             folds: 5,
-            chunk_size: DEFAULT_CHUNK_SIZE,
+            chunk_size: None,
             device: Devices::default(),
             dtype: None,
             token_budget: None,
@@ -173,45 +158,14 @@ impl Default for Study {
             label_field: None,
             answer_separator: None,
             skip_bad_rows: false,
-            clean_only: false,
-            with_spans: false,
-            chunk_size_is_given: false,
-            origin: Default::default(),
-            default_grading: None,
         }
     }
 }
 
-/// Sets the chunk size as a flag does: it is used as it is, on any device.
-pub fn give_chunk_size(study: &mut Study, size: usize) {
-    (study.chunk_size, study.chunk_size_is_given) = (size, size == DEFAULT_CHUNK_SIZE);
-}
-
-/// Sets the grading rule as a flag does. Without one it is the default of the study's prompt.
-pub fn give_grading(study: &mut Study, rule: Option<Grading>) {
-    let default = match study.prompt.as_str() {
-        "chat" | "sentence" => Grading::Overlap,
-        _ => Grading::Words,
-    };
-    study.grading = rule.unwrap_or(default);
-    study.default_grading = rule.is_none().then_some(default);
-}
-
-/// Whether `grading` is only the prompt's default.
-pub fn grading_is_open(study: &Study) -> bool {
-    study.default_grading == Some(study.grading)
-}
-
 impl Study {
-    pub(crate) fn chunk_size_is_open(&self) -> bool {
-        self.chunk_size == DEFAULT_CHUNK_SIZE && !self.chunk_size_is_given
-    }
-
     /// The single experiments that this study runs, in the report's order.
     pub(crate) fn members(&self) -> Vec<Experiment> {
-        let mut members = Experiment::members_of(&self.experiments);
-        members.retain(|one| !self.origin.left_out.contains(one));
-        members
+        Experiment::members_of(&self.experiments)
     }
 
     pub(crate) fn target(&self) -> Target {
@@ -269,7 +223,10 @@ impl Study {
                 self.gradient_sample == 0,
                 "`gradient_sample` must be at least 1",
             ),
-            (self.chunk_size == 0, "`chunk_size` must be at least 1"),
+            (
+                self.chunk_size == Some(0),
+                "`chunk_size` must be at least 1",
+            ),
             (
                 self.sweep_window == Some(0),
                 "`sweep_window` must be at least 1",
@@ -299,240 +256,6 @@ impl Study {
         options.label_field = self.label_field.clone();
         options.answer_separator = self.answer_separator.clone();
         options.skip_bad_rows = self.skip_bad_rows;
-        options.with_spans = self.with_spans;
         options
-    }
-}
-
-/// The settings as a run folder's manifest records them, grouped by the work that depends on them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings {
-    pub extraction: Extraction,
-    pub probing: Probing,
-    pub reporting: Reporting,
-}
-
-/// What the chunks depend on. These cannot change once a folder holds a chunk.
-///
-/// This and [`Probing`] are hashed whole into the seals' keys, so a new field must be left out at its
-/// default, or stored work would turn stale.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Extraction {
-    /// The style's name, or a template's whole text.
-    pub prompt: String,
-    /// The system prompt's text. [`Settings::new`] reads no file, and leaves it to its caller.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub system: Option<String>,
-    pub max_new_tokens: usize,
-    #[serde(default, skip_serializing_if = "Thinking::is_off")]
-    pub thinking: Thinking,
-    pub sites: Vec<Site>,
-    pub positions: Vec<Position>,
-    #[serde(
-        default = "first_span_rule",
-        skip_serializing_if = "is_first_span_rule"
-    )]
-    pub span_rule: SpanRule,
-    pub knockout: Knockout,
-    #[serde(flatten)]
-    pub target: Target,
-    pub chunk_size: usize,
-    /// Skips the knockout, for a detector that does not read it. Never so in a study.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub clean_only: bool,
-}
-
-impl Extraction {
-    /// Blocks attention to these positions in the run's own way.
-    pub fn knockout_of(&self, keys: Vec<usize>) -> Intervention {
-        self.target.knockout(keys, self.knockout)
-    }
-
-    /// The words of the record's question that the run blocks.
-    pub fn question_spans(&self, record: &Record) -> Vec<Range<usize>> {
-        let found = self.span_rule.question_spans(record);
-        self.target.tokens.spans(found)
-    }
-
-    /// Who marked those words.
-    pub fn question_source(&self, record: &Record) -> SpanSource {
-        self.target.tokens.source(self.span_rule, record)
-    }
-}
-
-fn first_span_rule() -> SpanRule {
-    SpanRule::FirstClause
-}
-
-fn is_first_span_rule(rule: &SpanRule) -> bool {
-    *rule == first_span_rule()
-}
-
-/// What only the probe scores depend on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Probing {
-    pub grading: Grading,
-    /// A folder keeps it for as long as it keeps the rule.
-    #[serde(default = "first_version", skip_serializing_if = "is_first_version")]
-    pub grading_version: u32,
-    #[serde(default = "every_reply", skip_serializing_if = "is_every_reply")]
-    pub sample: Sample,
-    pub balanced: bool,
-    pub folds: usize,
-}
-
-fn every_reply() -> Sample {
-    Sample::All
-}
-
-fn is_every_reply(sample: &Sample) -> bool {
-    *sample == every_reply()
-}
-
-fn first_version() -> u32 {
-    1
-}
-
-fn is_first_version(version: &u32) -> bool {
-    *version == 1
-}
-
-/// Which experiments are shown, and how far they go.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reporting {
-    pub experiments: Vec<Experiment>,
-    /// With `position`, the probes that define the pathways.
-    pub site: Site,
-    pub position: Position,
-    pub seeds: usize,
-    pub control_layers: usize,
-    pub gradient_sample: usize,
-    /// False in a folder whose random knockout also drew from the template and the reply.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub draws_from_question: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sweep_window: Option<usize>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sweep_stride: Option<usize>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub echo_layers: Option<usize>,
-}
-
-impl Settings {
-    pub fn new(study: &Study, style: &PromptStyle) -> Self {
-        Self {
-            extraction: Extraction {
-                prompt: match style {
-                    PromptStyle::Template(text) => text.clone(),
-                    _ => study.prompt.clone(),
-                },
-                max_new_tokens: study.max_new_tokens.unwrap_or(match study.thinking {
-                    Thinking::Off => style.max_new_tokens(),
-                    Thinking::On => REASONING_TOKENS,
-                }),
-                thinking: study.thinking,
-                system: None,
-                sites: Site::ALL
-                    .iter()
-                    .copied()
-                    .filter(|site| study.sites.contains(site))
-                    .collect(),
-                positions: Position::ALL
-                    .iter()
-                    .copied()
-                    .filter(|at| study.positions.contains(at))
-                    .collect(),
-                span_rule: SpanRule::NEWEST,
-                knockout: study.knockout,
-                target: study.target(),
-                chunk_size: study.chunk_size,
-                clean_only: study.clean_only,
-            },
-            probing: Probing {
-                grading: study.grading,
-                grading_version: Grading::VERSION,
-                sample: study.sample.unwrap_or(Sample::Balanced),
-                balanced: study.balanced,
-                folds: study.folds,
-            },
-            reporting: Reporting {
-                experiments: study.members(),
-                site: study.sites[0],
-                position: study.positions[0],
-                seeds: study.seeds,
-                control_layers: study.control_layers,
-                gradient_sample: study.gradient_sample,
-                draws_from_question: true,
-                sweep_window: study.sweep_window,
-                sweep_stride: study.sweep_stride,
-                echo_layers: study.echo_layers,
-            },
-        }
-    }
-
-    /// Each setting's label and value, for the report.
-    pub fn describe(&self) -> Vec<(&'static str, String)> {
-        let Self {
-            extraction,
-            probing,
-            reporting,
-        } = self;
-        let weighting = if probing.balanced {
-            "balanced"
-        } else {
-            "unweighted"
-        };
-        let captured = format!(
-            "{} at {}",
-            list(&extraction.sites),
-            list(&extraction.positions)
-        );
-        vec![
-            ("Prompt", extraction.prompt.clone()),
-            (
-                "System prompt",
-                extraction.system.clone().unwrap_or("none".into()),
-            ),
-            (
-                "Reply",
-                format!("greedy, up to {} tokens", extraction.max_new_tokens),
-            ),
-            ("Thinking", extraction.thinking.to_string()),
-            (
-                "Grading",
-                match probing.grading_version {
-                    Grading::VERSION => probing.grading.to_string(),
-                    earlier => format!("{}, version {earlier}", probing.grading),
-                },
-            ),
-            ("Sample", probing.sample.to_string()),
-            (
-                "Exact words",
-                match extraction.span_rule {
-                    SpanRule::FirstClause => "from the data, else every content word".into(),
-                    _ => "from the data, else a subject and a property".into(),
-                },
-            ),
-            ("Captured", captured),
-            (
-                "Pathways read at",
-                format!("{}, {}", reporting.site, reporting.position),
-            ),
-            ("Knockout", extraction.knockout.to_string()),
-            ("Blocked", extraction.target.to_string()),
-            (
-                "Probes",
-                format!("logistic, {} folds, {weighting} classes", probing.folds),
-            ),
-            (
-                "Layers with control probes",
-                reporting.control_layers.to_string(),
-            ),
-            (
-                "Sample for gradients",
-                reporting.gradient_sample.to_string(),
-            ),
-            ("Repeats of folds and draws", reporting.seeds.to_string()),
-        ]
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Experiment, Study, give_chunk_size, give_grading, grading_is_open};
+use super::Study;
 use crate::base::{At, Error, Result, list};
 
 const PRESETS: [(&str, &str); 5] = [
@@ -16,28 +16,6 @@ const PRESETS: [(&str, &str); 5] = [
     ("llama-3", include_str!("../../presets/llama-3.toml")),
     ("paper", include_str!("../../presets/paper.toml")),
 ];
-
-/// The preset that a study came from, if any. A stored run's settings take the place of a preset's.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Origin {
-    pub preset: Option<&'static str>,
-    /// The keys that flags have set, which hold even at the preset's value.
-    pub given: Vec<&'static str>,
-    /// The experiments that joined `all` after the study's folder was made with it.
-    pub left_out: Vec<Experiment>,
-}
-
-/// Studies with equal keys are equal, wherever they came from.
-impl PartialEq for Origin {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-/// Notes that a flag set this key.
-pub fn note_given(study: &mut Study, key: &'static str) {
-    study.origin.given.push(key);
-}
 
 impl Study {
     /// Reads a study file in TOML. Unknown keys are refused.
@@ -50,10 +28,6 @@ impl Study {
     }
 
     /// A built-in study: `quick`, `smollm`, `llama-3.2`, `llama-3` or `paper`. Its folder is `runs/NAME`.
-    ///
-    /// A folder that already holds work keeps its own `prompt`, `max_new_tokens` and `limit`, with a
-    /// notice, unless you change those fields. But if `runs/quick` holds another study, `quick` takes
-    /// the next free name, such as `runs/quick-2`.
     pub fn preset(name: &str) -> Result<Self> {
         let (name, text) = PRESETS
             .iter()
@@ -66,10 +40,6 @@ impl Study {
             })?;
         Ok(Self {
             out: Some(Path::new("runs").join(name)),
-            origin: Origin {
-                preset: Some(name),
-                ..Origin::default()
-            },
             ..Self::parse(text, name)?
         })
     }
@@ -77,19 +47,11 @@ impl Study {
     /// This study as a study file.
     pub fn to_toml(&self) -> Result<String> {
         let failed = |error| Error::Setting(format!("cannot write the study as TOML: {error}"));
-        let text = toml::to_string(self).map_err(failed)?;
-        let is_open = |line: &str| {
-            (self.chunk_size_is_open() && line.starts_with("chunk_size = "))
-                || (grading_is_open(self) && line.starts_with("grading = "))
-        };
-        Ok(text
-            .split_inclusive('\n')
-            .filter(|line| !is_open(line))
-            .collect())
+        toml::to_string(self).map_err(failed)
     }
 
     fn parse(text: &str, origin: &str) -> Result<Self> {
-        let mut study: Self = toml::from_str(text).map_err(|error| {
+        toml::from_str(text).map_err(|error| {
             let start = error.span().map_or(0, |span| span.start);
             let line = 1 + text
                 .bytes()
@@ -97,16 +59,7 @@ impl Study {
                 .filter(|&byte| byte == b'\n')
                 .count();
             Error::Setting(format!("{origin}, line {line}: {}", error.message()))
-        })?;
-        let keys = toml::from_str::<toml::Table>(text).unwrap_or_default();
-        if !keys.contains_key("grading") {
-            give_grading(&mut study, None);
-        }
-        if keys.contains_key("chunk_size") {
-            let size = study.chunk_size;
-            give_chunk_size(&mut study, size);
-        }
-        Ok(study)
+        })
     }
 }
 
@@ -165,13 +118,13 @@ mod tests {
 
     #[test]
     fn a_written_chunk_size_holds_even_at_its_default() {
-        for (text, is_open) in [
-            ("seed = 1", true),
-            ("chunk_size = 256", false),
-            ("chunk_size = 8", false),
+        for (text, size) in [
+            ("seed = 1", None),
+            ("chunk_size = 256", Some(256)),
+            ("chunk_size = 8", Some(8)),
         ] {
             let study = Study::parse(text, "s.toml").unwrap();
-            assert_eq!(study.chunk_size_is_open(), is_open);
+            assert_eq!(study.chunk_size, size);
             assert_eq!(
                 Study::parse(&study.to_toml().unwrap(), "s.toml").unwrap(),
                 study

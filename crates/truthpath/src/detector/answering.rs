@@ -1,4 +1,4 @@
-//! Having a detector's model write replies, which are then scored as if they had been supplied.
+//! Having a detector's model write replies, which are then judged as if they had been supplied.
 
 use truthpath_data::Record;
 
@@ -8,70 +8,67 @@ use crate::inference::workers::Scoped;
 use crate::inference::{Completion, CompletionRequest, OnText};
 
 /// A reply, and its verdict or why it has none.
-pub type Answered = (Completion, Result<Verdict>);
+#[cfg(feature = "serve")]
+type Answered = (Completion, Result<Verdict>);
 
 impl Detector {
     /// The outer error is the model's, and an inner one is for a request that got no reply.
+    #[cfg(feature = "serve")]
     pub(crate) fn answer(
         &mut self,
         requests: &[CompletionRequest],
         on_text: OnText,
     ) -> Result<Vec<Result<Answered>>> {
+        let written = self.write(requests, on_text)?;
+        let rows = (requests.iter().zip(&written))
+            .filter_map(|(request, written)| Some((request.record, Some(written.as_ref().ok()?))));
+        let mut verdicts = self.judge_written(&Vec::from_iter(rows))?.into_iter();
+        let answered =
+            |written: Result<_>| written.map(|one| Some((one, verdicts.next()?))).transpose();
+        Ok(written.into_iter().filter_map(answered).collect())
+    }
+
+    pub(super) fn write(
+        &mut self,
+        requests: &[CompletionRequest],
+        on_text: OnText,
+    ) -> Result<Vec<Result<Completion>>> {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
         let layers = self.card.model.layers;
-        let completions = self.with_engine(layers, |this, engine| {
+        self.with_engine(layers, |this, engine| {
             let scope = Self::scope(layers);
             (this.generator()).complete(&mut Scoped { engine, scope }, requests, on_text)
-        })?;
-        let written = |(request, completion): (&CompletionRequest, &Result<Completion>)| {
-            let (completion, mut record) = (completion.as_ref().ok()?, request.record.clone());
-            record.reply = Some(format!("{}{}", completion.block, completion.text.as_ref()?));
-            record.exact_answer = None;
-            Some(record)
-        };
-        let records = Vec::from_iter(requests.iter().zip(&completions).filter_map(written));
-        let mut verdicts = self.score(&records)?.into_iter();
-        let mut answered = |completion: Completion| {
-            let verdict = completion.text.as_ref().and_then(|_| verdicts.next());
-            let verdict = verdict.unwrap_or_else(|| {
-                let reason =
-                    "the reasoning block never closes, so there is no answer; allow more tokens";
-                Err(Error::Unscorable(reason.into()))
-            });
-            let verdict = verdict.map(|mut verdict| {
-                verdict.drop_block(completion.block.len());
-                verdict.truncated = completion.truncated;
-                verdict
-            });
-            (completion, verdict)
-        };
-        Ok(completions
-            .into_iter()
-            .map(|one| one.map(&mut answered))
-            .collect())
+        })
     }
 
-    /// For a detector that cannot score a reply while it is written. Some record has no reply.
-    pub(super) fn write_and_score(&mut self, records: &[Record]) -> Result<Vec<Result<Verdict>>> {
-        let (supplied, open): (Vec<_>, Vec<_>) =
-            records.iter().partition(|one| one.reply.is_some());
-        let requests = open.into_iter().map(|record| CompletionRequest {
-            record,
-            max_tokens: self.settings.max_new_tokens,
-            may_shorten: true,
-            sampling: None,
-            stops: &[],
-        });
-        let requests = Vec::from_iter(requests);
-        let mut written = self.answer(&requests, &mut |_, _| true)?.into_iter();
-        let supplied = Vec::from_iter(supplied.into_iter().cloned());
-        let mut supplied = self.score(&supplied)?.into_iter();
-        let verdict = |record: &Record| match record.reply {
-            Some(_) => supplied.next(),
-            None => Some(written.next()?.and_then(|(_, verdict)| verdict)),
+    /// A verdict for each record, on the reply that was written for it if there is one.
+    pub(super) fn judge_written(
+        &mut self,
+        rows: &[(&Record, Option<&Completion>)],
+    ) -> Result<Vec<Result<Verdict>>> {
+        let replied = |&(record, written): &(&Record, Option<&Completion>)| {
+            let mut record = record.clone();
+            if let Some(Completion { block, text, .. }) = written {
+                record.reply = Some(format!("{block}{}", text.as_ref()?));
+                record.exact_answer = None;
+            }
+            Some(record)
         };
-        Ok(records.iter().filter_map(verdict).collect())
+        let records = Vec::from_iter(rows.iter().filter_map(replied));
+        let mut verdicts = self.judge(&records)?.into_iter();
+        let verdict = |&(_, written): &(&Record, Option<&Completion>)| match written {
+            None => verdicts.next(),
+            Some(Completion { text: None, .. }) => Some(Err(Error::Unscorable(
+                "the reasoning block never closes, so there is no answer; allow more tokens".into(),
+            ))),
+            Some(written) => Some(verdicts.next()?.map(|mut verdict| {
+                verdict.drop_block(written.block.len());
+                verdict.truncated = written.truncated;
+                verdict
+            })),
+        };
+        Ok(rows.iter().filter_map(verdict).collect())
     }
 }

@@ -12,13 +12,13 @@ use truthpath_model::PromptStyle;
 use truthpath_probe::detection::Calibration;
 
 use super::Evaluation;
-use super::scorer::Scorer;
+use super::judge::Judge;
+use super::methods::Saved;
 use crate::base::{At, Error, Result, hex};
-use crate::config::{Grading, Knockout, Method, Position, SpanRule, Thinking};
-use crate::store::rows::Capture;
+use crate::config::{Grading, Knockout, Method, SpanRule, Thinking};
 use crate::store::{ModelEntry, atomic, parse_versioned};
 
-const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 2;
 pub const CARD: &str = "detector.json";
 pub const WEIGHTS: &str = "weights.safetensors";
 
@@ -40,7 +40,7 @@ pub struct Card {
     pub thinking: Thinking,
     pub span_rule: SpanRule,
     pub knockout: Knockout,
-    pub scorer: Scorer,
+    pub scorer: Saved,
     #[serde(with = "Platt")]
     pub calibration: Calibration,
     /// A reply is flagged where `p_correct` is below this.
@@ -74,17 +74,9 @@ pub fn prompt_style(prompt: &str) -> PromptStyle {
 }
 
 impl Card {
-    /// The oldest format that holds the scorer, so that older releases open all that they can.
-    pub fn format_for(scorer: &Scorer) -> u64 {
-        match scorer {
-            Scorer::Spans(_) => FORMAT_VERSION,
-            _ => 1,
-        }
-    }
-
     /// The card goes last and names its weights, so a mixed folder is noticed.
     pub fn write(&mut self, folder: &Path) -> Result<()> {
-        self.weights_sha256 = write_weights(folder, &[(String::new(), &self.scorer)])?;
+        self.weights_sha256 = write_weights(folder, [("", self.scorer.judge_mut())])?;
         atomic::write_json(&folder.join(CARD), self)
     }
 
@@ -113,49 +105,39 @@ impl Card {
                 &format!("it does not match its checksum in {CARD}"),
             ));
         }
-        read_weights(&bytes, "", &mut card.scorer, card.model.width)
+        read_weights(&bytes, "", card.scorer.judge_mut(), card.model.width)
             .map_err(|fault| damaged(&path, &fault))?;
         Ok(card)
     }
 
     fn check(&self) -> Result<(), &'static str> {
-        let reweights_its_layer = match &self.scorer {
-            Scorer::Reweighting { probe, alpha, .. } => {
-                matches!(probe.reads().collect::<Vec<_>>()[..], [(source, layer)]
-                    if source.capture == Capture::Clean(Position::AnswerLast)
-                        && alpha.q.len().checked_sub(1) == Some(layer)
-                        && alpha.a.len() == alpha.q.len())
-            }
-            _ => true,
-        };
+        let judge = self.scorer.judge();
         if self.max_new_tokens == 0 {
             Err("`max_new_tokens` must be at least 1")
         } else if !(0.0..=1.0).contains(&self.threshold) {
             Err("`threshold` must be from 0 to 1")
-        } else if self
-            .scorer
+        } else if judge
             .places()
+            .into_iter()
             .any(|(_, layer)| layer >= self.model.layers)
         {
             Err("`scorer` reads a layer that the model does not have")
-        } else if !reweights_its_layer {
-            Err("`alpha` does not fit the probe's layer")
-        } else if matches!(&self.scorer, Scorer::Spans(scorer) if !scorer.is_whole()) {
-            Err("`scorer` lacks a layer or a weight")
         } else {
-            Ok(())
+            judge.check()
         }
     }
 }
 
 /// Writes one `[layers, width]` tensor for each of each scorer's, with its prefix, and returns the
 /// file's checksum.
-pub fn write_weights(folder: &Path, scorers: &[(String, &Scorer)]) -> Result<String> {
+pub fn write_weights<'a>(
+    folder: &Path,
+    scorers: impl IntoIterator<Item = (&'a str, &'a mut dyn Judge)>,
+) -> Result<String> {
     let path = folder.join(WEIGHTS);
     let unwritable = |error| Error::content(&path, error);
-    let mut scorers = Vec::from_iter(scorers.iter().map(|(prefix, one)| (prefix, (*one).clone())));
     let mut tensors = Vec::new();
-    for (prefix, scorer) in &mut scorers {
+    for (prefix, scorer) in scorers {
         for (name, layers, weights) in scorer.tensors() {
             let shape = vec![layers, weights.len() / layers];
             let view = TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(weights));
@@ -171,7 +153,7 @@ pub fn write_weights(folder: &Path, scorers: &[(String, &Scorer)]) -> Result<Str
 pub fn read_weights(
     bytes: &[u8],
     prefix: &str,
-    scorer: &mut Scorer,
+    scorer: &mut dyn Judge,
     width: usize,
 ) -> Result<(), String> {
     let file = SafeTensors::deserialize(bytes).map_err(|error| error.to_string())?;

@@ -31,8 +31,8 @@ pub fn open(
     };
     let checkpoint = Checkpoint::open(&source, &events.hub())?;
     let config = checkpoint.config();
-    if (checkpoint.revision(), config.layers, config.width)
-        != (&model.revision, model.layers, model.width)
+    if !checkpoint.has_revision(&model.revision)
+        || (config.layers, config.width) != (model.layers, model.width)
     {
         return Err(Error::WrongModel {
             expected: format!("{} at revision {}", model.source, model.revision),

@@ -5,14 +5,16 @@ pub mod card;
 pub mod corpus;
 pub mod evaluation;
 pub mod features;
+mod heads;
 pub mod identity;
+pub mod judge;
 pub mod lines;
 pub mod methods;
 mod reweighting;
 pub mod scorer;
 mod scoring;
-mod span_scoring;
-pub mod spans;
+mod spans;
+pub mod training;
 mod verdict;
 
 pub use evaluation::{Evaluation, Measure};

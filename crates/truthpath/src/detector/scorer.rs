@@ -8,9 +8,7 @@ use truthpath_probe::detection::logistic;
 
 use super::features::{Features, Source, TokenStat};
 use super::reweighting::Alpha;
-use super::spans::{self, SpanScorer};
 use crate::base::Result;
-use crate::config::Site;
 
 /// A logit: the bias, plus weighted activations, plus weighted token summaries.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -116,8 +114,6 @@ pub enum Scorer {
         probe: Linear,
         alpha: Alpha,
     },
-    /// It reads every token, and has no heads.
-    Spans(SpanScorer),
 }
 
 macro_rules! heads {
@@ -134,7 +130,6 @@ macro_rules! heads {
                 ("a_expert", a_expert),
             ],
             Scorer::Reweighting { gate, probe, .. } => vec![("gate", gate), ("probe", probe)],
-            Scorer::Spans(_) => Vec::new(),
         }
     };
 }
@@ -156,33 +151,8 @@ impl Scorer {
         self.heads().into_iter().flat_map(|(_, head)| head.reads())
     }
 
-    /// Each site and layer that the model must give.
-    pub fn places(&self) -> impl Iterator<Item = (Site, usize)> {
-        let of_tokens = match self {
-            Self::Spans(scorer) => &scorer.layers[..],
-            _ => &[],
-        };
-        let of_heads = self.reads().map(|(source, layer)| (source.site, layer));
-        of_heads.chain(of_tokens.iter().map(|&layer| (spans::SITE, layer)))
-    }
-
-    /// Its weights, each of the shape `[layers, width]`, with their name and their number of layers.
-    pub fn tensors(&mut self) -> Vec<(String, usize, &mut Vec<f32>)> {
-        if let Self::Spans(scorer) = self {
-            return vec![(
-                format!("tokens.{}", spans::SITE),
-                scorer.layers.len(),
-                &mut scorer.weights,
-            )];
-        }
-        let mut tensors = Vec::new();
-        for (head, linear) in heads!(self) {
-            for term in &mut linear.activations {
-                let name = format!("{head}.{}", String::from(term.name));
-                tensors.push((name, term.layers.len(), &mut term.weights));
-            }
-        }
-        tensors
+    pub fn heads_mut(&mut self) -> Vec<(&'static str, &mut Linear)> {
+        heads!(self)
     }
 
     pub fn alpha(&self) -> Option<&Alpha> {
@@ -192,16 +162,7 @@ impl Scorer {
         }
     }
 
-    pub fn reads_tokens(&self) -> bool {
-        self.heads().iter().any(|(_, head)| !head.tokens.is_empty())
-    }
-
-    /// How many of the model's first layers its activations come from.
-    pub fn depth(&self) -> usize {
-        self.places().map(|(_, layer)| layer + 1).max().unwrap_or(1)
-    }
-
-    /// Each scorer's scores. A reweighting's are those before its second pass. None is a span scorer.
+    /// Each scorer's scores. A reweighting's are those before its second pass.
     pub fn scores(all: &[&Self], features: &dyn Features) -> Result<Vec<Vec<Score>>> {
         let heads = all.iter().flat_map(|scorer| scorer.heads());
         let heads: Vec<_> = heads.map(|(_, head)| head).collect();
@@ -211,7 +172,7 @@ impl Scorer {
             let of_row = |row: usize| {
                 let gate = logistic(own[0][row]);
                 let (logit, gate) = match scorer {
-                    Self::Linear { .. } | Self::Spans(_) => (own[0][row], None),
+                    Self::Linear { .. } => (own[0][row], None),
                     Self::Mixture { .. } => (mix(gate, own[1][row], own[2][row]), Some(gate)),
                     Self::Reweighting { .. } => (own[1][row], Some(gate)),
                 };

@@ -5,16 +5,14 @@ use std::path::Path;
 use truthpath_data::Record;
 use truthpath_extract::{Engine, Scope};
 use truthpath_model::{PromptStyle, Prompter};
-use truthpath_probe::Matrix;
 
 use super::card::{Card, prompt_style};
-use super::features::{Features, Source};
-use super::scorer::{Score, Scorer};
-use super::{Evaluation, Verdict, identity, reweighting};
+use super::features::Source;
+use super::scorer::Score;
+use super::{Evaluation, Verdict, identity};
 use crate::base::{Error, Event, Events, Result};
 use crate::config::{Devices, Extraction, Method, Precision, REASONING_TOKENS, Thinking};
-use crate::inference::workers::Scoped;
-use crate::inference::{Generation, Generator, ModelLoader, Purpose, exact_answer, reasoning};
+use crate::inference::{CompletionRequest, Generator, ModelLoader, exact_answer, reasoning};
 use crate::store::rows::{Answer, LeftOut};
 
 /// Bounds the activations that are in memory.
@@ -77,9 +75,10 @@ impl Detector {
         }
         let mut card = Card::read(folder.as_ref())?;
         card.threshold = options.threshold.unwrap_or(card.threshold);
-        let sources = || card.scorer.reads().map(|(source, _)| source);
+        let judge = card.scorer.judge();
+        let sources = || judge.sources().into_iter();
         let (sites, style) = (
-            distinct(card.scorer.places().map(|(site, _)| site)),
+            distinct(judge.places().into_iter().map(|(site, _)| site)),
             prompt_style(&card.prompt),
         );
         let clean_only = !sources().any(Source::is_knocked_out);
@@ -145,24 +144,49 @@ impl Detector {
     /// The outer one if the model cannot be loaded or run; an inner one for a record that cannot
     /// be scored, such as one too long for the model.
     pub fn score(&mut self, records: &[Record]) -> Result<Vec<Result<Verdict>>> {
+        let reads_while_writing = self.card.scorer.judge().reads_while_writing();
+        let is_written_first = |record: &Record| record.reply.is_none() && !reads_while_writing;
+        let requests = records.iter().filter(|record| is_written_first(record));
+        let requests = Vec::from_iter(requests.map(|record| CompletionRequest {
+            record,
+            max_tokens: self.settings.max_new_tokens,
+            may_shorten: true,
+            sampling: None,
+            stops: &[],
+        }));
+        let mut written = self.write(&requests, &mut |_, _| true)?.into_iter();
+        let written = records.iter().map(|record| {
+            let completion = is_written_first(record).then(|| written.next());
+            completion.flatten().transpose()
+        });
+        let written = Vec::from_iter(written);
+        let rows = (records.iter().zip(&written))
+            .filter_map(|(record, written)| Some((record, written.as_ref().ok()?.as_ref())));
+        let mut verdicts = self.judge_written(&Vec::from_iter(rows))?.into_iter();
+        let verdict =
+            |written: Result<_>| written.map_or_else(|why| Some(Err(why)), |_| verdicts.next());
+        Ok(written.into_iter().filter_map(verdict).collect())
+    }
+
+    /// Runs only the layers that these records need.
+    pub(super) fn judge(&mut self, records: &[Record]) -> Result<Vec<Result<Verdict>>> {
         if records.is_empty() {
             return Ok(Vec::new());
         }
-        let generates = records.iter().any(|record| record.reply.is_none());
-        let depth = match &self.card.scorer {
-            Scorer::Spans(_) if generates => return self.write_and_score(records),
-            scorer if generates || scorer.reads_tokens() => self.card.model.layers,
-            scorer => scorer.depth(),
+        let judge = self.card.scorer.judge();
+        let depth = match judge.reads_tokens() || records.iter().any(|one| one.reply.is_none()) {
+            true => self.card.model.layers,
+            false => judge
+                .places()
+                .iter()
+                .map(|(_, layer)| layer + 1)
+                .max()
+                .unwrap_or(1),
         };
         self.with_engine(depth, |this, engine| {
             let mut verdicts = Vec::with_capacity(records.len());
             for batch in records.chunks(ROWS_AT_ONCE) {
-                match &this.card.scorer {
-                    Scorer::Spans(scorer) => {
-                        verdicts.extend(this.judge_spans(scorer, engine, batch)?)
-                    }
-                    _ => this.judge(engine, depth, batch, &mut verdicts)?,
-                }
+                verdicts.extend(this.card.scorer.judge().judge(this, engine, depth, batch)?);
             }
             Ok(verdicts)
         })
@@ -211,65 +235,6 @@ impl Detector {
             style: &self.style,
             settings: &self.settings,
         }
-    }
-
-    fn judge(
-        &self,
-        engine: &mut Engine,
-        depth: usize,
-        records: &[Record],
-        out: &mut Vec<Result<Verdict>>,
-    ) -> Result<()> {
-        let (scorer, scope) = (&self.card.scorer, Self::scope(depth));
-        let purpose = Purpose::Detection {
-            token_scores: scorer.reads_tokens(),
-        };
-        let mut scoped = Scoped { engine, scope };
-        let rows = match (self.generator()).generate_for(purpose, &mut scoped, records, &mut || {})
-        {
-            // A text that cannot be tokenised fails its batch before the model runs. Halving finds it.
-            Err(Error::Model(cause)) if records.len() == 1 => {
-                out.push(Err(cause.into()));
-                return Ok(());
-            }
-            Err(Error::Model(_)) => {
-                let (first, second) = records.split_at(records.len() / 2);
-                self.judge(engine, depth, first, out)?;
-                return self.judge(engine, depth, second, out);
-            }
-            rows => rows?,
-        };
-        let read: Vec<_> = rows
-            .iter()
-            .filter(|row| row.answer.left_out.is_none())
-            .collect();
-        let live = LiveFeatures {
-            answers: read.iter().map(|row| row.answer.clone()).collect(),
-            rows: read,
-            detector: self,
-        };
-        let mut scores = self.scores(engine, &live)?.into_iter();
-        for (record, row) in records.iter().zip(&rows) {
-            let score = row.answer.left_out.is_none().then(|| scores.next());
-            out.push(self.verdict(record, &row.answer, score.flatten()));
-        }
-        Ok(())
-    }
-
-    fn scores(&self, engine: &mut Engine, live: &LiveFeatures) -> Result<Vec<Score>> {
-        let mut scores = Scorer::scores(&[&self.card.scorer], live)?.concat();
-        if let Scorer::Reweighting { probe, alpha, .. } = &self.card.scorer {
-            let (term, width) = (&probe.activations[0], live.width());
-            let gates: Vec<f64> = scores.iter().filter_map(|score| score.gate).collect();
-            let variant = [(alpha, &gates[..])];
-            let read =
-                reweighting::activations(engine, &live.answers, &variant, term.name.site, width)?;
-            for (score, row) in scores.iter_mut().zip(read[0].chunks(width)) {
-                let dot = Matrix::new(row, width).and_then(|row| row.dots(&term.weights));
-                score.logit = dot.map_or(f64::NAN, |dot| dot[0] + probe.bias);
-            }
-        }
-        Ok(scores)
     }
 
     pub(super) fn verdict(
@@ -324,37 +289,6 @@ impl Detector {
 
 fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
     Vec::from_iter(items.collect::<std::collections::BTreeSet<_>>())
-}
-
-/// Replies that the model has just read.
-struct LiveFeatures<'a> {
-    answers: Vec<Answer>,
-    rows: Vec<&'a Generation>,
-    detector: &'a Detector,
-}
-
-impl Features for LiveFeatures<'_> {
-    fn answers(&self) -> &[Answer] {
-        &self.answers
-    }
-
-    fn width(&self) -> usize {
-        self.detector.card.model.width
-    }
-
-    fn layer(&self, source: Source, layer: usize) -> Result<Vec<f32>> {
-        let mut matrix = Vec::with_capacity(self.rows.len() * self.width());
-        for row in &self.rows {
-            let values = row
-                .activations(source.site, source.capture, &self.detector.settings)
-                .and_then(|layers| layers.chunks(self.width()).nth(layer))
-                .ok_or_else(|| {
-                    Error::Unscorable(format!("the engine returned no {}", source.site))
-                })?;
-            matrix.extend_from_slice(values);
-        }
-        Ok(matrix)
-    }
 }
 
 #[cfg(test)]

@@ -82,12 +82,7 @@ fn trials(context: &PassContext, seed: u64) -> Result<Vec<Trial>> {
         let prompt = context
             .generator
             .prompt(&context.records[*row], &answer.question)?;
-        let question = prompt.question_tokens(0..answer.question.len());
-        let drawn_from = if context.pair.reporting().draws_from_question {
-            prompt.inner_question_tokens(answer.question.len())
-        } else {
-            question.start..answer.answer_positions.first().copied().unwrap_or(0)
-        };
+        let drawn_from = prompt.inner_question_tokens(answer.question.len());
         // Position 0 is an attention sink, and blocking it breaks any model.
         let others = drawn_from.filter(|at| *at > 0 && !answer.key_positions.contains(at));
         let mut keys =

@@ -96,11 +96,8 @@ impl Generator<'_> {
 
     /// `None` while the reasoning block is open.
     fn said<'t>(&self, whole: &'t str, stops: &[String]) -> Option<Said<'t>> {
-        let line_end = stop::first_line_end(whole, self.prompter);
-        let line_end = line_end.filter(|_| self.style.stops_at_line_end());
-        let whole = &whole[..line_end.unwrap_or(whole.len())];
-        let block = reasoning::block_end(whole, self.prompter.opens_reasoning())?;
-        let text = whole[block..].trim_start();
+        let parsed = self.parse(whole, true);
+        let (block, text) = (parsed.block?, parsed.said);
         let stop = stops.iter().filter_map(|stop| text.find(stop)).min();
         Some(Said {
             block,

@@ -256,20 +256,14 @@ impl ChunkReader<'_> {
 
     /// Notes the reply and its exact answer in the row. `None` where the reply holds no text.
     fn locate_answer(&mut self, request: usize, reply: &[u32]) -> Option<CapturePositions> {
-        let prompter = self.generator.prompter;
-        let (text, end) = match self.submitted[request].given.take() {
-            Some(given) => (given, None),
-            None => {
-                let text = self.keep_error(prompter.tokenizer().decode_reply(reply))?;
-                let end = stop::first_line_end(&text.text, prompter)
-                    .filter(|_| self.generator.style.stops_at_line_end());
-                (text, end)
-            }
-        };
-        let words = text.text[..end.unwrap_or(text.text.len())].trim_end();
+        let given = self.submitted[request].given.take();
+        let (is_generated, tokenizer) = (given.is_none(), self.generator.prompter.tokenizer());
+        let text = given.or_else(|| self.keep_error(tokenizer.decode_reply(reply)))?;
+        let parsed = self.generator.parse(&text.text, is_generated);
+        let words = parsed.whole;
         let Submitted { row, record, .. } = self.submitted[request];
         let answer = &mut self.rows[row].answer;
-        let Some(block) = reasoning::block_end(words, prompter.opens_reasoning()) else {
+        let Some(block) = parsed.block else {
             answer.reasoning = Some(words.to_owned());
             answer.left_out = Some(LeftOut::UnclosedReasoning);
             return None;
@@ -278,7 +272,7 @@ impl ChunkReader<'_> {
             answer.reasoning = Some(words[..block].to_owned());
             answer.reasoning_tokens = text.tokens_in(block..words.len()).start;
         }
-        answer.reply = words[block..].trim_start().to_owned();
+        answer.reply = parsed.said.trim_end().to_owned();
 
         let (span, source) = exact_answer(self.generator.settings.span_rule, record, words)?;
         let tokens = Some(text.tokens_in(span.clone())).filter(|tokens| !tokens.is_empty())?;

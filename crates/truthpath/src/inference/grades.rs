@@ -9,9 +9,7 @@ use crate::store::{Folder, Pair, table};
 
 pub fn grade(pair: Pair, answer: &Answer) -> Grade {
     let probing = &pair.manifest.settings.probing;
-    probing
-        .grading
-        .grade_by_version(probing.grading_version, &answer.record(), &answer.reply)
+    probing.grading.grade(&answer.record(), &answer.reply)
 }
 
 /// Every question's answer, from chunks that must be sound. Those outside the `sample` are left out.

@@ -9,6 +9,7 @@ mod model_loader;
 pub mod passes;
 mod query;
 pub mod reasoning;
+mod reply;
 mod stop;
 pub mod workers;
 

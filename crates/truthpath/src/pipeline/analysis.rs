@@ -9,11 +9,12 @@ use crate::report::{FigureStyle, Summary, present};
 use crate::store::{Folder, Manifest, Pair};
 
 /// Every stage after extraction, for each pair whose chunks are complete. Only the `jobs` load a
-/// model. Needs the folder to itself.
+/// model. With a reason to be `frozen`, only what is stored is shown. Needs the folder to itself.
 pub fn analyse(
     folder: &Folder,
     mut manifest: Manifest,
     jobs: &[GradientJob],
+    frozen: Option<&str>,
     style: FigureStyle,
     events: &Events,
 ) -> Result<Summary> {
@@ -27,7 +28,7 @@ pub fn analyse(
     for model in 0..manifest.models.len() {
         let (first, said) = (pairs.len(), unfinished.len());
         for pair in manifest.shown_pairs(model) {
-            match probe(pair, folder, events)? {
+            match probe(pair, folder, frozen, events)? {
                 Ok(probed) => pairs.push(probed),
                 Err(missing) => unfinished.push(format!(
                     "{} is not in the results: {missing}. Name both in `truthpath run` to finish it.",
@@ -78,9 +79,10 @@ pub fn run_gradient_steps(
 fn probe<'a>(
     pair: Pair<'a>,
     folder: &'a Folder,
+    frozen: Option<&str>,
     events: &Events,
 ) -> Result<Result<Probed<'a>, String>> {
-    let chunks = Chunks::new(pair, folder);
+    let chunks = Chunks::new(pair, folder).withheld(frozen);
     for repeat in pair.repeats() {
         let scores = folder.scores(pair, repeat);
         if !scores.check(events) {

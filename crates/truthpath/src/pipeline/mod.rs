@@ -6,15 +6,13 @@ pub mod chunk_size;
 mod compare;
 pub mod inputs;
 pub mod needs;
-mod preset;
 mod resume;
 mod run;
 mod schedule;
+mod settle;
 mod steps;
 mod train;
-mod train_output;
-mod train_spans;
-mod training_data;
+mod withdrawn;
 
 pub use compare::compare;
 pub use needs::{ModelNeeds, Needs};

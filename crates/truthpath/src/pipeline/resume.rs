@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::inputs::Inputs;
 use crate::base::{Error, Result};
-use crate::config::{Experiment, REASONING_TOKENS, Settings, Study, grading_is_open};
+use crate::config::{REASONING_TOKENS, Study};
 use crate::store::{DatasetEntry, FORMAT_VERSION, Folder, Manifest, ModelEntry, folder_name};
 
 /// A manifest that covers both the folder's work and the study.
@@ -38,7 +38,7 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
         format_version: FORMAT_VERSION,
         truthpath_version: env!("CARGO_PKG_VERSION").into(),
         seed: study.seed,
-        settings: Settings::new(study, &inputs.style),
+        settings: inputs.settings(study),
         models: Vec::new(),
         datasets: Vec::new(),
         fallback: inputs.fallback.clone(),
@@ -51,19 +51,18 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
     if inputs.opens_reasoning && study.max_new_tokens.is_none() && !is_begun {
         now.max_new_tokens = REASONING_TOKENS;
     }
-    manifest.settings.extraction.system = inputs.system.clone();
     if let Some(stored) = stored {
         let thinking = stored.settings.extraction.thinking;
         unchanged("thinking", &thinking, &study.thinking)?;
         let tokens = stored.settings.extraction.target.tokens;
         unchanged("knockout_tokens", &tokens, &study.knockout_tokens)?;
         manifest.format_version = stored.format_version;
-        if study.chunk_size_is_open() {
+        if study.chunk_size.is_none() {
             manifest.settings.extraction.chunk_size = stored.settings.extraction.chunk_size;
         }
         manifest.settings.extraction.span_rule = stored.settings.extraction.span_rule;
         let (was, now) = (&stored.settings.probing, &mut manifest.settings.probing);
-        if grading_is_open(study) || was.grading == now.grading {
+        if study.grading.is_none() || was.grading == now.grading {
             (now.grading, now.grading_version) = (was.grading, was.grading_version);
         }
         now.sample = study.sample.unwrap_or(was.sample);
@@ -75,10 +74,7 @@ pub fn merge(stored: Option<Manifest>, study: &Study, inputs: &Inputs) -> Result
             (now.sweep_window, now.sweep_stride) = (was.sweep_window, was.sweep_stride);
         }
         now.echo_layers = now.echo_layers.or(was.echo_layers);
-        // Stored random knockouts stand until the experiment is named again.
-        now.draws_from_question = was.draws_from_question
-            || !was.experiments.contains(&Experiment::RandomKnockout)
-            || study.experiments.contains(&Experiment::RandomKnockout);
+        now.draws_from_question = was.draws_from_question;
         manifest
             .settings
             .reporting

@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use super::inputs::Inputs;
-use super::preset::settle;
 use super::resume::{merge, without_idle_entries};
 use super::schedule::{GradientJob, Schedule};
-use super::{Needs, analysis};
+use super::settle::settle;
+use super::{Needs, analysis, withdrawn};
 use crate::base::{Event, Events, Result};
 use crate::config::{Sample, Shard, Study};
+use crate::detector::training::Demand;
 use crate::experiments::steps_of;
 use crate::inference;
 use crate::report::{FigureStyle, Summary};
@@ -43,7 +44,7 @@ pub fn run(
     let (events, style) = (Events::new(on_event), options.figure_style()?);
     let (study, folder, inputs) = &settle(study, &events)?;
     let (_lock, manifest, jobs) = extract(study, folder, inputs, None, options, &events)?;
-    analysis::analyse(folder, manifest, &jobs, style, &events)
+    analysis::analyse(folder, manifest, &jobs, None, style, &events)
 }
 
 /// Makes one shard's chunks and further passes, and its share of the gradients where the probes are
@@ -70,7 +71,10 @@ pub fn report(
     let (events, style) = (Events::new(on_event), options.figure_style()?);
     let folder = Folder::of_run(folder.as_ref())?;
     let _lock = folder.lock(Access::Exclusive, options.wait, &events)?;
-    analysis::analyse(&folder, folder.run_manifest()?, &[], style, &events)
+    let manifest = folder.run_manifest()?;
+    let frozen = withdrawn::has_other_grades(&manifest, &folder)?
+        .then_some("the run was graded by a withdrawn rule, and must be graded again first");
+    analysis::analyse(&folder, manifest, &[], frozen, style, &events)
 }
 
 /// Works out what [`run`], or a shard, would download, hold and write, and roughly how long it would
@@ -83,8 +87,18 @@ pub fn dry_run(
 ) -> Result<Needs> {
     let events = Events::new(on_event);
     let (study, folder, inputs) = &settle(study, &events)?;
+    needs(study, folder, inputs, shard, &events)
+}
+
+pub(super) fn needs(
+    study: &Study,
+    folder: &Folder,
+    inputs: &Inputs,
+    shard: Option<Shard>,
+    events: &Events,
+) -> Result<Needs> {
     let stored = manifest_with_work(folder)?;
-    let schedule = Schedule::new(stored, study, inputs, folder, shard, &events)?;
+    let schedule = Schedule::new(stored, study, inputs, folder, shard, events)?;
     let mut needs = Needs::new(&schedule, &inputs.hub, folder, shard.is_none())?;
     needs.add_times(&schedule, &inputs.style)?;
     Ok(needs)
@@ -137,9 +151,9 @@ pub fn download_weights(
     Ok(())
 }
 
-pub(crate) fn open(study: &Study, events: &Events) -> Result<(Folder, Inputs)> {
+pub(crate) fn open(study: &Study, demand: Demand, events: &Events) -> Result<(Folder, Inputs)> {
     let folder = Folder::at(study.check()?)?;
-    let inputs = Inputs::open(study, folder.manifest()?.as_ref(), events)?;
+    let inputs = Inputs::open(study, demand, folder.manifest()?.as_ref(), events)?;
     for model in &inputs.models {
         study.check_model(&model.entry.name, model.checkpoint.config())?;
     }

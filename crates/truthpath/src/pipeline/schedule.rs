@@ -5,11 +5,11 @@ use truthpath_data::Record;
 use truthpath_extract::{Options, Plan};
 use truthpath_model::{Checkpoint, Prompter};
 
-use super::chunk_size;
 use super::inputs::Inputs;
 use super::resume::{Merged, merge};
+use super::{chunk_size, withdrawn};
 use crate::base::{Error, Events, Result};
-use crate::config::{Experiment, Shard, Study};
+use crate::config::{DEFAULT_CHUNK_SIZE, Experiment, Shard, Study};
 use crate::experiments::steps::Step;
 use crate::experiments::{passes_of, steps_of};
 use crate::inference::passes::Pass;
@@ -60,12 +60,13 @@ impl<'a> Schedule<'a> {
         shard: Option<Shard>,
         events: &Events,
     ) -> Result<Self> {
-        let chooses_chunk_size = stored.is_none() && study.chunk_size_is_open();
+        let chooses_chunk_size = stored.is_none() && study.chunk_size.is_none();
         let Merged {
             mut manifest,
             models,
             datasets,
         } = merge(stored, study, inputs)?;
+        withdrawn::retire(&mut manifest, study, folder, events)?;
         let datasets: Vec<_> = datasets
             .into_iter()
             .map(|(input, dataset)| (dataset, &inputs.datasets[input].records[..]))
@@ -92,7 +93,7 @@ impl<'a> Schedule<'a> {
                 ))
             };
             let smallest = models.iter().filter_map(size).min();
-            manifest.settings.extraction.chunk_size = smallest.unwrap_or(study.chunk_size);
+            manifest.settings.extraction.chunk_size = smallest.unwrap_or(DEFAULT_CHUNK_SIZE);
         }
         let (mut jobs, mut gradients) = (Vec::new(), Vec::new());
         for (input, model) in models {
@@ -100,6 +101,9 @@ impl<'a> Schedule<'a> {
             let owned = planner.owned_chunks(&manifest, model);
             let pending_passes = planner.pending_passes(&owned, &manifest, model);
             let chunks = planner.pending_chunks(owned, &manifest, model);
+            if !chunks.is_empty() {
+                withdrawn::check_answering(&manifest, folder)?;
+            }
             if !(chunks.is_empty() && pending_passes.is_empty()) {
                 let options = planner.options(&manifest, model);
                 let entry = &mut manifest.models[model];
@@ -271,7 +275,7 @@ impl<'a> Planner<'_, 'a> {
             plan,
             left_out,
             questions: steps.iter().map(|(_, _, step)| step.gradients).sum(),
-            examples: &records[..records.len().min(self.study.chunk_size)],
+            examples: &records[..records.len().min(DEFAULT_CHUNK_SIZE)],
             steps: (steps.into_iter().map(|(_, data, step)| (data, step.name))).collect(),
         })
     }

@@ -29,6 +29,14 @@ impl<'a> Chunks<'a> {
         }
     }
 
+    /// With a `reason`, the chunks count as missing, so that nothing is computed from them.
+    pub fn withheld(self, reason: Option<&str>) -> Self {
+        if let Some(reason) = reason {
+            self.verified.get_or_init(|| Err(reason.into()));
+        }
+        self
+    }
+
     /// The replies that the study probes. The error says what is missing.
     pub fn sample(&self) -> Result<&Sample<'a>, String> {
         match self.pair.sample() {

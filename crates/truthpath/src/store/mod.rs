@@ -3,6 +3,7 @@
 pub mod atomic;
 mod claim;
 pub mod comparison;
+mod disk;
 mod manifest;
 mod occupancy;
 pub mod output;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::base::{At, Error, Events, Result};
+pub use disk::Disk;
 pub use manifest::{
     DatasetEntry, FORMAT_VERSION, Manifest, ModelEntry, Pair, Selection, parse_versioned,
 };

@@ -180,7 +180,7 @@ fn stored_answer(probed: &Probed, row: usize) -> Result<Option<Answer>> {
 fn tokenizer(model: &ModelEntry, events: &Events) -> Result<Tokenizer> {
     let source = model.pinned_source();
     let checkpoint = Checkpoint::open(&source, &events.hub())?;
-    if checkpoint.revision() != model.revision {
+    if !checkpoint.has_revision(&model.revision) {
         return Err(Error::content(
             Path::new(&source),
             "it has changed since the run",

@@ -9,7 +9,7 @@ use truthpath_model::Config;
 
 use crate::base::{Error, Events, Result, Unit, bytes};
 use crate::config::{Devices, Precision, Site};
-use crate::pipeline::needs::Disk;
+use crate::store::Disk;
 use crate::store::tensors::VALUE_BYTES;
 
 const ROWS_AT_ONCE: usize = 256;

@@ -85,6 +85,7 @@ fn a_reply_length_or_token_budget_that_cannot_be_had_is_refused_by_its_flag() {
 /// The process is shown made-up control groups, in a mount namespace of its own.
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "needs mount namespaces; run it with --ignored where `unshare -rm true` works"]
 fn the_memory_limit_of_a_slurm_job_is_seen() {
     let desk = Desk::new();
     let unshared = |script: &str| {
@@ -93,9 +94,7 @@ fn the_memory_limit_of_a_slurm_job_is_seen() {
             .args(["-rm", "sh", "-ec", script, crate::support::BINARY])
             .output()
     };
-    if !unshared("mount --bind llama llama").is_ok_and(|output| output.status.success()) {
-        return eprintln!("skipped: this system gives no mount namespaces");
-    }
+    crate::support::ended(0, unshared("mount --bind llama llama").unwrap());
     for (group, most) in [("job", "300000"), ("job/task", "max")] {
         desk.write(format!("groups/{group}/memory.max"), most);
         desk.write(format!("groups/{group}/memory.current"), "1000");

@@ -322,27 +322,18 @@ fn a_preset_falls_back_only_where_no_data_was_named_and_gives_way_to_the_benchma
 }
 
 #[test]
-fn a_presets_folder_keeps_the_settings_that_it_was_made_with() {
+fn a_preset_names_the_setting_that_its_folder_was_made_with() {
     let desk = Desk::new();
-    let data = "--model llama --data quiz.jsonl";
-    desk.ok(&format!(
-        "run {data} --limit 12 --prompt sentence --out mine"
-    ));
-    let before = desk.seals("mine");
-    let quick = format!("run --preset quick {data} --seeds 1 --out mine");
+    let data = "--model llama --data quiz.jsonl --limit 12 --out mine";
+    desk.ok(&format!("run {data} --prompt sentence --max-new-tokens 16"));
+    let quick = format!("run --preset quick {data} --seeds 1");
+    assert_has(&desk.fails(1, &quick), "made with \"sentence\"");
     assert_has(
-        &desk.ok(&quick).err,
-        "the prompt `sentence` and 12 questions a dataset",
+        &desk
+            .ok(&format!("{quick} --prompt sentence --max-new-tokens 16"))
+            .err,
+        "already done",
     );
-    assert_eq!(desk.seals("mine"), before);
-    assert_has(
-        &desk.fails(1, &format!("{quick} --prompt short")),
-        "has changed",
-    );
-
-    desk.ok(&format!("run {data} --limit 12 --prompt plain --out old"));
-    let paper = format!("run --preset paper {data} --experiments core --out old --dry-run");
-    assert_has(&desk.ok(&paper).err, "replies of up to 48 tokens");
 }
 
 #[test]

@@ -145,30 +145,31 @@ fn resumes_grows_and_trains(format: u64) {
             "{added}"
         );
     }
+    now.retain(|path, _| !path.to_str().unwrap().contains("echo_"));
     assert!(seals == now, "something was computed");
     assert_same_tables(&desk, format, true);
 
     let question = &lines(&desk.read("quiz.jsonl"))[3]["question"];
     assert_has(&desk.ok("inspect run q3").out, question.as_str().unwrap());
 
-    desk.ok("run study.toml --seeds 2");
-    assert_kept(&seals, &desk.seals("run"));
-    assert!(desk.path("run/passes/llama/quiz/patching-1").is_dir());
-    // So the release that wrote the folder can still open it.
-    assert_has(
-        &desk.read("run/manifest.json"),
-        &format!("\"format_version\": {format},"),
-    );
-
+    // A second seed must not use the withdrawn sampler, nor stand beside a first that did.
     let drawn = "run/passes/llama/quiz/random_knockout-0";
     let before = desk.seals(drawn);
     assert_has(&desk.read("run/report.html"), "also drawn from the prompt");
-    desk.ok("run study.toml --experiments random_knockout,echo_knockout");
-    assert!(desk.seals(drawn) != before && desk.path("run/tables/echo_knockout.csv").exists());
+    assert_has(&desk.ok("run study.toml --seeds 2").err, "drawn again");
+    assert!(desk.seals(drawn) != before);
     assert!(
         !desk
             .read("run/report.html")
             .contains("also drawn from the prompt")
+    );
+    let mut others = seals;
+    others.retain(|path, _| !path.to_str().unwrap().contains("random_knockout"));
+    assert_kept(&others, &desk.seals("run"));
+    assert!(desk.path("run/passes/llama/quiz/patching-1").is_dir());
+    assert_has(
+        &desk.read("run/manifest.json"),
+        &format!("\"format_version\": {format},"),
     );
 
     desk.ok("train --run run --method probe --out again");
@@ -222,4 +223,15 @@ fn a_stored_span_detector_gives_the_scores_that_its_training_reported() {
             .iter()
             .all(|line| line["spans"][0]["p_correct"].is_f64())
     );
+}
+
+#[test]
+fn new_answers_are_refused_where_the_stored_ones_have_the_withdrawn_exact_tokens() {
+    let desk = desk(2);
+    let before = desk.files("run");
+    desk.write_lines("more.jsonl", &lines(&desk.read("quiz.jsonl"))[..9]);
+    let said = desk.fails(1, "run study.toml --data more.jsonl");
+    assert_has(&said, "every content word");
+    assert_has(&said, "another --out");
+    assert!(desk.files("run") == before);
 }

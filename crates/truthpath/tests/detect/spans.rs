@@ -1,6 +1,8 @@
 //! Span detectors.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -179,10 +181,6 @@ fn a_refusal_names_its_cause_and_keeps_what_the_model_has_read() {
     let mut marked = rows(160, false);
     desk.write_lines("marked.jsonl", &marked);
     assert_has(
-        &desk.ok(&format!("{TRAIN} --out d --dry-run")).err,
-        "for every 1,000 tokens",
-    );
-    assert_has(
         &desk.fails(2, &format!("{TRAIN} --out d --sites attn_out")),
         "every token",
     );
@@ -217,4 +215,52 @@ fn files_with_equal_ids_keep_their_own_marks_beside_a_row_without_a_reply() {
     let train = TRAIN.replace("marked.jsonl", "marked.jsonl more.jsonl");
     assert_has(&desk.ok(&format!("{train} --out d")).err, "to 41 passages");
     assert!(measure(&desk, "token_auroc").unwrap() > 0.95);
+}
+
+/// Leaves what the model has read under `d/.work`, and gives those files, the largest first.
+fn interrupted(desk: &Desk) -> Vec<(PathBuf, Vec<u8>)> {
+    desk.fails(1, &format!("{TRAIN} --out d --target-precision 1"));
+    let files = desk.files("d/.work").into_iter();
+    let mut files =
+        Vec::from_iter(files.map(|(path, bytes)| (Path::new("d/.work").join(path), bytes)));
+    files.sort_by_key(|(_, bytes)| Reverse(bytes.len()));
+    files
+}
+
+#[test]
+fn damaged_work_is_noticed_and_computed_again() {
+    let desk = Desk::new();
+    desk.write_lines("marked.jsonl", &rows(160, false));
+    let files = interrupted(&desk);
+    desk.ok(&format!("{TRAIN} --out d"));
+    let sound = desk.read("d/held_out.jsonl");
+
+    let mut zeroed = files[0].1.clone();
+    zeroed[files[0].1.len() / 2..].fill(0);
+    for (file, bytes) in [(0, &zeroed[..]), (0, &files[0].1[..999]), (1, b"[0.5]")] {
+        files
+            .iter()
+            .for_each(|(path, bytes)| desk.write(path, bytes));
+        desk.write(&files[file].0, bytes);
+        assert_has(&desk.ok(&format!("{TRAIN} --out d")).err, "is damaged");
+        assert_eq!(desk.read("d/held_out.jsonl"), sound);
+    }
+}
+
+#[test]
+fn a_dry_run_gives_the_disk_that_training_takes() {
+    let desk = Desk::new();
+    desk.write_lines("marked.jsonl", &rows(160, false));
+    let said = desk.ok(&format!("{TRAIN} --out d --dry-run")).out;
+    let (estimate, _) = said
+        .rsplit_once("Disk: ")
+        .unwrap()
+        .1
+        .split_once(" MB")
+        .unwrap();
+    let written: usize = interrupted(&desk)
+        .iter()
+        .map(|(_, bytes)| bytes.len())
+        .sum();
+    assert_near(&[estimate.parse().unwrap()], &[written as f64 / 1e6], 0.06);
 }

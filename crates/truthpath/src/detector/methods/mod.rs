@@ -1,7 +1,8 @@
 //! The registry of detector methods, which `train`, `--help`, the comparison and its figures read.
 //!
 //! A new method is a function in this folder and an entry in [`METHODS`]. A variant of the same name
-//! in `config/method.rs` lets `train` save it.
+//! in `config/method.rs` lets `train` save it. One that does not learn from a run's activations
+//! has a [`Trainer`] and a [`Judge`] of its own, and a line in [`trainer()`] and in [`Saved`].
 
 mod baselines;
 mod ensemble;
@@ -11,8 +12,16 @@ mod mixture;
 mod pathways;
 mod reweighting;
 mod sweep;
+mod trainer;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::features::TokenStat::{LogitMax, LogitMean, LogitMin, ProbMax, ProbMean, ProbMin};
+use super::judge::Judge;
+use super::scorer::Scorer;
+use super::spans::{SpanScorer, SpanTrainer};
+use super::training::Trainer;
 use crate::base::{Error, Result};
 use crate::config::Method;
 use baselines::token;
@@ -98,8 +107,6 @@ pub struct Entry {
     pub name: &'static str,
     pub title: &'static str,
     pub fit: Fit,
-    /// Raise it when the method's results change, so that stored comparisons are computed again.
-    version: u32,
     pub stage: Stage,
     /// How often the model must write or read a reply to score one, that reply included.
     pub passes: usize,
@@ -121,7 +128,6 @@ impl Entry {
             name,
             title,
             fit,
-            version: 1,
             stage: Stage::Activations,
             passes: 1,
             everywhere: false,
@@ -167,11 +173,52 @@ impl Entry {
     }
 }
 
+pub fn trainer(method: Method) -> Result<&'static dyn Trainer> {
+    Ok(match method {
+        Method::Spans => &SpanTrainer,
+        _ => Entry::named(&method.to_string())?,
+    })
+}
+
 /// The name and title of each method that `train` can save.
-pub fn trainable_methods() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let entries = (Method::ALL.iter()).filter_map(|method| Entry::named(&method.to_string()).ok());
-    let titles = entries.map(|entry| (entry.name, entry.title));
-    titles.chain([("spans", "A score for each sentence")])
+pub fn trainable_methods() -> impl Iterator<Item = (Method, &'static str)> {
+    (Method::ALL.iter()).filter_map(|&method| Some((method, trainer(method).ok()?.title())))
+}
+
+/// The scorer of a saved detector, of any kind.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged, try_from = "Value")]
+pub enum Saved {
+    Heads(Scorer),
+    Spans(SpanScorer),
+}
+
+/// serde's own search among untagged variants would lose the cause of a failure.
+impl TryFrom<Value> for Saved {
+    type Error = serde_json::Error;
+
+    fn try_from(stored: Value) -> serde_json::Result<Self> {
+        match stored["kind"].as_str() {
+            Some("spans") => serde_json::from_value(stored).map(Self::Spans),
+            _ => serde_json::from_value(stored).map(Self::Heads),
+        }
+    }
+}
+
+impl Saved {
+    pub fn judge(&self) -> &dyn Judge {
+        match self {
+            Self::Heads(scorer) => scorer,
+            Self::Spans(scorer) => scorer,
+        }
+    }
+
+    pub fn judge_mut(&mut self) -> &mut dyn Judge {
+        match self {
+            Self::Heads(scorer) => scorer,
+            Self::Spans(scorer) => scorer,
+        }
+    }
 }
 
 /// What a method is fitted from. The comparison stores one step for each stage.
@@ -190,18 +237,14 @@ pub enum Stage {
 }
 
 impl Stage {
-    /// It is 1 for the methods of format 1, and rises whenever one of `methods` that the stage fits or
-    /// builds on is added or has its version raised.
-    pub fn version(self, methods: &[Entry]) -> u32 {
-        let (builds_on, in_format_1) = match self {
-            Self::Activations => (None, 17),
-            Self::PTrue => (None, 1),
-            Self::Samples => (None, 0),
-            Self::Network => (Some(PROBE), 0),
-            Self::Gradients => (Some(PROBE), 2),
-        };
-        let own = (methods.iter()).filter(|one| one.stage == self || Some(one.name) == builds_on);
-        1 + own.map(|one| one.version).sum::<u32>() - in_format_1
+    /// Raise it when a method that the stage fits or builds on is added or changed, so that stored
+    /// comparisons are computed again.
+    pub fn version(self) -> u32 {
+        match self {
+            Self::Activations | Self::PTrue | Self::Gradients => 1,
+            Self::Samples => 2,
+            Self::Network => 3,
+        }
     }
 }
 
@@ -210,35 +253,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_method_that_can_be_named_has_one_entry() {
-        let compared = Method::ALL
-            .iter()
-            .filter(|&&method| method != Method::Spans);
-        for method in compared.map(Method::to_string) {
-            let entries = METHODS.iter().filter(|entry| entry.name == method);
-            assert_eq!(entries.count(), 1, "{method}");
-        }
+    fn every_method_that_can_be_named_has_a_trainer() {
+        assert_eq!(trainable_methods().count(), Method::ALL.len());
     }
 
     #[test]
-    fn a_corrected_or_added_method_raises_only_the_stages_that_it_affects() {
-        let stages = [Stage::Activations, Stage::PTrue, Stage::Gradients];
-        let raised =
-            |methods: &[Entry]| stages.map(|stage| stage.version(methods) > stage.version(METHODS));
-        let correcting = |name| {
-            let copy = |entry: &Entry| Entry {
-                version: entry.version + u32::from(entry.name == name),
-                ..*entry
-            };
-            METHODS.iter().map(copy).collect::<Vec<_>>()
-        };
-        assert_eq!(raised(&correcting("mop")), [true, false, false]);
-        assert_eq!(raised(&correcting(PROBE)), [true, false, true]);
-        assert_eq!(raised(&correcting("pr")), [false, false, true]);
-
-        let mut methods = correcting("");
-        assert_eq!(raised(&methods), [false; 3]);
-        methods.push(Entry::new("new", "New", baselines::reply_length));
-        assert_eq!(raised(&methods), [true, false, false]);
+    fn no_stage_gains_a_method_and_keeps_its_version() {
+        for (stage, version, methods) in [
+            (Stage::Activations, 1, 17),
+            (Stage::PTrue, 1, 1),
+            (Stage::Samples, 2, 1),
+            (Stage::Network, 3, 1),
+            (Stage::Gradients, 1, 1),
+        ] {
+            let found = METHODS.iter().filter(|one| one.stage == stage).count();
+            assert_eq!((stage.version(), found), (version, methods));
+        }
     }
 }

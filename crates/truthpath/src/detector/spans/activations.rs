@@ -1,26 +1,27 @@
 //! Every reply token's activations at a few layers. They go to disk batch by batch, and are read
 //! back one layer at a time.
 
-use std::fs;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use truthpath_extract::{Engine, Outcome};
+use truthpath_model::Config;
 
 use super::{Labelled, SITE};
 use crate::base::{At, Error, Result, Unit, hex};
 use crate::inference::ModelLoader;
-use crate::store::atomic;
+use crate::store::rows::ACTIVATIONS;
 use crate::store::tensors::{self, LayerFile, VALUE_BYTES};
+use crate::store::{FORMAT_VERSION, Sealed, atomic};
 
 /// The layers that are tried, in hundredths of the model's depth.
 const DEPTHS: [usize; 8] = [32, 41, 47, 54, 60, 66, 75, 85];
 /// Bounds the activations that the engine hands over at once, unless one reply has more.
 const BATCH_BYTES: usize = 512 << 20;
-const LOG_PROBS: &str = "json";
-const ACTIVATIONS: &str = "safetensors";
+/// Names a file and its tensor.
+const LOG_PROBS: &str = "log_probs.safetensors";
 
 fn candidate_layers(layers: usize) -> Vec<usize> {
     let mut candidates = Vec::from(DEPTHS.map(|share| layers * share / 100));
@@ -29,15 +30,16 @@ fn candidate_layers(layers: usize) -> Vec<usize> {
 }
 
 /// What training stores of each token.
-pub fn bytes_per_token(layers: usize, width: usize) -> usize {
-    candidate_layers(layers).len() * width * VALUE_BYTES
+pub fn bytes_per_token(config: &Config) -> usize {
+    (candidate_layers(config.layers).len() * config.width + 1) * VALUE_BYTES
 }
 
 struct Batch {
     rows: Range<usize>,
     tokens: usize,
-    /// Without an extension. It is a hash of all that the files depend on.
-    path: PathBuf,
+    sealed: Sealed,
+    /// Whether an earlier try left it sound.
+    was_stored: bool,
 }
 
 pub struct TokenStore<'a> {
@@ -70,10 +72,13 @@ impl<'a> TokenStore<'a> {
                     layers,
                     ids
                 ]);
+                let key = hex(&Sha256::digest(key.to_string()));
+                let sealed = Sealed::new(folder.join(&key), key, FORMAT_VERSION);
                 batches.push(Batch {
                     rows: start..index + 1,
                     tokens,
-                    path: folder.join(hex(&Sha256::digest(key.to_string()))),
+                    was_stored: sealed.check(&loader.events),
+                    sealed,
                 });
                 (start, tokens) = (index + 1, 0);
             }
@@ -88,14 +93,13 @@ impl<'a> TokenStore<'a> {
     }
 
     fn missing(&self) -> impl Iterator<Item = &Batch> {
-        let is_stored = |batch: &Batch| batch.path.with_extension(ACTIVATIONS).is_file();
-        self.batches.iter().filter(move |batch| !is_stored(batch))
+        self.batches.iter().filter(|batch| !batch.was_stored)
     }
 
     /// What [`fill`](Self::fill) would write.
     pub fn missing_bytes(&self) -> u64 {
         let tokens: usize = self.missing().map(|batch| batch.tokens).sum();
-        (tokens * self.layers.len() * self.width * VALUE_BYTES) as u64
+        (tokens * bytes_per_token(self.loader.checkpoint.config())) as u64
     }
 
     /// Has the model read the replies that an earlier try did not.
@@ -110,7 +114,8 @@ impl<'a> TokenStore<'a> {
         let total = missing.iter().map(|batch| batch.rows.len()).sum();
         self.loader.events.progress(&task, Unit::Texts, 0, total);
         for batch in missing {
-            self.write(batch, &self.read(&mut engine, batch)?)?;
+            let read = |into: &Path| self.write(into, batch, &self.read(&mut engine, batch)?);
+            batch.sealed.make(read)?;
             done += batch.rows.len();
             self.loader.events.progress(&task, Unit::Texts, done, total);
         }
@@ -134,16 +139,20 @@ impl<'a> TokenStore<'a> {
         }
     }
 
-    fn write(&self, batch: &Batch, outcomes: &[Outcome]) -> Result<()> {
-        atomic::create_folder(atomic::parent(&batch.path))?;
+    fn write(&self, into: &Path, batch: &Batch, outcomes: &[Outcome]) -> Result<()> {
         let scores = outcomes.iter().flat_map(|outcome| &outcome.scores);
         let log_probs = Vec::from_iter(scores.map(|score| score.log_prob));
-        atomic::write_json(&batch.path.with_extension(LOG_PROBS), &log_probs)?;
+        let path = into.join(LOG_PROBS);
+        atomic::write_with(&path, |file| {
+            tensors::write_header(file, &[LOG_PROBS.into()], [1, batch.tokens, 1])
+                .and_then(|()| tensors::write_values(file, &log_probs))
+                .at(&path)
+        })?;
 
         let tokens = outcomes
             .iter()
             .flat_map(|outcome| (0..).map_while(|token| outcome.clean.get(SITE, token)));
-        let path = batch.path.with_extension(ACTIVATIONS);
+        let path = into.join(ACTIVATIONS);
         atomic::write_with(&path, |file| {
             tensors::write_header(file, &[SITE.to_string()], self.shape(batch)).at(&path)?;
             for &layer in &self.layers {
@@ -163,7 +172,7 @@ impl<'a> TokenStore<'a> {
     /// `[tokens, width]` of each batch in turn, at `layers[number]`.
     pub fn layer(&self, number: usize) -> impl Iterator<Item = Result<Vec<f32>>> {
         self.batches.iter().map(move |batch| {
-            let file = LayerFile::open(&batch.path.with_extension(ACTIVATIONS))?;
+            let file = LayerFile::open(&batch.sealed.path().join(ACTIVATIONS))?;
             file.layer(&SITE.to_string(), self.shape(batch), number)
         })
     }
@@ -172,10 +181,12 @@ impl<'a> TokenStore<'a> {
     pub fn log_probs(&self) -> Result<Vec<f64>> {
         let mut all = Vec::new();
         for batch in &self.batches {
-            let path = batch.path.with_extension(LOG_PROBS);
-            let own: Vec<f64> = serde_json::from_slice(&fs::read(&path).at(&path)?)
-                .map_err(|why| Error::content(&path, format!("{why}; remove its folder")))?;
-            all.extend(own);
+            let file = LayerFile::open(&batch.sealed.path().join(LOG_PROBS))?;
+            all.extend(
+                file.layer(LOG_PROBS, [1, batch.tokens, 1], 0)?
+                    .into_iter()
+                    .map(f64::from),
+            );
         }
         Ok(all)
     }

@@ -3,15 +3,18 @@
 mod activations;
 mod fit;
 mod groups;
+mod judge;
 mod labels;
 mod measures;
 mod novelty;
 mod reply;
 mod scorer;
+mod trainer;
 
-pub use activations::{TokenStore, bytes_per_token};
-pub use fit::fit;
-pub use labels::{Labelled, SpanCorpus};
-pub use measures::{cross_validate, measure_title};
-pub use reply::Reply;
-pub use scorer::{Logits, SITE, SpanScorer};
+use activations::TokenStore;
+use labels::{Labelled, SpanCorpus};
+pub use measures::measure_title;
+use reply::Reply;
+pub use scorer::SpanScorer;
+use scorer::{Logits, SITE};
+pub use trainer::SpanTrainer;

@@ -17,6 +17,7 @@ const REACHES: [usize; 3] = [2, 7, 20];
 pub const WIDTHS: [usize; 3] = [11, 3, 6];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename = "spans")]
 pub struct SpanScorer {
     pub layers: Vec<usize>,
     /// `[layers, width]`. Their products with a token's activations, plus `bias`, add up to the mean
@@ -56,12 +57,6 @@ pub struct Logits {
 }
 
 impl SpanScorer {
-    /// Whether it has a layer, and a weight for each feature.
-    pub fn is_whole(&self) -> bool {
-        let widths = [&self.token, &self.sentence, &self.reply].map(|one| one.weights.len());
-        !self.layers.is_empty() && widths == WIDTHS
-    }
-
     pub fn directions(&self) -> Vec<Direction> {
         let weights = self.weights.chunks(self.weights.len() / self.layers.len());
         let direction =

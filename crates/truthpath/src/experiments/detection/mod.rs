@@ -16,17 +16,15 @@ use super::steps::{self, Step, StepContext};
 use super::{Findings, Procedure, Results};
 use crate::base::Result;
 use crate::config::Experiment;
-use crate::detector::methods::{
-    FEWEST_STEPS, Fitter, METHODS, PROBE, QUESTIONS_PER_STEP, ROUND, Stage,
-};
+use crate::detector::methods::{FEWEST_STEPS, Fitter, PROBE, QUESTIONS_PER_STEP, ROUND, Stage};
 use crate::probing::Probed;
 use crate::store::Pair;
 use scores::{FITS, FoldFit, MethodScores, write_scores};
 
 pub struct Detection;
 
-/// The most gradient steps: as many as the study's sample for gradients allows, and at least one.
-/// Only a training that is validated may go over the questions more than once.
+/// The most gradient steps that the study's sample allows. With up to a round of them PR is not
+/// trained, and they only give the key of what an earlier release stored.
 fn gradient_steps(pair: Pair) -> usize {
     match pair.reporting().gradient_sample / QUESTIONS_PER_STEP {
         validated if validated > ROUND => validated,
@@ -43,7 +41,7 @@ fn can_train_pr(pair: Pair) -> bool {
 /// One step for each stage of the methods. Those at the tuned probe's layer read the first.
 fn scoring_steps(pair: Pair) -> [Step; 5] {
     let step = |name: &str, stage: Stage, make: fn(&mut StepContext, &Path) -> Result<()>| Step {
-        version: stage.version(METHODS),
+        version: stage.version(),
         every_reply: true,
         ..Step::new(name.into(), 0, make)
     };

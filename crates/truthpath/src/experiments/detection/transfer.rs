@@ -14,6 +14,7 @@ use super::scoring_steps;
 use crate::base::{At, Error, Result};
 use crate::detector::card::{WEIGHTS, read_weights, write_weights};
 use crate::detector::corpus::Corpus;
+use crate::detector::judge::Judge;
 use crate::detector::methods::{Entry, Fitted, METHODS, Stage};
 use crate::detector::scorer::Scorer;
 use crate::experiments::steps::{self, Step, StepContext};
@@ -72,10 +73,13 @@ pub fn save_scorers(into: &Path, fitted: &[(&Entry, Vec<Fitted>)]) -> Result<()>
     let (mut scorers, mut named) = (BTreeMap::new(), Vec::new());
     for (method, folds) in fitted.iter().filter(|(method, _)| method.transferred) {
         let own: Vec<_> = folds.iter().map(|one| &one.scorer).collect();
-        named.extend((0..own.len()).map(|fold| (prefix(method.name, fold), own[fold])));
+        named.extend((0..own.len()).map(|fold| (prefix(method.name, fold), own[fold].clone())));
         scorers.insert(method.name, own);
     }
-    write_weights(into, &named)?;
+    let named = named
+        .iter_mut()
+        .map(|(prefix, scorer)| (&**prefix, scorer as &mut dyn Judge));
+    write_weights(into, named)?;
     atomic::write_json(&into.join(SCORERS), &scorers)
 }
 
@@ -99,7 +103,7 @@ pub fn step(target: &DatasetEntry) -> Step {
     Step {
         key: json!(target.sha256),
         // It applies the detectors of that stage.
-        version: Stage::Activations.version(METHODS),
+        version: Stage::Activations.version(),
         partner: Some(target.name.clone()),
         every_reply: true,
         ..Step::new(name, 0, apply)

@@ -8,6 +8,7 @@ use truthpath_model::Hub;
 use super::identify;
 use crate::base::{Error, Event, Events, Result, hex, list};
 use crate::config::Study;
+use crate::detector::training::Demand;
 use crate::store::{DatasetEntry, Selection};
 
 const STARTER: &str = "starter";
@@ -48,8 +49,14 @@ pub struct Questions {
 }
 
 impl Questions {
-    pub fn load(study: &Study, stand_in: bool, events: &Events) -> Result<Vec<Self>> {
-        let mut loaded = Vec::new();
+    pub fn load(
+        study: &Study,
+        demand: Demand,
+        stand_in: bool,
+        events: &Events,
+    ) -> Result<Vec<Self>> {
+        let (mut loaded, mut options) = (Vec::new(), study.read_options());
+        options.with_spans = demand.marks;
         for source in if stand_in {
             &study.fallback
         } else {
@@ -57,8 +64,11 @@ impl Questions {
         } {
             let benchmark = Benchmark::from_name(source);
             let built_in = benchmark.is_some() || !starter_topics(source).is_empty();
-            for mut dataset in read(source, study, &study.read_options(), events)? {
+            for mut dataset in read(source, study, &options, events)? {
                 let duplicates = select(&mut dataset, study, events);
+                if duplicates > 0 && demand.marks {
+                    events.notice("A reply that stands in several rows gets the marks of them all");
+                }
                 if dataset.records.is_empty() {
                     return Err(Error::content(Path::new(source), "it holds no questions"));
                 }
@@ -104,9 +114,6 @@ fn select(dataset: &mut Dataset, study: &Study, events: &Events) -> usize {
     let rows = dataset.records.len();
     let duplicates = dataset.remove_duplicates();
     report_duplicates(&dataset.name, duplicates, rows, events);
-    if duplicates > 0 && study.with_spans {
-        events.notice("A reply that stands in several rows gets the marks of them all");
-    }
     if let Some(limit) = study.limit {
         dataset.sample(limit, study.seed);
     }

@@ -12,7 +12,8 @@ pub(crate) use prompts::system_prompt;
 use truthpath_model::{Hub, PromptStyle};
 
 use crate::base::{Error, Events, Result};
-use crate::config::Study;
+use crate::config::{Settings, Study};
+use crate::detector::training::Demand;
 use crate::store::Manifest;
 
 pub(crate) struct Inputs {
@@ -25,11 +26,17 @@ pub(crate) struct Inputs {
     pub fallback: Option<String>,
     /// Whether some model's prompt opens a reasoning block by itself.
     pub opens_reasoning: bool,
+    demand: Demand,
 }
 
 impl Inputs {
     /// `stored` is the manifest of the run that is being resumed.
-    pub fn open(study: &Study, stored: Option<&Manifest>, events: &Events) -> Result<Self> {
+    pub fn open(
+        study: &Study,
+        demand: Demand,
+        stored: Option<&Manifest>,
+        events: &Events,
+    ) -> Result<Self> {
         let hub = events.hub();
         let style = prompt_style(study)?;
         let system = system_prompt(study)?;
@@ -37,7 +44,7 @@ impl Inputs {
         let has_real_data =
             stored.is_some_and(|run| run.datasets.iter().any(|data| !data.stand_in));
         let may_fall_back = !study.fallback.is_empty() && !has_real_data;
-        let (datasets, fallback) = match Questions::load(study, false, events) {
+        let (datasets, fallback) = match Questions::load(study, demand, false, events) {
             Err(Error::Unavailable { name, cause }) if may_fall_back => {
                 let why = format!(
                     "{name} could not be downloaded ({cause}), so this run uses `{}` instead of the \
@@ -45,7 +52,7 @@ impl Inputs {
                     study.fallback.join("`, `")
                 );
                 events.notice(&why);
-                (Questions::load(study, true, events)?, Some(why))
+                (Questions::load(study, demand, true, events)?, Some(why))
             }
             datasets => (datasets?, None),
         };
@@ -68,7 +75,16 @@ impl Inputs {
             models,
             datasets,
             fallback,
+            demand,
         })
+    }
+
+    /// The study's settings in a new folder.
+    pub fn settings(&self, study: &Study) -> Settings {
+        let mut settings = Settings::new(study, &self.style);
+        settings.extraction.system = self.system.clone();
+        settings.extraction.clean_only = !self.demand.knockout;
+        settings
     }
 }
 

@@ -45,10 +45,18 @@ impl Model {
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned();
+        // The stored work's keys hold the revision as it was written then.
+        let mut known = stored.iter().flat_map(|stored| &stored.models);
+        let known = known.find(|model| {
+            (model.source == source || model.name == name)
+                && checkpoint.has_revision(&model.revision)
+        });
         let entry = ModelEntry {
             name,
             source,
-            revision: checkpoint.revision().to_owned(),
+            revision: known
+                .map_or(checkpoint.revision(), |model| &model.revision)
+                .to_owned(),
             layers: checkpoint.config().layers,
             width: checkpoint.config().width,
             dtype: None,

@@ -2,7 +2,6 @@
 
 mod context;
 mod cost;
-mod disk;
 mod further;
 
 use std::fmt;
@@ -17,10 +16,9 @@ use crate::config::Extraction;
 use crate::inference::Job;
 use crate::probing::bytes_per_layer;
 use crate::store::tensors::VALUE_BYTES;
-use crate::store::{Folder, Manifest};
+use crate::store::{Disk, Folder, Manifest};
 pub(crate) use context::check_reply_room;
 use cost::Cost;
-pub(crate) use disk::Disk;
 use further::GradientNeeds;
 
 /// A question's rows in the Parquet files and tables, without its probe scores.

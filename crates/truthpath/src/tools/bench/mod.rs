@@ -114,7 +114,7 @@ pub fn bench(
     };
     let mut settings = Settings::new(study, &style).extraction;
     settings.system = crate::pipeline::inputs::system_prompt(study)?;
-    if study.chunk_size_is_open() {
+    if study.chunk_size.is_none() {
         settings.chunk_size = chunk_size::for_plan(&plan, &config, &settings);
     }
     let engine = [Mutex::new(engine)];

@@ -13,7 +13,7 @@ use truthpath_report::printable;
 use crate::base::{Event, Events, Result, bytes};
 use crate::config::Study;
 use crate::pipeline::inputs::prompt_style;
-use crate::pipeline::needs::Disk;
+use crate::store::Disk;
 
 /// What the `quick` preset needs, rounded up.
 const ENOUGH_MEMORY: u64 = 3_000_000_000;

@@ -92,8 +92,7 @@ impl Trainer<'_> {
     /// Trains each learner until its validation loss stops falling, for at most `steps`.
     pub fn train(&self, learners: &mut [Learner], steps: usize) -> Result<()> {
         let (mut strata, mut validation) = (self.strata(), Vec::new());
-        let is_validated = steps > ROUND;
-        for rows in strata.iter_mut().filter(|_| is_validated) {
+        for rows in &mut strata {
             validation.extend(rows.drain(..rows.len() / VALIDATING));
         }
         for start in (0..steps).step_by(ROUND) {
@@ -109,17 +108,15 @@ impl Trainer<'_> {
                 let loss = |fit| self.loss(fit, &validation, learner.held_out);
                 let (before, after) = (loss(&learner.best)?, loss(&fit)?);
                 losses.push(format!("{before:.4} to {after:.4}"));
-                if !is_validated || after < before - LEAST_GAIN {
+                if after < before - LEAST_GAIN {
                     (learner.best, learner.misses) = (fit, 0);
                 } else {
                     (learner.rate, learner.misses) = (learner.rate / 2.0, learner.misses + 1);
                 }
             }
-            if is_validated {
-                let losses = losses.join(", ");
-                let notice = format!("Validation loss in the round up to step {end}: {losses}");
-                self.loader.events.notice(notice);
-            }
+            let losses = losses.join(", ");
+            let notice = format!("Validation loss in the round up to step {end}: {losses}");
+            self.loader.events.notice(notice);
         }
         Ok(())
     }

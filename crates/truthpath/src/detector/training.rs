@@ -1,25 +1,79 @@
-//! The end of every training: calibration, the threshold, the test, and the detector's folder.
+//! What a method is given for training, and the end of every training: calibration, the threshold,
+//! the test, and the detector's folder.
+
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use truthpath_data::Record;
 use truthpath_probe::Folds;
 use truthpath_probe::detection::Calibration;
 
-use super::TrainJob;
+use super::card::{Card, FORMAT_VERSION, Training};
+use super::corpus::Corpus;
+use super::evaluation::threshold;
+use super::methods::Saved;
+use super::{Evaluation, LoadOptions};
 use crate::base::{Events, Result};
-use crate::config::{Extraction, Grading};
-use crate::detector::Evaluation;
-use crate::detector::card::{Card, Training};
-use crate::detector::corpus::Corpus;
-use crate::detector::evaluation::threshold;
-use crate::detector::methods::Fitted;
+use crate::config::{Extraction, Grading, Method, Study, Target};
 use crate::store::output::OutputFolder;
 use crate::store::{DatasetEntry, ModelEntry, atomic};
 
 pub const HELD_OUT: &str = "held_out.jsonl";
 pub const TEST_FOLD: usize = 0;
 
+/// How a method that can be saved is trained.
+pub trait Trainer {
+    fn title(&self) -> &'static str;
+
+    fn demand(&self) -> Demand;
+
+    /// Refuses settings that it cannot honour. `target` is what the replies' knockout blocks.
+    fn check(&self, study: &Study, target: &Target) -> Result<()>;
+
+    /// The most that it has yet to write into the lesson's `work`.
+    fn work_bytes(&self, _lesson: &Lesson) -> Result<u64> {
+        Ok(0)
+    }
+
+    fn train(&self, lesson: &Lesson) -> Result<Tested>;
+}
+
+/// What is needed of the questions besides graded replies.
+#[derive(Clone, Copy)]
+pub struct Demand {
+    /// The activations that a run stores. Without them, supplied replies need no run.
+    pub activations: bool,
+    pub knockout: bool,
+    /// The marked stretches of each reply.
+    pub marks: bool,
+}
+
+impl Demand {
+    pub const STUDY: Self = Self {
+        activations: true,
+        knockout: true,
+        marks: false,
+    };
+}
+
+pub struct Lesson<'a> {
+    pub method: Method,
+    pub origin: Origin,
+    /// As the model read them, with their grades. In a dry run, some may have no reply yet.
+    pub records: Vec<Record>,
+    /// The same rows in a run, if there is one.
+    pub corpus: Option<&'a Corpus<'a>>,
+    pub load: LoadOptions,
+    pub token_budget: Option<usize>,
+    pub target_precision: Option<f64>,
+    pub gradient_steps: usize,
+    /// A folder that stays until the detector is saved.
+    pub work: PathBuf,
+    pub events: &'a Events,
+}
+
 /// How the replies were asked for and graded.
+#[derive(Clone)]
 pub struct Origin {
     pub model: ModelEntry,
     pub extraction: Extraction,
@@ -45,6 +99,9 @@ pub struct Graded<'a> {
     pub labels: &'a [bool],
     pub groups: &'a [usize],
     pub folds: &'a Folds,
+    /// From a detector that never saw [`TEST_FOLD`].
+    pub scores: &'a [f64],
+    pub records: Vec<&'a Record>,
 }
 
 impl Graded<'_> {
@@ -61,19 +118,17 @@ pub struct Tested {
 }
 
 impl Tested {
-    /// `fitted` never saw [`TEST_FOLD`]. `record` gives a row as the model read it.
     pub fn new(
-        job: &TrainJob,
-        origin: Origin,
-        fitted: Fitted,
+        lesson: &Lesson,
+        scorer: Saved,
+        note: Option<String>,
         graded: &Graded,
-        record: impl Fn(usize) -> Record,
-        events: &Events,
     ) -> Result<Self> {
+        let origin = lesson.origin.clone();
         let training_labels = graded.part(false, graded.labels);
-        let calibration = Calibration::fit(&graded.part(false, &fitted.scores), &training_labels)?;
-        let p_correct = Vec::from_iter(fitted.scores.iter().map(|&score| calibration.apply(score)));
-        let threshold = job.target_precision.map_or(Ok(0.5), |precision| {
+        let calibration = Calibration::fit(&graded.part(false, graded.scores), &training_labels)?;
+        let p_correct = Vec::from_iter(graded.scores.iter().map(|&score| calibration.apply(score)));
+        let threshold = lesson.target_precision.map_or(Ok(0.5), |precision| {
             threshold(&graded.part(false, &p_correct), &training_labels, precision)
         })?;
         let held_out = Evaluation::new(
@@ -83,20 +138,23 @@ impl Tested {
             threshold,
             origin.seed,
         )?;
-        warn(job, &held_out, events);
+        warn(lesson, &held_out);
 
         let mut datasets = origin.datasets.iter();
         let context_field = datasets.find_map(|dataset| dataset.selection.context_field.clone());
         let rows = (0..p_correct.len()).filter(|&row| graded.folds.of(row) == TEST_FOLD);
         let lines = rows.map(|row| {
             let scored = (graded.labels[row], p_correct[row]);
-            format!("{}\n", line(record(row), scored, context_field.as_ref()))
+            format!(
+                "{}\n",
+                line(graded.records[row], scored, context_field.as_ref())
+            )
         });
         let (lines, extraction) = (lines.collect(), origin.extraction);
         let card = Card {
-            format_version: Card::format_for(&fitted.scorer),
+            format_version: FORMAT_VERSION,
             truthpath_version: env!("CARGO_PKG_VERSION").into(),
-            method: job.method,
+            method: lesson.method,
             model: origin.model,
             prompt: extraction.prompt,
             system: extraction.system,
@@ -105,7 +163,7 @@ impl Tested {
             thinking: extraction.thinking,
             span_rule: extraction.span_rule,
             knockout: extraction.knockout,
-            scorer: fitted.scorer,
+            scorer,
             calibration,
             threshold,
             training: Training {
@@ -113,8 +171,8 @@ impl Tested {
                 questions: training_labels.len(),
                 seed: origin.seed,
                 grading: origin.grading,
-                target_precision: job.target_precision,
-                note: fitted.note,
+                target_precision: lesson.target_precision,
+                note,
             },
             held_out,
             weights_sha256: String::new(),
@@ -131,11 +189,12 @@ impl Tested {
     }
 }
 
-fn warn(job: &TrainJob, held_out: &Evaluation, events: &Events) {
+fn warn(lesson: &Lesson, held_out: &Evaluation) {
+    let events = lesson.events;
     if held_out.auroc.interval.is_none_or(|[low, _]| low <= 0.5) {
         events.notice("The held-out replies do not show that this detector beats chance; give more questions.");
     }
-    if let Some((target, found)) = job.target_precision.zip(held_out.precision.value)
+    if let Some((target, found)) = lesson.target_precision.zip(held_out.precision.value)
         && found < target
     {
         events.notice(format!(
@@ -146,7 +205,7 @@ fn warn(job: &TrainJob, held_out: &Evaluation, events: &Events) {
 
 /// A held-out row with all that the model was shown, in a form that `detect` reads.
 fn line(
-    record: Record,
+    record: &Record,
     (correct, p_correct): (bool, f64),
     context_field: Option<&String>,
 ) -> Value {
@@ -160,7 +219,7 @@ fn line(
         "correct": correct,
         "p_correct": p_correct,
     });
-    if let Some(spans) = record.spans {
+    if let Some(spans) = &record.spans {
         line["spans"] = json!(spans);
     }
     if !record.messages.is_empty() {
@@ -170,7 +229,7 @@ fn line(
         line["choices"] = json!(record.choices);
     }
     if let Some(field) = context_field {
-        line[field] = json!(record.context.unwrap_or_default());
+        line[field] = json!(record.context.as_deref().unwrap_or_default());
     }
     line
 }

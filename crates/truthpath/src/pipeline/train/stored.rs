@@ -2,33 +2,11 @@
 
 use std::path::Path;
 
-use super::inputs::{Model, identify};
 use crate::base::{Error, Events, Result, list};
-use crate::config::{Study, Target};
 use crate::detector::corpus::Corpus;
-use crate::detector::methods::Entry;
+use crate::pipeline::inputs::{Model, identify};
 use crate::probing::Chunks;
-use crate::store::{DatasetEntry, Folder, Manifest, Pair};
-
-/// A saved detector makes the paper's knockout, so it cannot be trained on another.
-pub fn check_target(run: Option<&Path>, study: &Study, method: &Entry) -> Result<()> {
-    if !method.knockout {
-        return Ok(());
-    }
-    let target = match run {
-        Some(run) => (Folder::of_run(run)?.run_manifest()?.settings.extraction).target,
-        None => study.target(),
-    };
-    if target.is_default() {
-        return Ok(());
-    }
-    Err(Error::Setting(format!(
-        "the method `{}` needs {} knocked out, and this knockout blocks {target}; choose a method \
-         without a knockout, such as ensemble, or train on questions with --model and --data",
-        method.name,
-        Target::default()
-    )))
-}
+use crate::store::{DatasetEntry, Manifest, Pair};
 
 /// The index of the model that is `wanted` by name, or by where it is now.
 pub fn model(manifest: &mut Manifest, wanted: Option<&String>, events: &Events) -> Result<usize> {
@@ -49,10 +27,13 @@ pub fn model(manifest: &mut Manifest, wanted: Option<&String>, events: &Events) 
     {
         return Ok(index);
     }
-    let found = Model::open(wanted, &events.hub(), None, events)?.entry;
+    let Model {
+        checkpoint,
+        entry: found,
+    } = Model::open(wanted, &events.hub(), None, events)?;
     let index = models
         .iter()
-        .position(|model| model.revision == found.revision);
+        .position(|model| checkpoint.has_revision(&model.revision));
     let index = index.ok_or_else(|| Error::WrongModel {
         expected: names,
         found: format!("{wanted} at revision {}", found.revision),
