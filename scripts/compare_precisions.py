@@ -27,7 +27,7 @@ def answers(args: argparse.Namespace, dtype: str) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "answers.parquet")
         command = [args.truthpath, "bench", "--model", args.model, "--data", args.data]
-        flags = ["--limit", str(args.questions), "--answers", out, "--dtype", dtype]
+        flags = [f"--limit={args.questions}", f"--answers={out}", f"--dtype={dtype}"]
         subprocess.run([*command, *flags, "--device", args.device], check=True)
         return list(pq.read_table(out).to_pylist())
 
