@@ -59,7 +59,6 @@ impl StudyFlags {
         set_list(&mut study.models, self.model);
         set_list(&mut study.data, self.data);
         set_list(&mut study.experiments, self.experiments);
-        study.next_free_out &= self.out.is_none();
         set(&mut study.out, self.out.map(Some));
         self.machine.apply(&mut study);
         self.questions.apply(&mut study);

@@ -33,8 +33,8 @@ pub struct Study {
     pub fallback: Vec<String>,
     /// The run folder.
     pub out: Option<PathBuf>,
-    /// Where `out` holds another study, whether to go on in `OUT-2` or the next free name.
-    pub next_free_out: bool,
+    /// If `out` is this folder and holds another study, the run goes on in `OUT-2` or the next free name.
+    pub next_free_out: Option<PathBuf>,
     /// A folder that holds the benchmarks; without it they come from the hub.
     pub data_dir: Option<PathBuf>,
     /// The most questions to sample from each dataset.
@@ -122,7 +122,7 @@ impl Default for Study {
             data: Vec::new(),
             fallback: Vec::new(),
             out: None,
-            next_free_out: false,
+            next_free_out: None,
             data_dir: None,
             limit: None,
             seed: 0,

@@ -1,9 +1,10 @@
 //! The entry points, which put the stages in order.
 
+use std::iter::repeat;
 use std::path::Path;
 
 use super::inputs::Inputs;
-use super::resume::{merge, without_idle_entries};
+use super::resume::{Merged, merge, without_idle_entries};
 use super::schedule::{GradientJob, Schedule};
 use super::settle::settle;
 use super::{Needs, analysis, withdrawn};
@@ -13,7 +14,7 @@ use crate::detector::training::Demand;
 use crate::experiments::steps_of;
 use crate::inference;
 use crate::report::{FigureStyle, Summary};
-use crate::store::{Access, Folder, Lock, Manifest};
+use crate::store::{Access, Folder, Lock, Manifest, Sealed};
 
 /// How a process behaves, as opposed to what it computes.
 #[derive(Clone, Debug, Default)]
@@ -71,9 +72,8 @@ pub fn report(
     let (events, style) = (Events::new(on_event), options.figure_style()?);
     let folder = Folder::of_run(folder.as_ref())?;
     let _lock = folder.lock(Access::Exclusive, options.wait, &events)?;
-    let manifest = folder.run_manifest()?;
-    let frozen = withdrawn::has_other_grades(&manifest, &folder)?
-        .then_some("the run was graded by a withdrawn rule, and must be graded again first");
+    let mut manifest = folder.run_manifest()?;
+    let frozen = withdrawn::freeze(&mut manifest, &folder, &events)?;
     analysis::analyse(&folder, manifest, &[], frozen, style, &events)
 }
 
@@ -126,7 +126,21 @@ pub fn register(
         model.checkpoint.pending_download()?;
     }
     let _lock = folder.lock(Access::Exclusive, false, &events)?;
-    let manifest = merge(manifest_with_work(&folder)?, study, &inputs)?.manifest;
+    let Merged {
+        mut manifest,
+        models,
+        datasets,
+    } = merge(manifest_with_work(&folder)?, study, &inputs)?;
+    for (&(_, model), &(_, data)) in models.iter().flat_map(|model| repeat(model).zip(&datasets)) {
+        if !folder
+            .chunks(manifest.pair(model, data))
+            .iter()
+            .all(Sealed::exists)
+        {
+            withdrawn::check_answering(&manifest, &folder)?;
+        }
+    }
+    withdrawn::retire(&mut manifest, study, &folder, &events)?;
     folder.save_manifest(&manifest)?;
     let experiments = study.members();
     let mut rounds = Rounds::default();

@@ -15,7 +15,7 @@ pub fn settle(study: &Study, events: &Events) -> Result<(Study, Folder, Inputs)>
     let (first, mut study, mut number) = (study.check()?, study.clone(), 1);
     loop {
         let (folder, inputs) = open(&study, Demand::STUDY, events)?;
-        if !study.next_free_out {
+        if study.next_free_out.as_deref() != Some(first) {
             return Ok((study, folder, inputs));
         }
         let stored = manifest_with_work(&folder)?;

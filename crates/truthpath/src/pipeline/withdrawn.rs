@@ -8,7 +8,7 @@ use crate::probing::Scored;
 use crate::store::{Folder, Manifest, Pair, State, all_sound};
 
 /// Whether the folder may hold a grade that today's rule would not give.
-pub fn has_other_grades(manifest: &Manifest, folder: &Folder) -> Result<bool> {
+fn has_other_grades(manifest: &Manifest, folder: &Folder) -> Result<bool> {
     if manifest.settings.probing.grading_version == Grading::VERSION {
         return Ok(false);
     }
@@ -34,6 +34,52 @@ fn has_answers(pair: Pair, folder: &Folder) -> bool {
     all_sound(&folder.chunks(pair), "chunks").is_ok()
 }
 
+fn regrade(manifest: &mut Manifest, folder: &Folder, events: &Events) -> Result<()> {
+    let is_lost = |&pair: &Pair| folder.scores(pair, 0).exists() && !has_answers(pair, folder);
+    if let Some(pair) = manifest.pairs().find(is_lost) {
+        let why = format!(
+            "was graded by a withdrawn rule, and the answers of {} are no longer there to grade again",
+            pair.label()
+        );
+        return Err(refusal(folder, &why));
+    }
+    manifest.settings.probing.grading_version = Grading::VERSION;
+    events.notice(
+        "This folder's grading rule is withdrawn, so its replies are graded again by today's",
+    );
+    Ok(())
+}
+
+/// Why a report must show only what is stored, if it must. With no grade to keep, it grades anew.
+pub fn freeze(
+    manifest: &mut Manifest,
+    folder: &Folder,
+    events: &Events,
+) -> Result<Option<&'static str>> {
+    if !has_other_grades(manifest, folder)? {
+        return Ok(None);
+    }
+    if manifest
+        .pairs()
+        .any(|pair| folder.scores(pair, 0).state() == State::Sound)
+    {
+        return Ok(Some(
+            "the run was graded by a withdrawn rule, and must be graded again first",
+        ));
+    }
+    regrade(manifest, folder, events).map(|()| None)
+}
+
+/// Activations were captured at the stored spans, so whatever builds on them must keep those.
+pub fn announce_spans(manifest: &Manifest, events: &Events) {
+    if manifest.settings.extraction.span_rule != SpanRule::NEWEST {
+        events.notice(
+            "This builds on stored answers whose exact tokens are every content word. For today's \
+             exact tokens, start a run in another --out.",
+        );
+    }
+}
+
 /// Makes stale whatever the study's new work could not stand beside, so that it is computed again.
 pub fn retire(
     manifest: &mut Manifest,
@@ -41,21 +87,9 @@ pub fn retire(
     folder: &Folder,
     events: &Events,
 ) -> Result<()> {
+    announce_spans(manifest, events);
     if has_other_grades(manifest, folder)? {
-        let is_lost = |&pair: &Pair| folder.scores(pair, 0).exists() && !has_answers(pair, folder);
-        if let Some(pair) = manifest.pairs().find(is_lost) {
-            return Err(refusal(
-                folder,
-                &format!(
-                    "was graded by a withdrawn rule, and the answers of {} are no longer there to grade again",
-                    pair.label()
-                ),
-            ));
-        }
-        manifest.settings.probing.grading_version = Grading::VERSION;
-        events.notice(
-            "This folder's grading rule is withdrawn, so its replies are graded again by today's",
-        );
+        regrade(manifest, folder, events)?;
     }
 
     let random = Experiment::RandomKnockout;
@@ -90,8 +124,6 @@ pub fn check_answering(manifest: &Manifest, folder: &Folder) -> Result<()> {
 fn refusal(folder: &Folder, why: &str) -> Error {
     Error::content(
         folder.root(),
-        format!(
-            "this run {why}; choose another --out for new work. `truthpath report` still shows this run"
-        ),
+        format!("this run {why}; choose another --out, which leaves this run as it is"),
     )
 }

@@ -233,5 +233,23 @@ fn new_answers_are_refused_where_the_stored_ones_have_the_withdrawn_exact_tokens
     let said = desk.fails(1, "run study.toml --data more.jsonl");
     assert_has(&said, "every content word");
     assert_has(&said, "another --out");
+    let said = desk.fails(1, "slurm study.toml --data more.jsonl --shards 2");
+    assert_has(&said, "another --out");
     assert!(desk.files("run") == before);
+    let said = desk.ok("train --run run --out new --dry-run");
+    assert_has(&said.err, "every content word");
+    assert_has(&said.out, "and training takes 0 kB of disk.");
+}
+
+#[test]
+fn a_report_grades_anew_where_no_stored_grade_is_left() {
+    let desk = desk(1);
+    desk.write("run/scores/llama/quiz/scores.parquet", "damaged");
+    let was = rows(&desk.path("run/tables/counts.csv"));
+    std::fs::remove_dir_all(desk.path("run/tables")).unwrap();
+    assert_has(&desk.ok("report run").err, "graded again");
+    assert!(holds(
+        &rows(&desk.path("run/tables/counts.csv"))[0],
+        &was[0]
+    ));
 }

@@ -50,7 +50,7 @@ pub fn judge(context: &mut StepContext, into: &Path) -> Result<()> {
         }
     }
     let settings = &probed.pair.manifest.settings;
-    let rules = (SpanRule::NEWEST, settings.probing.grading);
+    let rules = (settings.extraction.span_rule, settings.probing.grading);
     let found = probed.graded().map(|question| {
         let record = context.sample.answers[question.row].record();
         Some(entropy(record, samples.get(&question.row)?, rules))

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::inputs::Inputs;
 use super::run::{extract, needs, open};
-use super::{Needs, RunOptions};
+use super::{Needs, RunOptions, withdrawn};
 use crate::base::{At, Error, Event, Events, Result, bytes, hex};
 use crate::config::{Experiment, Grading, Method, Study};
 use crate::detector::Evaluation;
@@ -158,7 +158,7 @@ pub fn plan_training(
                 .iter()
                 .filter(|one| one.correct == Some(true));
             Ok(TrainingPlan::Reuse(format!(
-                "The run holds {} replies of {}, and {} are correct. No question has to be answered.\nDisk: {}",
+                "The run holds {} replies of {}, and {} are correct. No question has to be answered, and training takes {} of disk.",
                 lesson.records.len(),
                 lesson.origin.model.name,
                 right.count(),
@@ -205,6 +205,7 @@ fn from_users_run<T>(
     if manifest.settings.probing.grading_version != Grading::VERSION {
         events.notice("The run's grading rule is withdrawn, so the detector learns today's grades");
     }
+    withdrawn::announce_spans(&manifest, events);
     if demand.marks {
         events.notice("A run stores no `spans`; if your data has them, train without --run");
     }
