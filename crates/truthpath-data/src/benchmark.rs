@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::listed;
-use crate::read::{files, plain_name};
-use crate::{Dataset, Error, ReadOptions, Result};
+use crate::dataset::Dataset;
+use crate::error::{Error, Result, listed};
+use crate::options::ReadOptions;
+use crate::rows::{files, plain_name};
 
 /// A public question set of the study.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

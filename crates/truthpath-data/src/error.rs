@@ -3,6 +3,9 @@
 use std::fmt::{self, Write};
 use std::path::{Path, PathBuf};
 
+/// The path that stands for standard input.
+pub(crate) const STANDARD_INPUT: &str = "-";
+
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -74,7 +77,7 @@ pub enum Error {
         cause: String,
     },
     /// A name that is none of the grading rules.
-    #[error("unknown grading {}; use words, exact or substring", quoted(.0))]
+    #[error("unknown grading {}; use words, overlap, exact or substring", quoted(.0))]
     UnknownGrading(String),
 }
 
@@ -175,7 +178,7 @@ impl fmt::Display for Escaped<'_> {
 }
 
 fn shown(path: &Path) -> String {
-    if path == Path::new(crate::read::STANDARD_INPUT) {
+    if path == Path::new(STANDARD_INPUT) {
         return "standard input".into();
     }
     Escaped(&path.to_string_lossy()).to_string()

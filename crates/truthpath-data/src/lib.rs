@@ -21,25 +21,33 @@
 //! [`read_each`] and [`Texts::read`] take the same files, for rows to score and for plain texts.
 
 mod benchmark;
-mod choices;
 mod dataset;
 mod dates;
 mod error;
+mod fields;
 mod grading;
+mod options;
 mod read;
 mod reasoning;
 mod record;
+mod records;
+mod roles;
+mod rows;
 mod spans;
 mod starter;
 mod texts;
+mod verdicts;
 mod words;
 
 pub use benchmark::Benchmark;
-pub use dataset::{Dataset, Fields, ReadOptions, read_each};
+pub use dataset::Dataset;
 pub use error::{BadRow, Error, Place, Result};
+pub use fields::Fields;
 pub use grading::{Grade, Grading, Reason};
+pub use options::{Offsets, ReadOptions};
+pub use read::read_each;
 pub use reasoning::split_reasoning;
-pub use record::{Message, Record, fold_groups};
+pub use record::{Message, Record, ToolCall, fold_groups};
 pub use spans::{
     EchoSpans, QuestionSpans, SpanRule, SpanSource, answer_span, echo_spans, occurrences,
     question_spans,

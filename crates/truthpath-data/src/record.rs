@@ -5,8 +5,6 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ReadOptions, Result};
-
 /// One turn of a conversation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -15,6 +13,24 @@ pub struct Message {
     pub role: String,
     /// What is said.
     pub content: String,
+    /// The tools that the assistant calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
+    /// The call that a tool answers. It may be empty.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub tool_call_id: String,
+}
+
+/// The assistant's call of a tool.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// What the result refers to. It may be empty.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// Its arguments, usually as a JSON object.
+    pub arguments: String,
 }
 
 impl Message {
@@ -23,19 +39,21 @@ impl Message {
         Self {
             role: role.into(),
             content: content.into(),
+            tool_calls: Vec::new(),
+            tool_call_id: String::new(),
         }
     }
 }
 
 /// One question with its gold answers and whatever else its file says about it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Record {
     /// The file's own id, or else the row's number counted from 1.
     pub id: String,
     /// The question. In a conversation it is the user's last message.
     pub question: String,
-    /// The conversation, if there is one, up to and including the question.
+    /// The conversation, if there is one, up to the reply. Only tool turns follow the question.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub messages: Vec<Message>,
     /// The passage that the model reads before the question. It may be empty.
@@ -80,32 +98,31 @@ impl Record {
         Self {
             id: id.into(),
             question: question.into(),
-            messages: Vec::new(),
-            context: None,
-            choices: Vec::new(),
             answers,
-            subject: None,
-            property: None,
-            popularity: None,
-            reply: None,
-            exact_answer: None,
-            correct: None,
-            spans: None,
-            unused_passage: 0,
+            ..Self::default()
         }
     }
 
     /// The turns before the question.
     pub fn history(&self) -> &[Message] {
-        match self.messages.split_last() {
-            Some((last, earlier)) if last.role == "user" => earlier,
-            _ => &self.messages,
-        }
+        &self.messages[..self.asked().unwrap_or(self.messages.len())]
+    }
+
+    /// The calls of tools and their results, between the question and the reply.
+    pub fn tool_turns(&self) -> &[Message] {
+        self.asked().map_or(&[], |at| &self.messages[at + 1..])
+    }
+
+    /// Which message is the question.
+    pub(crate) fn asked(&self) -> Option<usize> {
+        let is_tool_turn = |turn: &Message| turn.role == "tool" || !turn.tool_calls.is_empty();
+        let last = self.messages.iter().rposition(|turn| !is_tool_turn(turn));
+        last.filter(|&at| self.messages[at].role == "user")
     }
 
     /// The options as they follow the question, each on a new line: `(A) trout`.
     pub fn listed_choices(&self) -> String {
-        let line = |(index, text)| format!("\n({}) {text}", crate::choices::letter(index));
+        let line = |(index, text)| format!("\n({}) {text}", letter(index));
         self.choices.iter().enumerate().map(line).collect()
     }
 
@@ -114,24 +131,25 @@ impl Record {
     pub fn setting(&self) -> Option<String> {
         let shown = (self.history(), &self.context, &self.choices);
         let is_plain = shown.0.is_empty() && shown.1.is_none() && shown.2.is_empty();
-        (!is_plain).then(|| serde_json::json!(shown).to_string())
+        match self.tool_turns() {
+            [] => (!is_plain).then(|| serde_json::json!(shown).to_string()),
+            turns => Some(serde_json::json!([shown, turns]).to_string()),
+        }
     }
+}
 
-    /// Reads one line of a stream: a JSON object with the fields that a file may have, or a bare
-    /// question. `number` counts lines from 1, and is the id where the line has none.
-    pub fn from_line(line: &str, number: usize, options: &ReadOptions) -> Result<Self> {
-        crate::read::line(line, number, options)
-    }
+/// One for each letter.
+pub(crate) const MOST_CHOICES: usize = 26;
 
-    /// The bytes of `reply` that [`exact_answer`](Self::exact_answer) marks. `None` where nothing
-    /// is marked or the mark is not in the reply: then use [`answer_span`](crate::answer_span).
-    pub fn marked_answer(&self, reply: &str) -> Option<Range<usize>> {
-        let mut places = crate::spans::occurrences(reply, self.exact_answer.as_deref()?);
-        let (block, _) = crate::split_reasoning(reply);
-        places.retain(|place| place.start >= block.len());
-        let answer_start = crate::answer_span(&self.question, reply)?.start;
-        let past_the_echo = places.iter().find(|place| place.end > answer_start);
-        past_the_echo.or(places.first()).cloned()
+pub(crate) fn letter(index: usize) -> char {
+    char::from(b'A' + (index % MOST_CHOICES) as u8)
+}
+
+/// The index of a letter in either case.
+pub(crate) fn index_of(text: &str) -> Option<usize> {
+    match text.as_bytes() {
+        [byte] if byte.is_ascii_alphabetic() => Some(usize::from(byte.to_ascii_uppercase() - b'A')),
+        _ => None,
     }
 }
 

@@ -1,6 +1,7 @@
 //! The built-in questions.
 
-use crate::{Dataset, ReadOptions};
+use crate::dataset::Dataset;
+use crate::options::ReadOptions;
 
 const TOPICS: [(&str, &str); 4] = [
     (
@@ -20,7 +21,7 @@ pub fn starter() -> Vec<Dataset> {
         ..ReadOptions::default()
     };
     let read = |(name, text)| {
-        crate::read::embedded(name, text, &options).expect("the built-in files are well formed")
+        Dataset::embedded(name, text, &options).expect("the built-in files are well formed")
     };
     TOPICS.into_iter().map(read).collect()
 }

@@ -1,8 +1,8 @@
 //! Rows of plain text, which are read like questions and are put to a model as they stand.
 
-use std::path::Path;
-
-use crate::{BadRow, Fields, Place, Result};
+use crate::error::{BadRow, Place};
+use crate::fields::Fields;
+use crate::verdicts::truth;
 
 /// Which fields [`Texts::read`] reads. Each is a name, a dotted path, or a column's number from 1.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub struct TextRow {
     pub id: String,
     /// Where it stands in its file.
     pub place: Place,
-    /// As it was typed, except that a table's cell loses the spaces around it. `None` only for a
+    /// As it was typed, except that a table's cell loses the spaces around it and keeps its line ends. `None` only for a
     /// row with `tokens`.
     pub text: Option<String>,
     /// Its class, unless that is blank.
@@ -41,7 +41,7 @@ pub struct TextRow {
 impl TextRow {
     /// The label as true or false, if it is a word such as `true`, `0` or `yes`.
     pub fn truth(&self) -> Option<bool> {
-        crate::read::truth(self.label.as_deref()?)
+        truth(self.label.as_deref()?)
     }
 }
 
@@ -57,11 +57,4 @@ pub struct Texts {
     pub fields: Fields,
     /// The bad rows that [`TextOptions::skip_bad_rows`] passed over.
     pub skipped: Vec<BadRow>,
-}
-
-impl Texts {
-    /// Reads whatever [`Dataset::read`](crate::Dataset::read) does.
-    pub fn read(path: impl AsRef<Path>, options: &TextOptions) -> Result<Self> {
-        crate::read::texts(path.as_ref(), options)
-    }
 }

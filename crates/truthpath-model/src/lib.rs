@@ -41,7 +41,7 @@ pub use config::Config;
 pub use config::architecture;
 pub use error::{Error, Result};
 pub use hub::{Download, Hub};
-pub use prompt::{PromptStyle, Prompter, Query};
+pub use prompt::{Call, PromptStyle, Prompter, Query, Turn};
 pub use tokenizer::{Prompt, Text, Tokenizer};
 pub use weights::{Dtype, Tensor, Weights};
 

@@ -53,7 +53,7 @@ pub use config::{
 };
 pub use pipeline::{ModelNeeds, Needs, RunOptions, compare, dry_run, report, run, run_shard};
 pub use report::{PairSummary, Summary};
-pub use truthpath_data::{Grading, Record};
+pub use truthpath_data::{Grading, Offsets, Record};
 pub use truthpath_extract::{Device, Devices, Knockout, Precision, Site};
 
 /// What only the `truthpath` command needs. It is no part of the library, and any release may change it.

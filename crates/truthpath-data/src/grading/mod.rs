@@ -1,6 +1,10 @@
 //! Whether a reply is correct.
 
+mod choices;
+mod mentions;
+mod notation;
 mod overlap;
+mod quantities;
 mod reply;
 mod stance;
 mod values;
@@ -10,8 +14,12 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::Error;
+use crate::reasoning::split_reasoning;
+use crate::record::Record;
 use crate::words::words;
-use crate::{Error, Record, split_reasoning};
+use mentions::without_mentions;
+use notation::{Reading, has_decimal_comma, numeric_date, plain};
 use overlap::{overlaps, spaced};
 use reply::Reply;
 use stance::{Stance, final_answer};
@@ -24,7 +32,8 @@ use values::words_with_values;
 pub enum Grading {
     /// An alias stands in the reply as whole words, apart from case, accents, punctuation,
     /// articles and spacing, and is more than an echo of the question. Numbers and dates count by
-    /// their value. An alias that the reply denies, offers among others or takes back does not count.
+    /// their value. An alias that the reply only cites, denies, offers among others or takes back does
+    /// not count.
     #[default]
     Words,
     /// The whole reply is an alias, apart from the same differences.
@@ -111,7 +120,7 @@ impl FromStr for Grading {
 
 impl Grading {
     /// The version of the rules that [`grade`](Self::grade) applies.
-    pub const VERSION: u32 = 2;
+    pub const VERSION: u32 = 3;
 
     /// Grades a reply, without its reasoning block. Where it is the record's own reply and the
     /// record says whether it is correct, that label stands in place of the rule.
@@ -130,13 +139,6 @@ impl Grading {
         {
             return verdict(correct, Reason::Labelled);
         }
-        let picked = match self {
-            Self::Exact => said,
-            _ => final_answer(&record.question, said),
-        };
-        if let Some(grade) = crate::choices::grade(self, record, picked) {
-            return grade;
-        }
         let aliases = record
             .answers
             .iter()
@@ -146,22 +148,55 @@ impl Grading {
                 _ => alias.trim(),
             });
         let aliases: Vec<_> = aliases.collect();
-        let reply = match self {
-            Self::Words | Self::Overlap => Reply::new(
-                &record.question,
-                final_answer(&record.question, said),
-                words_with_values,
-            ),
-            _ => Reply::new(&record.question, said, words),
+        let decimal_comma = has_decimal_comma(&format!("{} {said}", record.question));
+        let reading = |way: usize| Reading {
+            decimal_comma,
+            day_first: decimal_comma != (way % 2 == 1),
+            century: if way < 2 { 20 } else { 19 },
         };
-        let stance = Stance {
-            reply: &reply,
-            aliases: &aliases,
+        let picked = match self {
+            _ if record.choices.is_empty() => String::new(),
+            Self::Exact => said.into(),
+            _ if record.choices.iter().any(|it| it == said.trim()) => said.into(),
+            _ => final_answer(&record.question, &plain(said, reading(0))).into(),
         };
+        if let Some(grade) = choices::grade(self, record, &picked) {
+            return grade;
+        }
+        if matches!(self, Self::Exact | Self::Substring) {
+            return self.compare(record, &Reply::new(&record.question, said, words), &aliases);
+        }
+        let said = without_mentions(said, &aliases);
+        let grade = |way: usize| {
+            let mut reading = reading(way);
+            let [question, said] = [&record.question, &said].map(|text| plain(text, reading));
+            // A file may hold its numbers with a point, whatever its language.
+            reading.decimal_comma &= way < 2;
+            let aliases = Vec::from_iter(aliases.iter().map(|alias| plain(alias, reading)));
+            let reply = Reply::new(&question, final_answer(&question, &said), words_with_values);
+            self.compare(
+                record,
+                &reply,
+                &Vec::from_iter(aliases.iter().map(|it| &**it)),
+            )
+        };
+        let has_date = (aliases.iter().chain([&&*said])).any(|it| numeric_date().is_match(it));
+        let others = (1..4).filter(|_| has_date || decimal_comma).map(grade);
+        let first = grade(0);
+        ([first.clone()]
+            .into_iter()
+            .chain(others)
+            .find(|it| it.correct))
+        .unwrap_or(first)
+    }
+
+    /// `aliases` are the record's, in the notation of the reply.
+    fn compare(self, record: &Record, reply: &Reply, aliases: &[&str]) -> Grade {
+        let stance = Stance { reply, aliases };
         let loose = (self == Self::Overlap).then(|| spaced(reply.text));
         let loose = loose
             .as_ref()
-            .map(|text| Reply::new(&spaced(&record.question), text, words_with_values));
+            .map(|text| Reply::new(&spaced(&reply.asked), text, words_with_values));
         let overlaps = |alias| {
             loose
                 .as_ref()

@@ -1,8 +1,10 @@
 //! Whether a reply gives a shorter, longer or inflected form of a gold answer.
 
 use super::Reason;
-use super::stance::Stance;
+use super::quantities::Gold;
+use super::stance::{Stance, is_negation};
 use super::values::{is_number, month, words_with_values};
+use crate::spans::ends_sentence;
 use crate::words::Word;
 
 /// Words that a gold answer can do without.
@@ -60,8 +62,12 @@ pub(super) fn overlaps(stance: &Stance, alias: &str) -> bool {
         _ => alias.to_owned(),
     };
     let mut gold = words_with_values(&named);
-    gold.retain(|word| !is_idle(word));
     let reply = stance.reply;
+    if is_contradicted(&gold, stance) {
+        return false;
+    }
+    let is_denial = gold.iter().any(|it| is_negation(it) && !it.capitalised);
+    gold.retain(|word| !is_idle(word));
     // Without spaces a word is one character, and half the characters of a name mean nothing.
     if gold.iter().any(|word| word.unspaced) {
         return false;
@@ -70,6 +76,8 @@ pub(super) fn overlaps(stance: &Stance, alias: &str) -> bool {
     let comparison = Comparison {
         stance,
         gold: &gold,
+        is_denial,
+        quantities: Gold::new(&named, &reply.question),
     };
     let (found, missing): (Vec<_>, Vec<_>) = (0..gold.len())
         .filter(|&index| !is_asked(&gold[index]))
@@ -110,10 +118,45 @@ pub(super) fn overlaps(stance: &Stance, alias: &str) -> bool {
     found.len() >= missing.len() || is_surname || is_shortened || (is_date && has_year)
 }
 
+/// Whether the gold answer is a statement, and the sentence of the reply that is most like it has
+/// the opposite sign.
+fn is_contradicted(gold: &[Word], stance: &Stance) -> bool {
+    let (text, words) = (stance.reply.text, &stance.reply.words);
+    let denies = |word: &Word| is_negation(word) || word.among("no without");
+    let is_verb = |word: &Word| {
+        word.among("is are was were can cannot may must will do does has have") && !word.capitalised
+    };
+    if !gold
+        .iter()
+        .any(|word| is_verb(word) || denies(word) && !word.capitalised)
+    {
+        return false;
+    }
+    let is_gold = |word: &&Word| !is_idle(word) && gold.iter().any(|it| is_form_of(it, word));
+    let ends =
+        |at: usize| ends_sentence(text, words, at) || stance.reply.gap(at).contains([',', ';']);
+    let mut at = 0..;
+    let clauses = words.split_inclusive(|_| at.next().is_some_and(ends));
+    let clause = Vec::from_iter(clauses)
+        .into_iter()
+        .rev()
+        .max_by_key(|it| it.iter().filter(is_gold).count());
+    let is_negative = |words: &[Word], others: &[Word]| {
+        let undoes = |word: &Word| {
+            (others.iter()).any(|it| word.folded.strip_prefix("un") == Some(&it.folded))
+        };
+        words.iter().any(|word| denies(word) || undoes(word))
+    };
+    clause.is_some_and(|clause| is_negative(clause, gold) != is_negative(gold, clause))
+}
+
 struct Comparison<'a> {
     stance: &'a Stance<'a>,
     /// The gold answer's words that carry meaning.
     gold: &'a [Word],
+    quantities: Gold,
+    /// Whether the gold answer denies something, so that the reply may too.
+    is_denial: bool,
 }
 
 impl Comparison<'_> {
@@ -143,7 +186,8 @@ impl Comparison<'_> {
                         .is_some_and(|word| word.among(DECISIVE));
                 let lacks_end =
                     place(&words[last]).is_some_and(|place| place + 1 < self.gold.len());
-                self.stance.asserts(&(first..last + 1))
+                (self.is_denial || self.stance.asserts(&(first..last + 1)))
+                    && !(self.quantities).conflicts(self.stance.reply, &(at..at + 1))
                     && !(lacks_start && first > 0 && self.is_rival(first - 1, first - 1))
                     && !(lacks_end && last + 1 < words.len() && self.is_rival(last + 1, last))
             }

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::{Reason, matched};
-use crate::SpanRule;
-use crate::spans::offers_choice;
+use crate::spans::{SpanRule, offers_choice};
 use crate::words::{Word, extent, gap_after, joined, runs, words};
 
 /// A text folded for comparison, or `None` where nothing is left of it.
@@ -28,6 +27,7 @@ pub(super) struct Reply<'a> {
     pub words: Vec<Word>,
     /// The words of its answer span.
     pub answer: Range<usize>,
+    pub asked: String,
     pub question: Vec<Word>,
     /// Cuts reply, question and aliases alike.
     split: fn(&str) -> Vec<Word>,
@@ -45,6 +45,7 @@ impl<'a> Reply<'a> {
             text,
             answer: before(span.start)..before(span.end),
             words: reply,
+            asked: question.into(),
             question: split(question),
             split,
         }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::notation::pattern;
+use super::quantities::Gold;
 use super::reply::{Reply, phrase};
 use super::values::{is_number, words_with_values};
 use super::{Reason, matched};
@@ -41,6 +43,12 @@ const ITEM_WORDS: usize = 3;
 /// The reply from its last change of mind or its last "The answer is" on; else all of it but an opening
 /// pleasantry.
 pub(super) fn final_answer<'a>(question: &str, reply: &'a str) -> &'a str {
+    let tagged = pattern!(r"(?is)<(?:final_)?answer>(.*?)(?:</|$)")
+        .captures_iter(reply)
+        .last();
+    let reply = tagged
+        .and_then(|it| it.get(1))
+        .map_or(reply, |it| it.as_str());
     let reply = &reply[pleasantry::length(question, reply)..];
     if let Some((_, result)) = reply.rsplit_once("####")
         && matches!(&words(result)[..], [word] if is_number(word))
@@ -109,7 +117,18 @@ impl Stance<'_> {
         if rest.is_some_and(|rest| rest.starts_with([')', ']', ':', '*', '}'])) {
             return Reason::Match;
         }
-        self.reply.gives(alias, |run| self.asserts(run))
+        let (reply, gold) = (self.reply, Gold::new(alias, &self.reply.question));
+        let in_other_form = |place: &Range<usize>| {
+            let digits = Vec::from_iter(reply.words[place.clone()].iter().map(|it| &*it.folded));
+            reply.gives(&digits.join(" "), |run| run == place && self.asserts(run)) == Reason::Match
+        };
+        match reply.gives(alias, |run| {
+            self.asserts(run) && !gold.conflicts(reply, run)
+        }) {
+            Reason::Match => Reason::Match,
+            _ if gold.places(reply).iter().any(in_other_form) => Reason::Match,
+            reason => reason,
+        }
     }
 
     pub fn asserts(&self, run: &Range<usize>) -> bool {
@@ -151,13 +170,21 @@ impl Stance<'_> {
             if self
                 .reply
                 .gap(at)
-                .contains([',', '.', ';', ':', '!', '?', '\n', '—'])
+                .contains([',', '.', ';', ':', '!', '?', '\n', '—', '，', '。'])
             {
                 return false;
             }
             let pair = (words[..at].last()).map(|before| (&*before.folded, &*words[at].folded));
             if is_negation(&words[at])
-                || matches!(pair, Some(("rather", "than") | ("instead", "of")))
+                || matches!(
+                    pair,
+                    Some(
+                        ("rather", "than")
+                            | ("instead", "of")
+                            | ("不", "是" | "在")
+                            | ("并" | "而", "非")
+                    )
+                )
             {
                 return true;
             }
@@ -283,8 +310,8 @@ impl Stance<'_> {
     }
 }
 
-fn is_negation(word: &Word) -> bool {
-    word.among("not never neither nor") || (word.clitic && word.folded == "t")
+pub(super) fn is_negation(word: &Word) -> bool {
+    word.among("not cannot never neither nor non") || (word.clitic && word.folded == "t")
 }
 
 fn truth(alias: &str) -> Option<bool> {

@@ -8,11 +8,13 @@ const UNITS: &str = "zero one two three four five six seven eight nine ten eleve
 const TENS: &str = "twenty thirty forty fifty sixty seventy eighty ninety";
 const ORDINALS: &str = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth \
     thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth";
-const SCALES: [(&str, usize); 5] = [
+const SCALES: [(&str, usize); 7] = [
     ("hundred", 2),
     ("thousand", 3),
-    ("million", 6),
-    ("billion", 9),
+    ("lakh", 5),
+    ("million millionen millone milioni", 6),
+    ("crore", 7),
+    ("billion milliard milliarden", 9),
     ("trillion", 12),
 ];
 const CURRENCIES: [char; 4] = ['$', '€', '£', '¥'];
@@ -31,9 +33,12 @@ pub(super) fn words_with_values(text: &str) -> Vec<Word> {
             // A third part makes a date of a fraction.
             let is_fraction =
                 gap == "/" && !is_chained(index) && !(index > 1 && is_chained(index - 2));
+            let most = if is_fraction { 1000 } else { u32::MAX };
+            let is_term =
+                |it: &Word| (it.folded.parse()).is_ok_and(|it: i32| it.unsigned_abs() < most);
             match gap {
                 " " | "-" | "\u{a0}" => compound(text, last, &word),
-                _ if is_fraction && is_whole(last, 3) && is_whole(&word, 3) => {
+                _ if (is_fraction || gap == "⁄") && is_term(last) && is_term(&word) => {
                     Some(format!("{}/{}", last.folded, word.folded))
                 }
                 _ => None,
@@ -46,6 +51,12 @@ pub(super) fn words_with_values(text: &str) -> Vec<Word> {
     }
     order_dates(text, &mut folded);
     folded
+}
+
+/// The zeros that a word such as "millions" stands for.
+pub(super) fn scale(word: &str) -> Option<usize> {
+    let is_it = |names: &str| names.split(' ').any(|it| it == word.trim_end_matches('s'));
+    SCALES.iter().find(|(names, _)| is_it(names)).map(|it| it.1)
 }
 
 pub(super) fn is_number(word: &Word) -> bool {
@@ -116,7 +127,7 @@ fn spell_in_digits(text: &str, word: &mut Word) {
 /// The value of "2.5 million", "twenty-one" or "three hundred twelve".
 fn compound(text: &str, first: &Word, second: &Word) -> Option<String> {
     let (whole, decimals) = decimal(&first.folded)?;
-    if let Some(&(_, zeros)) = SCALES.iter().find(|(name, _)| *name == second.folded) {
+    if let Some(zeros) = scale(&second.folded) {
         let padded = format!("{decimals:0<zeros$}");
         let (moved, decimals) = padded.split_at(zeros);
         let whole = format!("{whole}{moved}");

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::clause::{ends_clause, ends_sentence};
 use super::topic::in_names;
 use super::{SpanRule, pleasantry};
-use crate::split_reasoning;
+use crate::reasoning::split_reasoning;
 use crate::words::{Word, extent, gap_after, joined, runs, words};
 
 const COPULAS: &str = "is are was were be ist sind est sont es era fue это 是 为 為 は 은 는";

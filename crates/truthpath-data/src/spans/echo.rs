@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::answer::stem;
 use super::{occurrences, question_spans};
-use crate::Record;
+use crate::record::Record;
 use crate::words::words;
 
 /// The bytes of a reply that repeat its question's exact words, in order.

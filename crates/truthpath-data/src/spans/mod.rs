@@ -18,7 +18,8 @@ pub(crate) use clause::ends_sentence;
 pub use echo::{EchoSpans, echo_spans};
 pub use question::{QuestionSpans, SpanSource, question_spans};
 
-use crate::Record;
+use crate::reasoning::split_reasoning;
+use crate::record::Record;
 use crate::words::{extent, joined, runs, words};
 
 /// How exact words are found where the data marks none. A run or a detector keeps the rule that it
@@ -73,4 +74,17 @@ pub fn occurrences(text: &str, phrase: &str) -> Vec<Range<usize>> {
     runs(&text_words, &joined(&words(phrase)))
         .filter_map(|run| extent(&text_words[run]))
         .collect()
+}
+
+impl Record {
+    /// The bytes of `reply` that [`exact_answer`](Self::exact_answer) marks. `None` where nothing
+    /// is marked or the mark is not in the reply: then use [`answer_span`].
+    pub fn marked_answer(&self, reply: &str) -> Option<Range<usize>> {
+        let mut places = occurrences(reply, self.exact_answer.as_deref()?);
+        let (block, _) = split_reasoning(reply);
+        places.retain(|place| place.start >= block.len());
+        let answer_start = answer_span(&self.question, reply)?.start;
+        let past_the_echo = places.iter().find(|place| place.end > answer_start);
+        past_the_echo.or(places.first()).cloned()
+    }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::topic::{Topic, in_names, topic};
 use super::{SpanRule, occurrences};
-use crate::Record;
+use crate::record::Record;
 use crate::words::{gap_after, words};
 
 /// So few content words hold no more than a subject and a property.

@@ -51,7 +51,7 @@ fn a_bad_row_is_named_or_skipped() {
             "not true or false",
         ),
         (lines(&deep), "limit of 32 levels"),
-        (array(r#"{"q": "C?", "a": "\ud83d"}"#), "not valid JSON"),
+        (array(r#"{"q": "C?", "a": ""}"#), "is empty"),
         (array(&deep), "limit of 32 levels"),
         (array("null"), "not an object"),
     ];

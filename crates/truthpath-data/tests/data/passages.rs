@@ -80,9 +80,12 @@ fn documents_are_joined_in_every_usual_shape() {
             "{shape}"
         );
     }
-    assert_refused(
-        open_book(&row(r#"{"body": "x"}"#), "ctxs"),
-        &["`body`", "dotted path"],
+    let record = r#"{"river": "Po", "text": "It rises.", "km": 652, "towns": ["Turin"]}"#;
+    assert_eq!(
+        open_book(&row(record), "ctxs").unwrap().records[0]
+            .context
+            .as_deref(),
+        Some("river: Po\ntext: It rises.\nkm: 652\ntowns: [\"Turin\"]")
     );
     assert_refused(
         open_book(&row("[]"), "context"),
@@ -125,4 +128,34 @@ fn an_answer_that_stands_in_the_passage_is_no_echo() {
             .grade(&record, "Mira moved to Ghent in spring.")
             .correct
     );
+}
+
+#[test]
+fn a_passage_that_is_empty_in_every_row_is_neither_advised_nor_taken() {
+    let text =
+        "question,reply,correct,context,evidence\nWhy?,So,1,,It rises.\nHow?,So,0,[],It ends.\n";
+    assert!(
+        read(text)
+            .unwrap()
+            .fields
+            .to_string()
+            .contains("--context-field evidence")
+    );
+    assert_refused(
+        open_book(text, "context"),
+        &["empty in every row", "`evidence`"],
+    );
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut options = truthpath_data::ReadOptions::default();
+    options.context_field = Some("context".into());
+    for (text, expected) in [(text.to_owned(), 0), (format!("{text}Who?,So,1,Po,\n"), 3)] {
+        std::fs::write(file.path(), text).unwrap();
+        let mut rows = 0;
+        let read = truthpath_data::read_each(file.path(), &options, |_, _| {
+            rows += 1;
+            Ok(())
+        });
+        assert_eq!((read.is_ok(), rows), (expected > 0, expected));
+    }
 }

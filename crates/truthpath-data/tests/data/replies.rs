@@ -6,7 +6,7 @@ use crate::{assert_refused, read, read_with};
 
 /// Each record as `answers / reply / label`.
 #[track_caller]
-fn given(dataset: Result<Dataset>) -> Vec<String> {
+pub fn given(dataset: Result<Dataset>) -> Vec<String> {
     let records = dataset.unwrap().records.into_iter();
     let rows = records.map(|one| {
         format!(

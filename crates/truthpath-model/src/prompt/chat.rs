@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use minijinja::value::Serde;
 use minijinja::{Environment, Value};
 use serde_json::Value as Json;
 
@@ -26,8 +27,12 @@ const NAMED_TOKENS: [&str; 7] = [
 /// Stands in for a question, to find where the template puts it.
 const MARKER: &str = "\u{e000}question\u{e001}";
 
-/// A role and what it says.
-type Turn<'a> = (&'a str, String);
+/// The messages on either side of the user's last one.
+#[derive(Clone, Default)]
+pub(super) struct Around {
+    pub earlier: Vec<Json>,
+    pub later: Vec<Json>,
+}
 
 #[derive(Debug)]
 pub(super) struct ChatTemplate {
@@ -74,8 +79,8 @@ impl ChatTemplate {
     }
 
     /// The text that the template writes before and after a question that follows `lead` in the last turn.
-    pub fn around_question(&self, earlier: &[Turn], lead: &str) -> Result<(String, String)> {
-        let text = self.render(earlier, &format!("{lead}{MARKER}"))?;
+    pub fn around_question(&self, around: &Around, lead: &str) -> Result<(String, String)> {
+        let text = self.render(around, &format!("{lead}{MARKER}"))?;
         match text.split(MARKER).collect::<Vec<_>>()[..] {
             [before, after] => Ok((before.to_owned(), after.to_owned())),
             _ => Err(faulty(
@@ -85,21 +90,24 @@ impl ChatTemplate {
         }
     }
 
-    /// Refuses a template that passes over a turn, as many do with a role that they do not know.
-    pub fn check_roles(&self, earlier: &[Turn]) -> Result<()> {
-        let mut turns = earlier.to_vec();
-        for (index, (_, content)) in turns.iter_mut().enumerate() {
-            *content = format!("{MARKER}{index}{MARKER}");
+    /// Refuses a template that passes over a turn or a call, as many do with what they do not know.
+    pub fn check_roles(&self, around: &Around) -> Result<()> {
+        let (mut marked, mut markers) = (around.clone(), Vec::new());
+        for (number, turn) in (1..).zip(marked.earlier.iter_mut().chain(&mut marked.later)) {
+            let (role, marker) = (turn["role"].clone(), format!("{MARKER}{number}{MARKER}"));
+            match turn.pointer_mut("/tool_calls/0/function/name") {
+                Some(name) => *name = marker.clone().into(),
+                None => turn["content"] = marker.clone().into(),
+            }
+            markers.push((number, role, marker));
         }
-        let text = self.render(&turns, "?")?;
-        match (1..)
-            .zip(&turns)
-            .find(|(_, (_, marker))| !text.contains(marker))
-        {
-            Some((number, (role, _))) => Err(faulty(
-                &self.file,
-                format_args!("it leaves out turn {number}, by `{role}`"),
-            )),
+        let text = self.render(&marked, "?")?;
+        match markers.iter().find(|(.., marker)| !text.contains(marker)) {
+            Some((number, role, _)) => {
+                let role = role.as_str().unwrap_or_default();
+                let cause = format!("it leaves out turn {number}, by `{role}`");
+                Err(faulty(&self.file, cause))
+            }
             None => Ok(()),
         }
     }
@@ -129,11 +137,10 @@ impl ChatTemplate {
         }
     }
 
-    /// The earlier turns, then the user's last one.
-    pub fn render(&self, earlier: &[Turn], last: &str) -> Result<String> {
-        let turns = earlier.iter().map(|(role, content)| (*role, &**content));
-        let turns = turns.chain([("user", last)]);
-        let messages = turns.map(|(role, content)| minijinja::context! { role, content });
+    pub fn render(&self, around: &Around, question: &str) -> Result<String> {
+        let asking = serde_json::json!({"role": "user", "content": question});
+        let messages = around.earlier.iter().chain([&asking]).chain(&around.later);
+        let messages = messages.map(|message| Value::from(Serde(message)));
         let mut variables = self.variables.clone();
         variables.insert("messages", Value::from_iter(messages));
         jinja::render(&self.environment, Value::from(variables))

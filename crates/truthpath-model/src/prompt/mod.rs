@@ -6,13 +6,15 @@ mod query;
 mod statements;
 mod style;
 mod tojson;
+mod turn;
 mod variables;
 
 use crate::tokenizer::{REASONING_TAGS, check_size};
 use crate::{Checkpoint, Error, Prompt, Result, Tokenizer};
-use chat::ChatTemplate;
+use chat::{Around, ChatTemplate};
 pub use query::Query;
 pub use style::PromptStyle;
+pub use turn::{Call, Turn};
 
 /// Writes prompts in one style for one model.
 #[derive(Debug)]
@@ -45,7 +47,7 @@ impl Prompter {
             }
             None => {
                 let chat = ChatTemplate::load(checkpoint, thinking)?;
-                (chat.around_question(&[], "")?, Some(chat))
+                (chat.around_question(&Around::default(), "")?, Some(chat))
             }
         };
         let tokenizer = checkpoint.tokenizer()?;
@@ -85,13 +87,19 @@ impl Prompter {
     }
 
     /// As [`Prompter::prompt`], for a question with a system prompt, earlier turns or a passage.
+    /// The chat template writes tool turns if it shows all calls and results. Otherwise the results
+    /// stand before the question that led to them, as a passage does.
     pub fn prompt_for(&self, query: &Query) -> Result<Prompt> {
         query.texts().try_for_each(check_size)?;
-        let written = match &self.chat {
-            Some(chat) => {
-                query::in_chat(query, chat, [&self.before, &self.after], &self.tokenizer)?
-            }
-            None => query::in_template(query, &self.before, &self.after),
+        let around = [&*self.before, &*self.after];
+        let write = |query: &Query| match &self.chat {
+            Some(chat) => query::in_chat(query, chat, around, &self.tokenizer),
+            None => Ok(query::in_template(query, &self.before, &self.after)),
+        };
+        let written = match (&self.chat, query.uses_tools()) {
+            (_, false) => write(query)?,
+            (Some(_), true) => write(query).or_else(|_| query.without_tools(write))?,
+            (None, true) => query.without_tools(write)?,
         };
         let (shown, start) = (written.shown, written.start);
         // As in transformers, a chat template alone decides whether there is a BOS.

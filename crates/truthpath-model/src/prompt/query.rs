@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::chat::ChatTemplate;
+use super::chat::{Around, ChatTemplate};
 use super::style::CONTEXT;
+use super::turn::Turn;
 use crate::{Error, Result, Tokenizer};
 
 /// Leads a passage where the template has no place of its own for it.
@@ -19,8 +20,10 @@ pub struct Query<'a> {
     pub context: Option<&'a str>,
     /// A system prompt. If `history` opens with another, the two are joined.
     pub system: Option<&'a str>,
-    /// The role and the content of each earlier turn.
-    pub history: Vec<(&'a str, &'a str)>,
+    /// The earlier turns.
+    pub history: Vec<Turn<'a>>,
+    /// The calls of tools and their results, between the question and the reply.
+    pub tool_turns: Vec<Turn<'a>>,
 }
 
 impl<'a> Query<'a> {
@@ -33,19 +36,52 @@ impl<'a> Query<'a> {
     }
 
     pub(super) fn texts(&self) -> impl Iterator<Item = &'a str> {
-        let turns = self.history.iter().map(|&(_, content)| content);
+        let turns = (self.history.iter().chain(&self.tool_turns)).flat_map(Turn::texts);
         let others = [Some(self.question), self.context, self.system];
         turns.chain(others.into_iter().flatten())
     }
 
+    pub(super) fn uses_tools(&self) -> bool {
+        !self.tool_turns.is_empty() || self.history.iter().any(Turn::is_of_a_tool)
+    }
+
+    /// Calls `write` with a query in which what tool turns say has become passages.
+    pub(super) fn without_tools<T>(&self, write: impl FnOnce(&Query) -> T) -> T {
+        let joined = |own: Option<&str>, turns: &[Turn]| {
+            let texts = own.into_iter().chain(turns.iter().map(|turn| turn.content));
+            Vec::from_iter(texts.filter(|text| !text.is_empty())).join("\n\n")
+        };
+        let with_results = |turns: &[Turn<'a>]| match (&turns[0], joined(None, &turns[1..])) {
+            (first, _) if first.is_of_a_tool() => ("system", joined(None, turns)),
+            (first, results) if results.is_empty() => (first.role, first.content.to_owned()),
+            (first, results) => (
+                first.role,
+                format!("{CONTEXT_LABEL}{results}\n\n{}", first.content),
+            ),
+        };
+        let history = self.history.chunk_by(|_, next| next.is_of_a_tool());
+        let history = Vec::from_iter(history.map(with_results));
+        let context = joined(self.context, &self.tool_turns);
+        write(&Query {
+            context: self
+                .context
+                .map(|_| &*context)
+                .or((!context.is_empty()).then_some(&context)),
+            history: (history.iter().map(|(role, text)| Turn::new(role, text))).collect(),
+            tool_turns: Vec::new(),
+            ..*self
+        })
+    }
+
     /// The one system prompt, and the turns after it.
-    fn system_and_turns(&self) -> (Option<String>, &[(&'a str, &'a str)]) {
-        match (self.system, &self.history[..]) {
-            (Some(added), [("system", own), rest @ ..]) if added.trim() != own.trim() => {
-                (Some(format!("{added}\n\n{own}")), rest)
+    fn system_and_turns(&self) -> (Option<String>, &[Turn<'a>]) {
+        let first = self.history.split_first();
+        match (self.system, first.filter(|(own, _)| own.role == "system")) {
+            (Some(added), Some((own, rest))) if added.trim() != own.content.trim() => {
+                (Some(format!("{added}\n\n{}", own.content)), rest)
             }
-            (_, [("system", own), rest @ ..]) => (Some(own.to_string()), rest),
-            (added, turns) => (added.map(str::to_owned), turns),
+            (_, Some((own, rest))) => (Some(own.content.to_owned()), rest),
+            (added, None) => (added.map(str::to_owned), &self.history),
         }
     }
 
@@ -109,7 +145,7 @@ pub(super) fn in_template(query: &Query, before: &str, after: &str) -> Written {
         out.push_typed(passage);
         out.text.push('\n');
     }
-    for (index, &(role, content)) in turns.iter().enumerate() {
+    for (index, &Turn { role, content, .. }) in turns.iter().enumerate() {
         if role == "user" {
             out.push_template(lead, Some(""));
             out.push_typed(content.trim());
@@ -120,7 +156,7 @@ pub(super) fn in_template(query: &Query, before: &str, after: &str) -> Written {
             }
             out.push_typed(content.trim());
         }
-        if role != "user" || !matches!(turns.get(index + 1), Some(("assistant", _))) {
+        if role != "user" || (turns.get(index + 1)).is_none_or(|next| next.role != "assistant") {
             out.end_paragraph();
         }
     }
@@ -157,22 +193,25 @@ pub(super) fn in_chat(
         })
     };
     let (system, turns) = query.system_and_turns();
-    let system = system.as_deref().map(|text| ("system", text));
-    let earlier: Vec<_> = (system.iter().chain(turns))
-        .map(|&(role, content)| (role, marked(content)))
-        .collect();
+    let system = system.as_deref().map(|text| Turn::new("system", text));
+    let message = |turn: &Turn| turn.message(&marked);
+    let around = Around {
+        earlier: system.iter().chain(turns).map(message).collect(),
+        later: query.tool_turns.iter().map(message).collect(),
+    };
     let lead = query
         .passage()
         .map(|passage| format!("{CONTEXT_LABEL}{}\n\n", marked(passage)));
     let lead = lead.unwrap_or_default();
 
-    let (before, after) = if earlier.is_empty() && lead.is_empty() {
+    let (before, after) = if around.earlier.is_empty() && around.later.is_empty() && lead.is_empty()
+    {
         around_bare_question.map(str::to_owned).into()
     } else {
-        chat.check_roles(&earlier)?;
-        chat.around_question(&earlier, &lead)?
+        chat.check_roles(&around)?;
+        chat.around_question(&around, &lead)?
     };
-    let text = chat.render(&earlier, &format!("{lead}{}", query.question))?;
+    let text = chat.render(&around, &format!("{lead}{}", query.question))?;
     let shown = chat.locate(query.question, &text, &before, &after)?;
 
     let mut out = Written::default();

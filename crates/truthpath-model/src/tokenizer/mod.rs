@@ -21,7 +21,7 @@ pub(crate) const MAX_TOKENIZER_BYTES: u64 = 64 << 20;
 const MAX_TEXT_BYTES: usize = 1 << 20;
 pub(crate) const REASONING_TAGS: [&str; 2] = ["<think>", "</think>"];
 
-/// A checkpoint's tokenizer. Special tokens typed in a user's text stay text. Cloning is cheap.
+/// A checkpoint's tokenizer. Special tokens that a user types into a prompt stay text. Cloning is cheap.
 #[derive(Clone)]
 pub struct Tokenizer {
     inner: Arc<tokenizers::Tokenizer>,
@@ -70,19 +70,26 @@ impl Tokenizer {
         })
     }
 
-    /// The tokens of a text, with BOS if this tokenizer adds it.
+    /// The tokens of a user's text, with BOS if this tokenizer adds it.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        Ok(self.encode_text(text)?.tokens)
+        Ok(self
+            .enclosed(text, slice::from_ref(&(0..text.len())))?
+            .tokens)
     }
 
-    /// As [`Tokenizer::encode`], with the bytes that each token covers.
-    pub fn encode_text(&self, text: &str) -> Result<Text> {
-        let added = |&id: &u32| Piece { id, span: 0..0 };
-        let pieces = (self.opening.iter().map(added))
-            .chain(self.pieces(text, slice::from_ref(&(0..text.len())))?)
-            .chain(self.closing.iter().map(added));
-        let text = Text::from_pieces(text.to_owned(), pieces);
-        self.check_ids(&text.tokens)?;
+    /// A text that may be formatted for the model already, as transformers' tokenizer takes it:
+    /// special tokens are tokens. One that opens with BOS gets no second one.
+    pub fn encode_raw(&self, text: &str) -> Result<Text> {
+        self.enclosed(text, &[])
+    }
+
+    fn enclosed(&self, text: &str, typed: &[Range<usize>]) -> Result<Text> {
+        let mut text = self.encode_prompt(text.to_owned(), typed, true)?;
+        if !text.tokens.ends_with(&self.closing) {
+            self.check_ids(&self.closing)?;
+            text.tokens.extend(&self.closing);
+            text.spans.resize(text.tokens.len(), 0..0);
+        }
         Ok(text)
     }
 

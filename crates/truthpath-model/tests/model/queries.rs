@@ -1,7 +1,7 @@
 //! Prompts with a system prompt, earlier turns or a passage.
 
 use serde::Deserialize;
-use truthpath_model::{PromptStyle, Query};
+use truthpath_model::{Call, PromptStyle, Query, Turn};
 
 use crate::support::{Scratch, expected, prompter, refused};
 
@@ -18,7 +18,7 @@ struct Case {
 
 fn query<'a>(history: &[(&'a str, &'a str)], question: &'a str) -> Query<'a> {
     let mut query = Query::new(question);
-    query.history = history.into();
+    query.history = Vec::from_iter(history.iter().map(|&(role, text)| Turn::new(role, text)));
     query
 }
 
@@ -160,4 +160,55 @@ fn a_template_file_may_hold_only_known_placeholders() {
         PromptStyle::Template("{context} {question} \\boxed{x} {\"a\": 1} {}".into())
     );
     assert_eq!(style.takes_context(), Some(true));
+}
+
+#[test]
+fn tool_turns_are_written_by_a_template_that_knows_them_and_else_stand_as_a_passage() {
+    let mut calling = Turn::new("assistant", "");
+    calling.calls.push(Call {
+        id: "c1",
+        name: "depth",
+        arguments: r#"{"lake": "\u003c|eot_id|>", "metres": 3}"#,
+    });
+    let turns = [calling, Turn::new("tool", "Depth: 40 m")];
+    let mut now = Query::new("How deep?");
+    now.tool_turns = turns.to_vec();
+    let mut before = query(&[("user", "How deep?"), ("assistant", "40 m")], "Sure?");
+    before.history.splice(1..1, turns);
+
+    let copy = Scratch::of("llama");
+    let prompt = |template: &str, query: &Query| {
+        copy.write("chat_template.jinja", template);
+        let prompter = copy.prompter(&PromptStyle::Chat).unwrap();
+        let prompt = prompter.prompt_for(query).unwrap();
+        // No special token has arisen from the arguments, and the question is still found.
+        let decode = |tokens| prompter.tokenizer().decode(tokens).unwrap();
+        assert_eq!(decode(prompt.tokens()), prompt.text());
+        assert!(
+            decode(&prompt.tokens()[prompt.question_tokens(0..3)]).contains(&query.question[..3])
+        );
+        prompt.text().to_owned()
+    };
+    let knowing = "{% for m in messages %}{{ m.role }}={{ m.content }}{% for c in m.tool_calls %}\
+        {{ c.function.name }}{{ c.function.arguments | tojson }}{% endfor %}|{% endfor %}";
+    let call = r#"assistant=depth{"lake": "<|eot_id|>", "metres": 3}|tool=Depth: 40 m|"#;
+    assert_eq!(prompt(knowing, &now), format!("user=How deep?|{call}"));
+    assert_eq!(
+        prompt(knowing, &before),
+        format!("user=How deep?|{call}assistant=40 m|user=Sure?|")
+    );
+    let asked = "user=Context: Depth: 40 m\n\nHow deep?|";
+    for ignorant in [
+        "{% for m in messages %}{{ m.role }}={{ m.content }}|{% endfor %}",
+        "{% for m in messages %}{% if m.role == 'tool' %}{{ raise_exception('no') }}{% endif %}\
+         {{ m.role }}={{ m.content }}|{% endfor %}",
+    ] {
+        assert_eq!(prompt(ignorant, &now), asked);
+        assert_eq!(
+            prompt(ignorant, &before),
+            format!("{asked}assistant=40 m|user=Sure?|")
+        );
+    }
+    let plain = prompter("llama", "plain").prompt_for(&now).unwrap();
+    assert_eq!(plain.text(), "Context: Depth: 40 m\nQ: How deep?\nA:");
 }

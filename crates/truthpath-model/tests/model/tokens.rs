@@ -298,3 +298,20 @@ fn tokens_that_only_the_tokenizers_config_lists_are_added() {
         &["tokenizer_config.json", "added_tokens_decoder"],
     );
 }
+
+#[test]
+fn a_formatted_text_gets_the_tokens_that_transformers_gives_its_prompt() {
+    let cases = cases("prompt");
+    assert!(cases.iter().any(|case| case.style == "chat"));
+    for case in cases {
+        let tokenizer = tokenizer(&case.model);
+        let opening = tokenizer.encode("").unwrap();
+        let added = if case.tokens.starts_with(&opening) {
+            &[][..]
+        } else {
+            &opening
+        };
+        let tokens = tokenizer.encode_raw(&case.text).unwrap().tokens;
+        assert_eq!(tokens, [added, &case.tokens].concat(), "{}", case.text);
+    }
+}

@@ -1,6 +1,7 @@
 use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
+use serde_json::json;
 use truthpath::{Record, Study};
 
 use crate::flags::DataFlags;
@@ -8,7 +9,7 @@ use crate::terminal;
 
 /// Print a dataset's records as they are read, as JSON Lines
 ///
-/// With --limit, they are the sample of distinct questions that a run would draw.
+/// Each marked span is shown with its text. With --limit, they are the sample of distinct questions that a run would draw.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -43,7 +44,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
                 record,
                 dataset: (datasets.len() > 1).then_some(&dataset.name),
             };
-            writeln!(out, "{}", escape_controls(serde_json::to_string(&line)?))?;
+            let line = match (&record.spans, &record.reply) {
+                (Some(spans), Some(reply)) => {
+                    let (mut line, reply) = (json!(line), Vec::from_iter(reply.chars()));
+                    for (number, span) in spans.iter().enumerate() {
+                        line["spans"][number]["text"] =
+                            String::from_iter(&reply[span.clone()]).into();
+                    }
+                    line.to_string()
+                }
+                _ => serde_json::to_string(&line)?,
+            };
+            writeln!(out, "{}", escape_controls(line))?;
         }
     }
     Ok(out.flush()?)

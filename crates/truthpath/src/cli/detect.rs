@@ -3,12 +3,13 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
+use truthpath::Study;
 use truthpath::command::{Detail, Row, row_options, score_rows};
 use truthpath::detect::{Detector, LoadOptions};
 use truthpath_data::{Fields, ReadOptions, read_each};
 
 use crate::data::escape_controls;
-use crate::flags::DeviceFlags;
+use crate::flags::{DeviceFlags, FieldFlags};
 use crate::{colour, terminal};
 
 const BATCH: usize = 256;
@@ -26,18 +27,6 @@ pub struct Args {
     /// A question file, or - for standard input, where each JSON line or bare question is answered at once
     #[arg(long, value_name = "FILE", default_value = "-")]
     input: PathBuf,
-    /// The field that holds the question, as a dotted path
-    #[arg(long, value_name = "FIELD")]
-    question_field: Option<String>,
-    /// The field that holds a passage for the model to read [default: as in training]
-    #[arg(long, value_name = "FIELD")]
-    context_field: Option<String>,
-    /// The field that holds the reply to score, or none to have the model write them all
-    #[arg(long, value_name = "FIELD")]
-    reply_field: Option<String>,
-    /// The field of a label, which is passed on as `correct`
-    #[arg(long, value_name = "FIELD")]
-    label_field: Option<String>,
 }
 
 /// What `detect` and `serve` share.
@@ -60,10 +49,12 @@ pub struct DetectorFlags {
     thinking: Option<truthpath::Thinking>,
     #[command(flatten)]
     device: DeviceFlags,
+    #[command(flatten, next_help_heading = "Rows")]
+    fields: FieldFlags,
 }
 
 impl DetectorFlags {
-    pub fn load(self) -> truthpath::Result<(Detector, Detail)> {
+    pub fn load(self) -> truthpath::Result<(Detector, Detail, ReadOptions)> {
         let mut options = LoadOptions::default();
         options.model = self.model;
         options.device = self.device.device.unwrap_or_default();
@@ -71,21 +62,20 @@ impl DetectorFlags {
         options.thinking = self.thinking;
         options.threshold = self.threshold;
         let detector = Detector::load_with(&self.detector, &options, terminal::progress())?;
-        Detail::new(&detector, self.tokens).map(|detail| (detector, detail))
+        let (detail, mut given) = (Detail::new(&detector, self.tokens)?, Study::default());
+        self.fields.apply(&mut given);
+        if given.context_field.is_some() && detector.context_field().is_none() {
+            terminal::notice(
+                "The detector was trained without passages, so its scores may not be calibrated",
+            );
+        }
+        let rows = row_options(&detector, &given);
+        Ok((detector, detail, rows))
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (mut detector, detail) = args.detector.load()?;
-    if args.context_field.is_some() && detector.context_field().is_none() {
-        terminal::notice(
-            "The detector was trained without passages, so its scores may not be calibrated",
-        );
-    }
-    let mut options = row_options(&detector);
-    options.question_field = args.question_field;
-    options.context_field = args.context_field.or(options.context_field);
-    (options.reply_field, options.label_field) = (args.reply_field, args.label_field);
+    let (mut detector, detail, options) = args.detector.load()?;
     let (sender, rows) = mpsc::sync_channel(BATCH);
     let reader = thread::spawn(move || read(&args.input, &options, &sender));
 
@@ -131,11 +121,11 @@ fn read(input: &Path, options: &ReadOptions, batches: &SyncSender<Vec<Row>>) -> 
     } else {
         1
     };
-    let (mut batch, mut reported, mut announced) = (Vec::new(), Fields::default(), [false; 2]);
+    let (mut batch, mut reported, mut announced) = (Vec::new(), String::new(), [false; 2]);
     let mut report = |fields: &Fields| {
-        if *fields != reported {
+        if fields.to_string() != reported {
             terminal::notice(&format!("Fields: {fields}"));
-            reported = fields.clone();
+            reported = fields.to_string();
         }
     };
     let read = read_each(input, options, |row, fields| {
@@ -161,6 +151,10 @@ fn read(input: &Path, options: &ReadOptions, batches: &SyncSender<Vec<Row>>) -> 
         Ok(())
     });
     let _ = batches.send(batch);
-    report(&read?);
+    let fields = read?;
+    report(&fields);
+    if let Some(labels) = fields.labels() {
+        terminal::notice(&format!("Labels: {labels}"));
+    }
     Ok(())
 }

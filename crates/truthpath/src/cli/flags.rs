@@ -78,21 +78,11 @@ pub struct DataFlags {
     /// Seeds the sample and the folds [default: 0]
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
-    /// The field that holds the question, as a dotted path
-    #[arg(long, value_name = "FIELD")]
-    question_field: Option<String>,
+    #[command(flatten)]
+    fields: FieldFlags,
     /// The field that holds the gold answers, as a dotted path
     #[arg(long, value_name = "FIELD")]
     answer_field: Option<String>,
-    /// The field that holds a passage for the model to read [default: none]
-    #[arg(long, value_name = "FIELD")]
-    context_field: Option<String>,
-    /// The field that holds a supplied reply, or none to have the model write them all
-    #[arg(long, value_name = "FIELD")]
-    reply_field: Option<String>,
-    /// The field that says whether a supplied reply is correct
-    #[arg(long, value_name = "FIELD")]
-    label_field: Option<String>,
     /// The text that separates several answers in one cell
     #[arg(long, value_name = "TEXT")]
     answer_separator: Option<String>,
@@ -106,13 +96,79 @@ impl DataFlags {
         set(&mut study.data_dir, self.data_dir.map(Some));
         set(&mut study.limit, self.limit.map(Some));
         set(&mut study.seed, self.seed);
-        set(&mut study.question_field, self.question_field.map(Some));
+        self.fields.apply(study);
         set(&mut study.answer_field, self.answer_field.map(Some));
+        set(&mut study.answer_separator, self.answer_separator.map(Some));
+        study.skip_bad_rows |= self.skip_bad_rows;
+    }
+}
+
+// How every command reads a row.
+#[derive(clap::Args)]
+pub struct FieldFlags {
+    /// The field that holds the question, as a dotted path
+    #[arg(long, value_name = "FIELD")]
+    question_field: Option<String>,
+    /// The field that holds a passage for the model to read [default: none, or as a detector was trained]
+    #[arg(long, value_name = "FIELD")]
+    context_field: Option<String>,
+    /// The field that holds a supplied reply, or none to have the model write them all
+    #[arg(long, value_name = "FIELD")]
+    reply_field: Option<String>,
+    /// The field that holds whether that reply is correct, or none
+    #[arg(long, value_name = "FIELD")]
+    label_field: Option<String>,
+    /// The labels that mark a wrong reply; any other then marks a correct one
+    #[arg(long, value_name = "VALUE", num_args = 1.., allow_negative_numbers = true)]
+    wrong_label: Vec<String>,
+    /// The field that holds the stretches of that reply which are marked as wrong
+    #[arg(long, value_name = "FIELD")]
+    spans_field: Option<String>,
+    /// What their offsets count [default: chars]
+    #[arg(long, value_name = "chars|utf16|bytes")]
+    offsets: Option<truthpath::Offsets>,
+    /// The field that holds the row's id
+    #[arg(long, value_name = "FIELD")]
+    id_field: Option<String>,
+    /// The field that holds the row's system prompt
+    #[arg(long, value_name = "FIELD")]
+    system_field: Option<String>,
+    /// The field that holds a multiple-choice question's options
+    #[arg(long, value_name = "FIELD")]
+    choices_field: Option<String>,
+    /// The field that holds what the question is about
+    #[arg(long, value_name = "FIELD")]
+    subject_field: Option<String>,
+    /// The field that holds what it asks of that subject
+    #[arg(long, value_name = "FIELD")]
+    property_field: Option<String>,
+    /// The field that holds how well known the subject is
+    #[arg(long, value_name = "FIELD")]
+    popularity_field: Option<String>,
+    /// The field that holds the words of the reply that give its answer
+    #[arg(long, value_name = "FIELD")]
+    exact_answer_field: Option<String>,
+}
+
+impl FieldFlags {
+    pub fn apply(self, study: &mut Study) {
+        set(&mut study.question_field, self.question_field.map(Some));
         set(&mut study.context_field, self.context_field.map(Some));
         set(&mut study.reply_field, self.reply_field.map(Some));
         set(&mut study.label_field, self.label_field.map(Some));
-        set(&mut study.answer_separator, self.answer_separator.map(Some));
-        study.skip_bad_rows |= self.skip_bad_rows;
+        set(&mut study.spans_field, self.spans_field.map(Some));
+        set(&mut study.id_field, self.id_field.map(Some));
+        set(&mut study.system_field, self.system_field.map(Some));
+        set(&mut study.choices_field, self.choices_field.map(Some));
+        set(&mut study.subject_field, self.subject_field.map(Some));
+        set(&mut study.property_field, self.property_field.map(Some));
+        set(&mut study.popularity_field, self.popularity_field.map(Some));
+        set(
+            &mut study.exact_answer_field,
+            self.exact_answer_field.map(Some),
+        );
+        set_list(&mut study.wrong_label, self.wrong_label);
+        set(&mut study.offsets, self.offsets);
     }
 }
 

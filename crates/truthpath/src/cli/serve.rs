@@ -53,6 +53,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         max_body_bytes: args.max_body_bytes.get(),
         max_new_tokens: args.max_new_tokens.get(),
     })?;
-    let (detector, detail) = args.detector.load()?;
-    Ok(service.run(detector, detail, terminal::progress())?)
+    let (detector, detail, rows) = args.detector.load()?;
+    Ok(service.run(detector, detail, rows, terminal::progress())?)
 }

@@ -26,7 +26,7 @@ pub struct Args {
     data: Vec<String>,
     /// Use this run folder's answers, activations and settings
     #[arg(long, value_name = "DIR", conflicts_with_all = [
-        "limit", "seed", "question_field", "answer_field", "context_field", "reply_field", "label_field",
+        "limit", "seed", "FieldFlags", "answer_field",
         "answer_separator", "skip_bad_rows", "ReadingFlags",
         "token_budget", "chunk_size",
     ])]

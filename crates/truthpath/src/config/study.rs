@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use truthpath_data::{Grading, ReadOptions};
+use truthpath_data::{Grading, Offsets, ReadOptions};
 use truthpath_extract::{Devices, Knockout, Precision, Site};
 use truthpath_model::Config;
 
@@ -109,6 +109,27 @@ pub struct Study {
     pub reply_field: Option<String>,
     /// The field that says whether a supplied reply is correct.
     pub label_field: Option<String>,
+    /// The field that holds the stretches of that reply which are marked as wrong.
+    pub spans_field: Option<String>,
+    /// The field that holds the row's id.
+    pub id_field: Option<String>,
+    /// The field that holds the row's system prompt.
+    pub system_field: Option<String>,
+    /// The field that holds a multiple-choice question's options.
+    pub choices_field: Option<String>,
+    /// The field that holds what the question is about.
+    pub subject_field: Option<String>,
+    /// The field that holds what it asks of that subject.
+    pub property_field: Option<String>,
+    /// The field that holds how well known the subject is.
+    pub popularity_field: Option<String>,
+    /// The field that holds the words of the reply that give its answer.
+    pub exact_answer_field: Option<String>,
+    /// The labels that mark a wrong reply; by default they are known by their words.
+    #[serde(deserialize_with = "super::study_file::one_or_many")]
+    pub wrong_label: Vec<String>,
+    /// What the offsets of marked spans count.
+    pub offsets: Offsets,
     /// The text that separates several answers in one cell.
     pub answer_separator: Option<String>,
     /// Whether to count unreadable rows and go on, instead of stopping at the first.
@@ -156,6 +177,16 @@ impl Default for Study {
             context_field: None,
             reply_field: None,
             label_field: None,
+            spans_field: None,
+            id_field: None,
+            system_field: None,
+            choices_field: None,
+            subject_field: None,
+            property_field: None,
+            popularity_field: None,
+            exact_answer_field: None,
+            wrong_label: Vec::new(),
+            offsets: Offsets::Chars,
             answer_separator: None,
             skip_bad_rows: false,
         }
@@ -254,6 +285,16 @@ impl Study {
         options.context_field = self.context_field.clone();
         options.reply_field = self.reply_field.clone();
         options.label_field = self.label_field.clone();
+        options.spans_field = self.spans_field.clone();
+        options.id_field = self.id_field.clone();
+        options.system_field = self.system_field.clone();
+        options.choices_field = self.choices_field.clone();
+        options.subject_field = self.subject_field.clone();
+        options.property_field = self.property_field.clone();
+        options.popularity_field = self.popularity_field.clone();
+        options.exact_answer_field = self.exact_answer_field.clone();
+        options.wrong_labels = self.wrong_label.clone();
+        options.offsets = self.offsets;
         options.answer_separator = self.answer_separator.clone();
         options.skip_bad_rows = self.skip_bad_rows;
         options

@@ -5,16 +5,17 @@ use truthpath_data::{ReadOptions, Record};
 
 use super::{Detector, Span, Verdict};
 use crate::base::{Error, Result};
-use crate::config::Method;
+use crate::config::{Method, Study};
 
 /// A record, or a bad row's id and fault.
 pub type Row = Result<Record, (String, String)>;
 
 /// How this detector's rows are read, from a file or by [`Record::from_line`].
-pub fn row_options(detector: &Detector) -> ReadOptions {
-    let mut options = ReadOptions::default();
+pub fn row_options(detector: &Detector, given: &Study) -> ReadOptions {
+    let mut options = given.read_options();
     options.for_scoring = true;
-    options.context_field = detector.context_field().map(str::to_owned);
+    let trained = detector.context_field().map(str::to_owned);
+    options.context_field = options.context_field.or(trained);
     options
 }
 

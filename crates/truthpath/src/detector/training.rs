@@ -101,6 +101,8 @@ pub struct Graded<'a> {
     pub folds: &'a Folds,
     /// From a detector that never saw [`TEST_FOLD`].
     pub scores: &'a [f64],
+    /// Whether the scores can be calibrated. If not, they are taken for logits as they are.
+    pub has_both_grades: bool,
     pub records: Vec<&'a Record>,
 }
 
@@ -126,7 +128,13 @@ impl Tested {
     ) -> Result<Self> {
         let origin = lesson.origin.clone();
         let training_labels = graded.part(false, graded.labels);
-        let calibration = Calibration::fit(&graded.part(false, graded.scores), &training_labels)?;
+        let calibration = match graded.has_both_grades {
+            true => Calibration::fit(&graded.part(false, graded.scores), &training_labels)?,
+            false => Calibration {
+                slope: 1.0,
+                intercept: 0.0,
+            },
+        };
         let p_correct = Vec::from_iter(graded.scores.iter().map(|&score| calibration.apply(score)));
         let threshold = lesson.target_precision.map_or(Ok(0.5), |precision| {
             threshold(&graded.part(false, &p_correct), &training_labels, precision)
@@ -138,7 +146,9 @@ impl Tested {
             threshold,
             origin.seed,
         )?;
-        warn(lesson, &held_out);
+        if graded.has_both_grades {
+            warn(lesson, &held_out);
+        }
 
         let mut datasets = origin.datasets.iter();
         let context_field = datasets.find_map(|dataset| dataset.selection.context_field.clone());

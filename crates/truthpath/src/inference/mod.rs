@@ -19,4 +19,4 @@ pub use generator::{Generation, Generator, Purpose, exact_answer};
 pub use grades::{grade, read_answers};
 pub use job::{Chunk, Job};
 pub use model_loader::{ModelLoader, load_engine};
-pub use query::{query, whole_prompt};
+pub use query::{query, turn, whole_prompt};

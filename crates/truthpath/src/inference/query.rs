@@ -1,7 +1,7 @@
 //! All that the model is shown of a record.
 
-use truthpath_data::Record;
-use truthpath_model::{Prompt, Prompter, Query, Result};
+use truthpath_data::{Message, Record, ToolCall};
+use truthpath_model::{Call, Prompt, Prompter, Query, Result, Turn};
 
 use super::Generator;
 use crate::config::Extraction;
@@ -11,9 +11,23 @@ pub fn query<'a>(record: &'a Record, text: &'a str, settings: &'a Extraction) ->
     let mut query = Query::new(text);
     query.context = record.context.as_deref();
     query.system = settings.system.as_deref();
-    let turns = record.history().iter();
-    query.history = turns.map(|turn| (&*turn.role, &*turn.content)).collect();
+    query.history = record.history().iter().map(turn).collect();
+    query.tool_turns = record.tool_turns().iter().map(turn).collect();
     query
+}
+
+pub fn turn<'a>(message: &'a Message) -> Turn<'a> {
+    let call = |call: &'a ToolCall| Call {
+        id: &call.id,
+        name: &call.name,
+        arguments: &call.arguments,
+    };
+    let mut turn = Turn::new(&message.role, &message.content);
+    (turn.calls, turn.call_id) = (
+        message.tool_calls.iter().map(call).collect(),
+        &message.tool_call_id,
+    );
+    turn
 }
 
 /// The record's prompt, with `question` in place of its own. Its options follow the question.

@@ -136,7 +136,7 @@ impl Answer {
             subject: record.subject.clone(),
             property: record.property.clone(),
             popularity: record.popularity,
-            messages: (!record.history().is_empty())
+            messages: (!record.history().is_empty() || !record.tool_turns().is_empty())
                 .then(|| serde_json::json!(record.messages).to_string()),
             context: record.context.clone(),
             choices: record.choices.clone(),

@@ -382,3 +382,19 @@ fn twenty_kills_of_probe_leave_the_old_results_or_the_new_ones() {
     ];
     twenty_kills(&desk(), [0, 1].map(line), &landmarks);
 }
+
+#[test]
+fn a_formatted_text_is_read_as_its_tokens() {
+    let desk = Desk::new();
+    let word = &tokenizer(&desk).encode("Hi\n").unwrap()[1..];
+    // The fixture's BOS and the end of a turn.
+    let tokens = [&[440, 444], word].concat();
+    let table = format!(
+        "text,tokens\n\"<|begin_of_text|><|eot_id|>Hi\n\",\n\"<|eot_id|>Hi\n\",\n,\"{tokens:?}\"\n"
+    );
+    desk.write("chat.csv", table);
+    desk.ok(&format!("{EXTRACT} chat.csv"));
+    let found = desk.tensor("x.safetensors", "resid_post");
+    let rows = Vec::from_iter(found.1.chunks(found.1.len() / 3));
+    assert!(rows[0] == rows[2] && rows[1] == rows[2]);
+}

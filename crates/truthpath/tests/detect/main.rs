@@ -5,6 +5,7 @@ mod formats;
 mod grading;
 mod inputs;
 mod labelled;
+mod logs;
 mod marked;
 mod reasoning;
 mod scoring;

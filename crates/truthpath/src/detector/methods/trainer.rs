@@ -53,6 +53,7 @@ impl Trainer for Entry {
             groups: &corpus.groups,
             folds: &corpus.folds,
             scores: &fitted.scores,
+            has_both_grades: true,
             records: lesson.records.iter().collect(),
         };
         Tested::new(lesson, Saved::Heads(fitted.scorer), fitted.note, &graded)

@@ -149,12 +149,14 @@ fn stack(corpus: &SpanCorpus, mut layers: Vec<LayerFit>, held_out: usize) -> Res
     let features = parts()
         .zip(replies())
         .flat_map(|((tokens, sentences), reply)| reply_features(tokens, sentences, &reply.novelty));
-    let (reply, of_replies) = regress(
-        &corpus.replies,
-        &Vec::from_iter(features),
-        WIDTHS[2],
-        held_out,
-    )?;
+    let features = Vec::from_iter(features);
+    let (reply, of_replies) = if corpus.has_both_grades {
+        regress(&corpus.replies, &features, WIDTHS[2], held_out)?
+    } else {
+        let worst = Regression::worst_sentence();
+        let logits = worst.logits(&features);
+        (worst, logits)
+    };
 
     let weights = layers.iter().flat_map(|fit| fit.probe.weights());
     let logits = parts()

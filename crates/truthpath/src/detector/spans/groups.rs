@@ -31,13 +31,17 @@ pub fn groups(records: &[&Record]) -> Vec<usize> {
     fold_groups(&Vec::from_iter(keys))
 }
 
-/// Its system messages, which may hold a passage, and the user's, in order.
+/// The results of its tools and its system messages, which may hold a passage, and the user's, in order.
 fn topics(record: &Record) -> Vec<&str> {
     let turns = record
         .history()
         .iter()
         .filter(|turn| turn.role != "assistant");
-    let texts = turns.map(|turn| &turn.content).chain([&record.question]);
+    let results = record.tool_turns().iter().filter(|it| it.role == "tool");
+    let texts = results
+        .chain(turns)
+        .map(|turn| &turn.content)
+        .chain([&record.question]);
     texts.map(|text| text.trim()).collect()
 }
 

@@ -78,7 +78,10 @@ pub fn cross_validate(
             .map(|own| own.iter().sum::<f64>() / own.len() as f64))
         .collect(),
     ];
-    let mut measures = aurocs(&corpus.replies, false, &scores)?;
+    let mut measures = match corpus.has_both_grades {
+        true => aurocs(&corpus.replies, false, &scores)?,
+        false => vec![Measure::default(); scores.len()],
+    };
     if corpus.has_marks() {
         let sentences = logits.iter().flat_map(|one| &one.sentences).copied();
         measures.extend(aurocs(&corpus.sentences, true, &[sentences.collect()])?);

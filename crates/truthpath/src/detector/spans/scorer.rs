@@ -37,6 +37,14 @@ pub struct Regression {
 }
 
 impl Regression {
+    /// Of the [`reply_features`].
+    pub fn worst_sentence() -> Self {
+        Self {
+            bias: 0.0,
+            weights: vec![0.0, 0.0, 1.0, 0.0, 0.0, 0.0],
+        }
+    }
+
     pub fn logits(&self, features: &[f32]) -> Vec<f64> {
         let logit = |row: &[f32]| {
             let terms = row.iter().zip(&self.weights);

@@ -85,6 +85,7 @@ impl Trainer for SpanTrainer {
             groups: &corpus.groups,
             folds: &corpus.replies.folds,
             scores: &Vec::from_iter(fits[TEST_FOLD].logits.iter().map(|one| one.reply)),
+            has_both_grades: corpus.has_both_grades,
             records: corpus.rows.iter().map(|row| &row.record).collect(),
         };
         let scorer = Saved::Spans(fits[TEST_FOLD].scorer.clone());
@@ -168,6 +169,9 @@ fn describe(corpus: &SpanCorpus, events: &Events) {
         corpus.tokens.owners.len(),
         corpus.groups.iter().max().map_or(0, |last| last + 1)
     ));
+    if !corpus.has_both_grades {
+        events.notice("Too few replies are wholly right to fit a reply's score, so it is that of its worst sentence");
+    }
     if !corpus.has_marks() {
         return events.notice("There are no marks, so every sentence is taught its reply's label");
     }

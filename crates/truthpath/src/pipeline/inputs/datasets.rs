@@ -31,12 +31,7 @@ pub fn read_datasets(
         if study.limit.is_some() {
             select(dataset, study, &events);
         } else {
-            report_duplicates(
-                &dataset.name,
-                dataset.duplicates(),
-                dataset.records.len(),
-                &events,
-            );
+            report_duplicates(dataset, &events);
         }
     }
     Ok(datasets)
@@ -55,8 +50,7 @@ impl Questions {
         stand_in: bool,
         events: &Events,
     ) -> Result<Vec<Self>> {
-        let (mut loaded, mut options) = (Vec::new(), study.read_options());
-        options.with_spans = demand.marks;
+        let (mut loaded, options) = (Vec::new(), study.read_options());
         for source in if stand_in {
             &study.fallback
         } else {
@@ -67,10 +61,15 @@ impl Questions {
             for mut dataset in read(source, study, &options, events)? {
                 let duplicates = select(&mut dataset, study, events);
                 if duplicates > 0 && demand.marks {
-                    events.notice("A reply that stands in several rows gets the marks of them all");
+                    events.notice(
+                        "A wrong reply that stands in several rows gets the marks of them all",
+                    );
                 }
                 if dataset.records.is_empty() {
-                    return Err(Error::content(Path::new(source), "it holds no questions"));
+                    return Err(Error::content(
+                        Path::new(source),
+                        "it holds no questions, or only replies whose labels are tied",
+                    ));
                 }
                 let entry = DatasetEntry {
                     title: benchmark
@@ -111,19 +110,32 @@ impl Questions {
 
 /// Keeps the study's sample of distinct questions, and returns how many were duplicates.
 fn select(dataset: &mut Dataset, study: &Study, events: &Events) -> usize {
-    let rows = dataset.records.len();
+    report_duplicates(dataset, events);
     let duplicates = dataset.remove_duplicates();
-    report_duplicates(&dataset.name, duplicates, rows, events);
     if let Some(limit) = study.limit {
         dataset.sample(limit, study.seed);
     }
     duplicates
 }
 
-fn report_duplicates(name: &str, duplicates: usize, rows: usize, events: &Events) {
-    if duplicates > 0 {
+fn report_duplicates(dataset: &Dataset, events: &Events) {
+    let (name, duplicates, rows) = (&dataset.name, dataset.duplicates(), dataset.records.len());
+    if duplicates == 0 {
+        return;
+    }
+    events.notice(format!(
+        "{name}: {duplicates} of {rows} rows are duplicates; a study asks each question once, and accepts the gold answers of all its rows"
+    ));
+    let disputes = dataset.disputes();
+    let ties = disputes
+        .iter()
+        .filter(|[wrong, right]| wrong == right)
+        .count();
+    if !disputes.is_empty() {
         events.notice(format!(
-            "{name}: {duplicates} of {rows} rows are duplicates; a study asks each question once, and accepts the gold answers of all its rows"
+            "{name}: the labels of {} replies disagree; the majority settles {}, and {ties} are tied and left out",
+            disputes.len(),
+            disputes.len() - ties
         ));
     }
 }
@@ -173,6 +185,9 @@ fn read(
         dataset.records.len(),
         dataset.fields
     ));
+    if let Some(labels) = dataset.fields.labels() {
+        events.notice(format!("{}: {labels}", dataset.name));
+    }
     for row in dataset.skipped.iter().take(BAD_ROWS_SHOWN) {
         events.notice(format!("Skipped {row}"));
     }

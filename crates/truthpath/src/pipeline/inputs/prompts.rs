@@ -7,6 +7,7 @@ use truthpath_model::{PromptStyle, Prompter, Query};
 use super::{Model, Questions};
 use crate::base::{At, Error, Events, Result};
 use crate::config::Study;
+use crate::inference::turn;
 
 /// The text of the study's `system`, from its file if it names one.
 pub fn system_prompt(study: &Study) -> Result<Option<String>> {
@@ -75,7 +76,7 @@ pub fn check_conversations(
     for data in datasets {
         for record in &data.records {
             let roles: Vec<_> = record.history().iter().map(|turn| &*turn.role).collect();
-            if roles.is_empty() && system.is_none() || !tried.insert(roles.clone()) {
+            if roles.is_empty() && system.is_none() || !tried.insert(roles) {
                 continue;
             }
             let prompter = match &prompter {
@@ -84,7 +85,7 @@ pub fn check_conversations(
             };
             let mut query = Query::new("?");
             query.system = system;
-            query.history = roles.into_iter().map(|role| (role, "text")).collect();
+            query.history = record.history().iter().map(turn).collect();
             if let Err(error) = prompter.prompt_for(&query)
                 && !error.is_too_long()
             {

@@ -48,7 +48,7 @@ impl Row {
             value.filter(|value| !value.is_null() && value.as_str() != Some(""))
         });
         let text =
-            (row.text.as_ref().zip(tokenizer)).map(|(text, tokenizer)| tokenizer.encode_text(text));
+            (row.text.as_ref().zip(tokenizer)).map(|(text, tokenizer)| tokenizer.encode_raw(text));
         let text = text.transpose().map_err(|error| error.to_string())?;
         let mut tokens: Vec<u32> = match (&text, tokens) {
             (Some(text), None) => text.tokens.clone(),

@@ -47,7 +47,10 @@ impl Examples {
         let tokenizer = checkpoint.tokenizer()?;
         let mut rows = job.texts.convert(&texts, events, |row| {
             let text = row.text.as_deref().ok_or("it has no text")?;
-            let tokens = tokenizer.encode(text).map_err(|error| error.to_string())?;
+            let tokens = tokenizer
+                .encode_raw(text)
+                .map_err(|why| why.to_string())?
+                .tokens;
             let mut record = Record::new(row.id.clone(), text, Vec::new());
             if let Some(field) = &job.group_field {
                 let lacks = || format!("it has no `{field}`, which --group-field names");

@@ -21,6 +21,8 @@ use futures_util::future::{Either, select};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::oneshot;
 
+use truthpath_data::ReadOptions;
+
 use crate::base::{At, Error, Event, Events, Result};
 use crate::detector::Detector;
 use crate::detector::lines::Detail;
@@ -85,12 +87,13 @@ impl Service {
         self,
         mut detector: Detector,
         detail: Detail,
+        rows: ReadOptions,
         on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Result<()> {
         detector.prepare_to_serve(self.options.max_new_tokens)?;
         let (events, metrics) = (Events::new(on_event), Arc::new(Metrics::new()));
         let (queue, jobs) = Queue::new(self.options.max_requests);
-        let shared = Shared::new(self.options, &detector, queue, Arc::clone(&metrics));
+        let shared = Shared::new(self.options, &detector, rows, queue, Arc::clone(&metrics));
         let worker = Worker {
             detector,
             detail,

@@ -23,7 +23,6 @@ use super::queue::Queue;
 use super::{ServeOptions, chat};
 use crate::base::list;
 use crate::detector::Detector;
-use crate::detector::lines::row_options;
 
 const SCORE: &str = "/v1/score";
 const CHAT: &str = "/v1/chat/completions";
@@ -59,6 +58,7 @@ impl Shared {
     pub fn new(
         options: ServeOptions,
         detector: &Detector,
+        row_options: ReadOptions,
         queue: Queue,
         metrics: Arc<Metrics>,
     ) -> Self {
@@ -68,7 +68,7 @@ impl Shared {
             model: detector.model_name().into(),
             started: now(),
             completions: AtomicU64::new(0),
-            row_options: row_options(detector),
+            row_options,
             metrics,
         }
     }
