@@ -10,6 +10,7 @@ import importlib.util
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import random_model
+import timeline
 
 HERE = Path(__file__).resolve().parent
 # A command that hangs must leave time for the steps after it.
@@ -78,13 +82,14 @@ class Check:
             )
         return done.stdout
 
-    def truthpath(self, *flags: object, cache: str = "cache") -> str:
+    def truthpath(self, *flags: object, cache: str = "cache", **variables: str) -> str:
         return self.run(
             self.scratch / "truthpath",
             *flags,
             "--device",
             self.args.device,
             cache=cache,
+            **variables,
         )
 
     def doctor(self, dtype: str) -> str:
@@ -119,7 +124,45 @@ class Check:
             f"{found['questions_per_second']:.0f} questions/s; "
             f"{found['flops_per_second'] / 1e12:.0f} TFLOP/s, which is {found['share_of_matmul']:.0%} "
             f"of one product's {found['matmul_flops_per_second'] / 1e12:.0f}; "
-            f"{found['launches_per_layer']:.1f} launches a layer; {found['products']}"
+            f"{found['launches_per_layer']:.1f} launches a layer; "
+            f"{found['waits_per_pass']:.1f} hand-offs and waits a pass; {found['products']}"
+        )
+
+    def timeline(self, shape: str) -> str:
+        """Tracing slows the host, so this is a run of its own."""
+        file = self.scratch / "timeline.txt"
+        found = self.truthpath(
+            *("bench", "--json", "--shape", shape, "--prompt", "plain"),
+            CUDA_INJECTION64_PATH=str(HERE / "timeline.so"),
+            TIMELINE_FILE=str(file),
+        )
+        if not file.exists() or not file.stat().st_size:
+            raise Skipped("CUPTI traced nothing; it needs a driver for CUDA 13")
+        with file.open() as lines:
+            shares = timeline.shares(lines, json.loads(found)["seconds"])
+        return ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
+
+    def core_study(self) -> str:
+        tokenizer = HERE / "truthpath-model/tests/fixtures/llama/tokenizer.json"
+        model, data = self.scratch / "random", self.scratch / "years.jsonl"
+        random_model.write(model, tokenizer, self.args.layers)
+        # Random weights know nothing, but many replies hold one of these letters.
+        row = {"answers": list("aeiou")}
+        asked = (f"Which tower was built in {n}?" for n in range(self.args.questions // 2))
+        data.write_text("\n".join(json.dumps({"question": q, **row}) for q in asked))
+        started = time.monotonic()
+        try:
+            self.truthpath(
+                *("run", "--model", model, "--data", data, "--out", "core"),
+                *("--prompt", "plain", "--grading", "substring", "--max-new-tokens", 8),
+            )
+        finally:
+            shutil.rmtree(model)
+        seconds = time.monotonic() - started
+        manifest = json.loads((self.scratch / "core/manifest.json").read_text())
+        return (
+            f"{manifest['datasets'][0]['questions']} questions in {seconds:.0f} s, of which "
+            f"{1 - manifest['extract_seconds'] / seconds:.0%} is outside the engine, with loading"
         )
 
     def ours(self, shape: str) -> dict[str, Any]:
@@ -175,6 +218,8 @@ class Check:
                 self.parity, *skip, "--skip", "bf16"
             ),
             "Parity with transformers, bf16": partial(self.parity, *skip, "bf16"),
+            "Shares of the card's time, 8B": partial(self.timeline, LARGE),
+            "A core study at the 8B shape": self.core_study,
             "transformers in bf16, 8B": partial(self.transformers, LARGE),
             "Llama-3.2-1B's shape, `plain`": partial(self.bench, SMALL, "cache"),
             "transformers in bf16, 1B": partial(self.transformers, SMALL),
@@ -199,7 +244,10 @@ def main() -> None:
         help="steps that would end later are skipped",
     )
     parser.add_argument(
-        "--questions", type=int, default=8192, help="how many `bench` times"
+        "--questions", type=int, default=8192, help="how many `bench` times; the core study asks half as many"
+    )
+    parser.add_argument(
+        "--layers", type=int, default=32, help="those of the core study's model"
     )
     parser.add_argument(
         "--only", default="", help="run only the steps whose names hold this text"

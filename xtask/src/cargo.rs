@@ -65,25 +65,22 @@ pub fn command(subcommand: &str, profile: &str, backend: Backend) -> Command {
     cargo
 }
 
-/// The command, and the tests of `truthpath-extract`.
+/// The command, and the parity tests of `truthpath-extract`.
 pub struct Programs {
     pub truthpath: PathBuf,
     pub parity: PathBuf,
-    pub unit_tests: Option<PathBuf>,
 }
 
-pub fn programs(profile: &str, backend: Backend, with_unit_tests: bool) -> Result<Programs> {
+pub fn programs(profile: &str, backend: Backend) -> Result<Programs> {
     // With the same packages each time, the dependencies get the same features and are built once.
-    let build = |subcommand: &str, name: &str, targets: &[&str]| {
-        let mut cargo = command(subcommand, profile, backend);
+    let build = |name: &str, targets: &[&str]| {
+        let mut cargo = command("build", profile, backend);
         cargo.args(["--package", "truthpath", "--package", "truthpath-extract"]);
         executable(cargo.args(targets), name)
     };
-    let unit_tests = || build("test", "truthpath_extract", &["--lib", "--no-run"]);
     Ok(Programs {
-        truthpath: build("build", "truthpath", &["--bin", "truthpath"])?,
-        parity: build("build", "parity", &["--test", "parity"])?,
-        unit_tests: with_unit_tests.then(unit_tests).transpose()?,
+        truthpath: build("truthpath", &["--bin", "truthpath"])?,
+        parity: build("parity", &["--test", "parity"])?,
     })
 }
 

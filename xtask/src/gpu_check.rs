@@ -18,7 +18,19 @@ const FIXTURES: [&str; 2] = [
     "truthpath-model/tests/fixtures",
     "truthpath-extract/tests/fixtures",
 ];
-const SCRIPTS: [&str; 3] = ["gpu_check.py", "gpu_baseline.py", "extraction.py"];
+const SCRIPTS: [&str; 5] = [
+    "gpu_check.py",
+    "gpu_baseline.py",
+    "extraction.py",
+    "timeline.py",
+    "random_model.py",
+];
+/// For the headers of CUPTI, which traces a card, and for its library.
+const TRACING: [&str; 3] = [
+    "nvidia-cuda-cupti==13.0.*",
+    "nvidia-cuda-runtime==13.0.*",
+    "nvidia-cuda-crt==13.0.*",
+];
 
 /// Check and time an NVIDIA card in ten minutes, and write a table of the results
 #[derive(clap::Args)]
@@ -65,7 +77,7 @@ pub fn run(Args { bundle, flags }: Args) -> Result<()> {
 
 /// Gives the bytes packed.
 fn pack(folder: &Path) -> Result<u64> {
-    let programs = cargo::programs("release", Backend::Cuda, false)?;
+    let programs = cargo::programs("release", Backend::Cuda)?;
     fs::create_dir_all(folder)?;
     let mut bytes = 0;
     for (program, name) in [
@@ -93,12 +105,35 @@ fn pack(folder: &Path) -> Result<u64> {
             folder.join(script),
         )?;
     }
+    bytes += pack_tracer(folder)?;
     fs::write(folder.join("quiz.jsonl"), Rehearsal::quiz(120))?;
     ensure!(
         bytes < MOST_BYTES,
         "the bundle has {bytes} bytes, and may have {MOST_BYTES}"
     );
     Ok(bytes)
+}
+
+fn pack_tracer(folder: &Path) -> Result<u64> {
+    let toolkit = process::pip_install("cupti", &TRACING)?.join("nvidia/cu13");
+    let (tracer, cupti) = (folder.join("timeline.so"), folder.join("libcupti.so.13"));
+    let bytes = fs::copy(toolkit.join("lib/libcupti.so.13"), &cupti)?;
+    let mut compile = Command::new("c++");
+    compile.args([
+        "-std=c++17",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "-Wl,-rpath,$ORIGIN",
+        "-I",
+    ]);
+    compile.arg(toolkit.join("include")).arg("-o").arg(&tracer);
+    process::run(
+        compile
+            .arg(process::root().join("benches/baseline/timeline.cpp"))
+            .arg(cupti),
+    )?;
+    Ok(bytes + tracer.metadata()?.len())
 }
 
 fn copy(from: &Path, to: &Path) -> Result<u64> {

@@ -57,3 +57,16 @@ pub fn output(command: &mut Command) -> Result<String> {
 fn cannot_start(command: &Command) -> String {
     format!("cannot start {}", command.get_program().display())
 }
+
+/// Installs packages from PyPI into a folder under `target`, unless it is there, and gives that folder.
+pub fn pip_install(name: &str, packages: &[&str]) -> Result<std::path::PathBuf> {
+    let folder = root().join("target").join(name);
+    if !folder.exists() {
+        let install = ["-m", "pip", "install", "--quiet", "--target"];
+        run(Command::new("python3")
+            .args(install)
+            .arg(&folder)
+            .args(packages))?;
+    }
+    Ok(folder)
+}

@@ -20,6 +20,9 @@ const MOST_LAUNCHES: f64 = 14.0;
 /// Run the GPU kernels' tests and two small studies on Vulkan, which may be Mesa's software driver
 #[derive(clap::Args)]
 pub struct Args {
+    /// Run only the tests of the kernels and of parity, as CI does
+    #[arg(long)]
+    kernels: bool,
     /// The questions for SmolLM2-135M-Instruct, as in `truthpath run`
     #[arg(long, default_value = "starter")]
     data: String,
@@ -36,7 +39,11 @@ struct Vulkan<'a> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let programs = cargo::programs(cargo::UNOPTIMISED, Backend::Both, true)?;
+    test_kernels()?;
+    if args.kernels {
+        return Ok(());
+    }
+    let programs = cargo::programs(cargo::UNOPTIMISED, Backend::Both)?;
     let rehearsal = Rehearsal::new("vulkan", 40)?;
     // With a test among the targets, this is the build that `cargo test --workspace` makes.
     let targets = ["--workspace", "--bin", "truthpath", "--test", "layout"];
@@ -49,16 +56,6 @@ pub fn run(args: Args) -> Result<()> {
         dir: &rehearsal.dir,
     };
     process::run(vulkan.truthpath().args(["doctor", "--device", "wgpu"]))?;
-    let unit_tests = programs
-        .unit_tests
-        .as_ref()
-        .context("cargo built no unit tests")?;
-    process::run(vulkan.command(unit_tests).args(["cube", "verify"]))?;
-    process::run(
-        vulkan
-            .command(&programs.parity)
-            .env("TRUTHPATH_DEVICE", "wgpu"),
-    )?;
     vulkan.launches_are_few_and_kernels_are_reused()?;
 
     vulkan.gives_the_cpus_replies("tiny", &rehearsal.dir, &Rehearsal::STUDY)?;
@@ -76,18 +73,34 @@ pub fn run(args: Args) -> Result<()> {
     rehearsal.remove()
 }
 
+/// These need only the engine with wgpu, which is the smallest build.
+fn test_kernels() -> Result<()> {
+    for (target, filters) in [
+        (&["--lib"][..], &["cube", "verify"][..]),
+        (&["--test", "parity"], &[]),
+    ] {
+        let mut test = cargo::command("test", cargo::UNOPTIMISED, Backend::Cpu);
+        test.args(["--package", "truthpath-extract", "--features", "wgpu"]);
+        test.args(target).arg("--").args(filters);
+        process::run(
+            test.env("TRUTHPATH_DEVICE", "wgpu")
+                .env("XDG_RUNTIME_DIR", runtime_dir()),
+        )?;
+    }
+    Ok(())
+}
+
+/// Mesa complains on every start without this folder.
+fn runtime_dir() -> OsString {
+    env::var_os("XDG_RUNTIME_DIR").unwrap_or_else(|| env::temp_dir().into())
+}
+
 impl Vulkan<'_> {
     fn command(&self, program: &Path) -> Command {
-        // Mesa complains on every start without this folder.
-        let runtime = env::var_os("XDG_RUNTIME_DIR").unwrap_or_else(|| OsString::from(self.dir));
         let mut command = Command::new(program);
         command
             .current_dir(self.dir)
-            .env(
-                "CARGO_MANIFEST_DIR",
-                process::root().join("crates/truthpath-extract"),
-            )
-            .env("XDG_RUNTIME_DIR", runtime);
+            .env("XDG_RUNTIME_DIR", runtime_dir());
         command
     }
 

@@ -5,8 +5,13 @@ use std::ops::Range;
 use truthpath_model::{Config, Dtype};
 
 use crate::kernels::int16_row_words;
+use crate::pages::{Buffers, pooled};
 use crate::pass::Pass;
 use crate::{Device, Precision, Site};
+
+/// CubeCL serves a much larger buffer from a larger page, up to a quarter of the card.
+const TRANSFER_BYTES: u64 = 128 << 20;
+const LOGIT_BYTES: u64 = 200_000_000;
 
 /// A model as it is to be loaded.
 #[derive(Clone, Debug)]
@@ -21,6 +26,10 @@ pub(crate) struct Footprint {
     pub kind: Device,
     /// Whether the first device holds the embeddings. Otherwise they stay mapped on the host.
     pub device_embeddings: bool,
+    /// The whole memory of the largest CUDA card.
+    pub card_bytes: u64,
+    /// The most tokens that are differentiated at once. They cannot be split over passes.
+    pub gradient_rows: usize,
 }
 
 impl Footprint {
@@ -59,10 +68,44 @@ impl Footprint {
         self.pass_rows() / 8
     }
 
-    /// The most rows that have logits at one time. With more, a small card would need one of CubeCL's
-    /// largest pages for them.
+    /// The most rows that have logits at one time.
     pub fn logit_rows(&self) -> usize {
-        self.busy_rows().max(256)
+        let fitting = match self.kind {
+            Device::Cuda(_) => {
+                LOGIT_BYTES.min(self.card_bytes / 32) as usize / (4 * self.config.vocab_size)
+            }
+            _ => usize::MAX,
+        };
+        self.busy_rows().max(256).min(fitting).max(1)
+    }
+
+    /// One position's activations in `layers` layers.
+    fn read_bytes(&self, layers: usize) -> u64 {
+        (layers * self.sites.len() * self.config.width) as u64 * self.precision.bytes()
+    }
+
+    /// The most positions that are copied to the host at one time.
+    pub fn transfer_rows(&self) -> usize {
+        let fitting = TRANSFER_BYTES / self.read_bytes(self.layers).max(1);
+        (fitting as usize).clamp(1, 2 * self.read_rows())
+    }
+
+    /// What two passes are copying out of `layers` layers.
+    fn transfers(&self, layers: usize) -> Buffers {
+        let count = 2 * (2 * self.read_rows()).div_ceil(self.transfer_rows());
+        (
+            self.transfer_rows() as u64 * self.read_bytes(layers),
+            count as u64,
+        )
+    }
+
+    /// The main memory that is pinned for a CUDA card with `layers` layers.
+    pub fn pinned_bytes(&self, layers: usize) -> u64 {
+        let hidden = (4 * self.pass_rows() * self.config.width) as u64;
+        match self.kind {
+            Device::Cuda(_) => pooled(self.card_bytes, &[self.transfers(layers), (hidden, 2)]),
+            _ => 0,
+        }
     }
 
     /// Whether the output head on the same device can serve as the embeddings of `layers`.
@@ -144,32 +187,67 @@ impl Footprint {
     }
 
     /// The temporary tensors of one pass through `layers` layers.
-    pub fn scratch_bytes(&self, layers: usize) -> u64 {
+    fn temporaries(&self, layers: usize) -> [Buffers; 5] {
         let Config {
             width,
             ffn_width,
-            vocab_size,
+            heads,
+            head_dim,
+            kv_heads,
             ..
         } = self.config;
         // The portable kernels keep more intermediates, and autodiff keeps those of every layer.
+        let is_lean = self.uses_simd() || self.uses_cube();
+        let alive = if self.gradients { layers as u64 } else { 1 };
+        let copies = alive * if is_lean { 1 } else { 3 };
+        let rows = self.pass_rows().max(self.gradient_rows);
+        let of_rows = |width: usize| (4 * rows * width) as u64;
+        let narrowing = if self.uses_cube() {
+            4 / self.precision.bytes()
+        } else {
+            1
+        };
+        // Each query of a long job sees about as many keys as the job has rows.
+        let scores = if self.gradients {
+            of_rows(heads * rows)
+        } else {
+            0
+        };
+        [
+            (of_rows(2 * ffn_width) / narrowing, copies),
+            (
+                of_rows(ffn_width) / narrowing,
+                copies * u64::from(self.uses_cube()),
+            ),
+            (of_rows(width.max(heads * head_dim)), 6 * copies),
+            (
+                of_rows((heads + 2 * kv_heads) * head_dim),
+                u64::from(self.uses_cube()),
+            ),
+            (scores, copies),
+        ]
+    }
+
+    /// The memory that they take, with the logits.
+    fn scratch_bytes(&self, layers: usize) -> u64 {
+        let (pass, row) = (self.temporaries(layers), 4 * self.config.vocab_size as u64);
         let copies = if self.uses_simd() || self.uses_cube() {
             2
         } else {
             6
         };
-        let alive = if self.gradients { layers } else { 1 };
-        let pass = self.pass_rows() * copies * (ffn_width + 3 * width) * alive;
-        let logits = 64 * copies * vocab_size;
         if !matches!(self.kind, Device::Cuda(_)) {
-            return 4 * pass.max(logits) as u64;
+            let pass: u64 = pass.iter().map(|(size, count)| size * count).sum();
+            return pass.max(64 * copies * row);
         }
-        // A card's pools keep each size of tensor apart, so these add up.
-        let logits = logits.max(self.logit_rows() * vocab_size);
-        // The spare slots, and the activations that two passes are copying out.
-        let reads = 5 * self.read_rows() * layers * self.sites.len() * width;
+        let others = [
+            (self.logit_rows() as u64 * row, copies),
+            self.transfers(layers),
+        ];
+        let spare_slots = self.read_rows() as u64 * self.read_bytes(layers);
         // Compiled kernels, and cuBLAS's workspace.
         let runtime = 512 << 20;
-        4 * (pass + logits) as u64 + reads as u64 * self.precision.bytes() + runtime
+        pooled(self.card_bytes, &[&pass[..], &others].concat()) + spare_slots + runtime
     }
 
     /// All that a device holding `layers` needs, with `tokens` in the cache.

@@ -11,6 +11,7 @@ mod intervention;
 mod kernels;
 mod layer;
 mod outcome;
+mod pages;
 mod pass;
 mod plan;
 mod request;

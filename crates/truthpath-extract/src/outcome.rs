@@ -88,8 +88,17 @@ impl Activations {
     /// The values, `[layers, width]`, at the reading's position number `reading`. `None` for a site
     /// that the engine does not capture, or a position that was not asked for.
     pub fn get(&self, site: Site, reading: usize) -> Option<&[f32]> {
+        self.of_site(site, self.positions.get(reading)?.as_f32())
+    }
+
+    /// The same values as the device gave them, in little-endian bytes: bf16 if the engine computes
+    /// in [`Precision::Bf16`](crate::Precision::Bf16), and otherwise f32.
+    pub fn bytes(&self, site: Site, reading: usize) -> Option<&[u8]> {
+        self.of_site(site, self.positions.get(reading)?.as_bytes())
+    }
+
+    fn of_site<'a, T>(&self, site: Site, values: &'a [T]) -> Option<&'a [T]> {
         let index = self.sites.iter().position(|&captured| captured == site)?;
-        let values = &self.positions.get(reading)?.values;
         values
             .chunks_exact(values.len() / self.sites.len())
             .nth(index)
@@ -98,7 +107,7 @@ impl Activations {
     /// The dot products with [`Scope::directions`](crate::Scope::directions), in their order, at the
     /// reading's position number `reading`. `None` if whole activations were copied out.
     pub fn dots(&self, reading: usize) -> Option<&[f32]> {
-        let values = &self.positions.get(reading)?.values;
+        let values = self.positions.get(reading)?.as_f32();
         self.sites.is_empty().then_some(values)
     }
 

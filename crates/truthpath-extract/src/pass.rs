@@ -13,6 +13,16 @@ pub(crate) type Slot = u32;
 /// A result that the device may still be computing. Calling it waits.
 pub(crate) type Later<T> = Box<dyn FnOnce() -> Result<T> + Send>;
 
+/// A row whose token is drawn at random, and the row's position.
+pub(crate) type Draw = (usize, Sampling, usize);
+
+/// The totals of [`Work::waits`](crate::Work::waits) and [`Work::copied_bytes`](crate::Work::copied_bytes).
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traffic {
+    pub waits: u64,
+    pub bytes: u64,
+}
+
 /// The most queries in a [`Tile`] of the portable attention.
 pub(crate) const TILE_QUERIES: usize = 16;
 
@@ -32,8 +42,8 @@ pub(crate) struct Pass<'a> {
     pub reads: Vec<Slot>,
     /// Indices into `kept` whose logits are wanted, each with the token to score (`None`: the best).
     pub scored: Vec<(usize, Option<u32>)>,
-    /// Indices into `scored` whose token is drawn at random, each with the row's position.
-    pub drawn: Vec<(usize, Sampling, usize)>,
+    /// The rows are indices into `scored`.
+    pub drawn: Vec<Draw>,
     /// Indices into `kept`, each with a term of the objective to differentiate.
     pub readouts: Vec<(usize, &'a Readout)>,
     /// Whether to return the whole logits of the scored rows.
@@ -98,6 +108,10 @@ pub(crate) trait Forward: Send {
 
     /// Starts a pass. Passes run in the order in which they were started.
     fn submit(&mut self, pass: &Pass<'_>) -> Result<Later<Output>>;
+
+    fn traffic(&self) -> Traffic {
+        Traffic::default()
+    }
 }
 
 impl<'a> Pass<'a> {

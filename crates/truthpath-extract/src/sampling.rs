@@ -1,4 +1,4 @@
-//! Drawing a token at random. It is done on the host, in the same way for every device.
+//! Drawing a token at random. A GPU has a kernel that draws the same token from the same share.
 
 /// How a reply's tokens are drawn. A reply depends on its seed, and not on its batch.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,9 +32,13 @@ impl Sampling {
             tokens.sort_by(|a, b| b.1.total_cmp(&a.1));
             tokens.truncate(reaching(&tokens, f64::from(self.top_p) * total(&tokens)) + 1);
         }
+        tokens[reaching(&tokens, self.share(position) * total(&tokens))].0
+    }
+
+    /// The random share of the tokens' weight at which the token after `position` lies.
+    pub(crate) fn share(self, position: usize) -> f64 {
         let bits = mix(mix(self.seed).wrapping_add(position as u64)) >> 11;
-        let share = (bits + 1) as f64 / (1u64 << 53) as f64;
-        tokens[reaching(&tokens, share * total(&tokens))].0
+        (bits + 1) as f64 / (1u64 << 53) as f64
     }
 }
 
@@ -49,7 +53,7 @@ fn reaching(tokens: &[(u32, f64)], mass: f64) -> usize {
 }
 
 /// One step of the generator SplitMix64.
-fn mix(state: u64) -> u64 {
+pub(crate) fn mix(state: u64) -> u64 {
     let mut bits = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
     bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

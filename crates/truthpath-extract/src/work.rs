@@ -29,4 +29,9 @@ pub struct Work {
     /// The kernels and products launched for those passes' layers, with the copying out of their
     /// activations. It stays 0 on the CPU and in an engine that can differentiate.
     pub launches: u64,
+    /// How often the host handed work to a GPU's thread, or waited for its results. It stays 0 where
+    /// `launches` does.
+    pub waits: u64,
+    /// The bytes of those results.
+    pub copied_bytes: u64,
 }

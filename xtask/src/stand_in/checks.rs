@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::{StandIn, take_log};
+use super::{StandIn, resources, take_log};
 use crate::cargo::{self, Backend};
 use crate::process;
 use crate::rehearsal::Rehearsal;
@@ -31,7 +31,7 @@ struct Checks<'a> {
 }
 
 pub(super) fn run(stand_in: &StandIn) -> Result<()> {
-    let programs = cargo::programs(cargo::UNOPTIMISED, Backend::Both, false)?;
+    let programs = cargo::programs(cargo::UNOPTIMISED, Backend::Both)?;
     let checks = Checks {
         stand_in,
         rehearsal: Rehearsal::new("stand-in", 40)?,
@@ -55,7 +55,7 @@ pub(super) fn run(stand_in: &StandIn) -> Result<()> {
         checks.every_kernel_compiles(capability)?;
     }
     checks.faults_are_caught()?;
-    checks.a_failed_allocation_is_an_error()?;
+    resources::run(stand_in, &checks.rehearsal, &checks.truthpath)?;
     checks.bad_set_ups_are_explained()?;
     checks.two_cards_give_the_tables_of_one()?;
     println!(
@@ -122,6 +122,8 @@ impl Checks<'_> {
         ensure!(
             all && has("add_kernel", "")
                 && has("choice_kernel", "")
+                && has("draw_kernel", "")
+                && has("merge_kernel", "bf16")
                 && has("mma_attention_kernel", "bf16"),
             "some kernel was not compiled: {names:?}"
         );
@@ -148,27 +150,6 @@ impl Checks<'_> {
         )
     }
 
-    /// This budget makes each table of keys 4.8 MB, and nothing else is of that size.
-    fn a_failed_allocation_is_an_error(&self) -> Result<()> {
-        let mut command = self
-            .stand_in
-            .command(&self.truthpath, &self.rehearsal.dir)?;
-        command
-            .env("STAND_IN_FAULT", "memory")
-            .arg("run")
-            .args(Rehearsal::STUDY);
-        let output = command
-            .args(["--token-budget", "100000", "--out", "full"])
-            .output()?;
-        let text = String::from_utf8(output.stderr)?;
-        ensure!(
-            output.status.code() == Some(1) && text.contains("ran out of memory"),
-            "a failed allocation went unnoticed:\n{text}"
-        );
-        println!("A failed allocation stopped the run.");
-        Ok(())
-    }
-
     fn bad_set_ups_are_explained(&self) -> Result<()> {
         let set = |name, value: &'static str| (name, OsStr::new(value));
         let old_driver = set("STAND_IN_DRIVER", "12020");
@@ -186,6 +167,18 @@ impl Checks<'_> {
             0,
             &["Ready to run"],
         )?;
+
+        let busy = [
+            set("STAND_IN_CARDS", "90,90"),
+            set("STAND_IN_FAULT", "busy"),
+        ];
+        let cache = self.rehearsal.dir.join("beside-a-busy-card");
+        let mut command = self
+            .stand_in
+            .command(&self.truthpath, &self.rehearsal.dir)?;
+        command.envs(busy).env("XDG_CACHE_HOME", &cache);
+        process::output(command.args(["doctor", "--device", "cuda:0"]))?;
+        ensure!(cache.exists(), "a busy card turned the kernel cache off");
 
         let t4 = [set("STAND_IN_CARDS", "75")];
         self.doctor(&[], &t4, 0, &["it has no bf16", "cuda:0 in f32"])?;

@@ -9,7 +9,10 @@
 // STAND_IN_CARDS      compute capabilities, such as 90,90
 // STAND_IN_DRIVER     the driver's version, such as 12040; STAND_IN_TOOLKIT is what NVRTC then claims
 // STAND_IN_FAULT      `events`: waits for an event on the context do nothing; `cublas`: products are wrong;
-//                     `memory`: an allocation of 4 to 5 MB fails
+//                     `memory`: an allocation of 4 to 5 MB fails; `busy`: the last card cannot be opened;
+//                     `disk`: under LD_PRELOAD, writing to the kernel cache fails
+// STAND_IN_FAILS_AT   the number of the allocation that fails, from 1
+// STAND_IN_MEMORY     a card's whole memory and what is free of it, in GB, such as 80,12
 // STAND_IN_INSTANT    once a model's weights arrive, compute nothing and make replies up
 #include <dlfcn.h>
 #include <setjmp.h>
@@ -19,6 +22,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstdarg>
 #include <cstdint>
 #include <cstdio>
@@ -40,8 +44,7 @@ using std::string;
 #define LOCK std::lock_guard<std::mutex> guard(mutex)
 
 namespace {
-const int OUT_OF_MEMORY = 2, INVALID_PTX = 218, UNSUPPORTED_PTX = 222;
-const size_t CARD_BYTES = 85'000'000'000;
+const int OUT_OF_MEMORY = 2, UNAVAILABLE = 46, INVALID_PTX = 218, UNSUPPORTED_PTX = 222;
 std::mutex mutex;
 
 string setting(const char* name, const char* otherwise = "") {
@@ -63,6 +66,15 @@ double seconds(clockid_t clock) {
   clock_gettime(clock, &now);
   return now.tv_sec + now.tv_nsec * 1e-9;
 }
+
+// With `whole` false, what was free at the start.
+size_t card_bytes(bool whole) {
+  double total, free;
+  sscanf(setting("MEMORY", "85,85").c_str(), "%lf,%lf", &total, &free);
+  return 1e9 * (whole ? total : free);
+}
+size_t allocations, taken, most_taken, pinned;
+auto& blocks = *new std::map<void*, size_t>;
 
 struct Stream {
   std::deque<std::function<void()>> queue;
@@ -128,6 +140,7 @@ template <class Call> long on_disk(Call call) {
 
 __attribute__((destructor)) void totals() {
   for (Card& card : cards()) note("launches %zu\n", card.launches);
+  note("allocations %zu\nmemory %zu %zu\n", allocations, most_taken, pinned);
   double disk = disk_nanoseconds * 1e-9;
   if (started) note("seconds %f %f\n", seconds(CLOCK_PROCESS_CPUTIME_ID) - started - disk, disk);
 }
@@ -236,6 +249,10 @@ void __syncwarp() { wait_for(WARP); }
 
 // These take effect under LD_PRELOAD.
 ssize_t write(int file, const void* from, size_t bytes) {
+  char link[40], path[4096] = "";
+  snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+  bool is_full = setting("FAULT") == "disk" && readlink(link, path, sizeof path - 1) > 0 && strstr(path, "-nvrtc-");
+  if (is_full) return errno = ENOSPC, -1;
   return on_disk([&] { return syscall(SYS_write, file, from, bytes); });
 }
 ssize_t read(int file, void* to, size_t bytes) {
@@ -276,8 +293,8 @@ API cuGetErrorString(int error, const char** text) { return cuGetErrorName(error
 API cuDeviceGetCount(int* count) { return *count = cards().size(), 0; }
 API cuDeviceGet(int* device, int ordinal) { return *device = ordinal, 0; }
 API cuDeviceGetName(char* name, int size, int device) { return snprintf(name, size, "a stand-in for sm_%d", cards()[device].capability), 0; }
-API cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = CARD_BYTES, 0; }
-API cuMemGetInfo_v2(size_t* free, size_t* total) { return *free = *total = CARD_BYTES, 0; }
+API cuDeviceTotalMem_v2(size_t* bytes, int) { return *bytes = card_bytes(true), 0; }
+API cuMemGetInfo_v2(size_t* free, size_t* total) { return *free = card_bytes(false) - taken, *total = card_bytes(true), 0; }
 API cuDeviceGetAttribute(int* value, int attribute, int device) {
   int capability = cards()[device].capability;
   // An H100's limits on blocks and grids, its warp, its multiprocessors and its shared memory.
@@ -285,7 +302,10 @@ API cuDeviceGetAttribute(int* value, int attribute, int device) {
                                {16, 132}, {75, capability / 10}, {76, capability % 10}, {97, sizeof dynamic_shared_mem}, {115, 1}};
   return *value = values.at(attribute), 0;
 }
-API cuDevicePrimaryCtxRetain(Card** context, int device) { return *context = &cards()[device], 0; }
+API cuDevicePrimaryCtxRetain(Card** context, int device) {
+  if (setting("FAULT") == "busy" && device + 1 == int(cards().size())) return UNAVAILABLE;
+  return *context = &cards()[device], 0;
+}
 API cuDevicePrimaryCtxRelease_v2(int) { return 0; }
 API cuCtxSetCurrent(Card* context) { return current = context, 0; }
 API cuCtxGetCurrent(Card** context) { return *context = current, 0; }
@@ -312,17 +332,23 @@ API cuCtxWaitEvent(Card* context, Event* event) {
 }
 
 // Pages take memory only when they are touched. They are never unmapped.
-API cuMemAllocHost_v2(void** pointer, size_t bytes) {
+static int map(void** pointer, size_t bytes) {
   *pointer = mmap(nullptr, bytes + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   return *pointer == MAP_FAILED ? OUT_OF_MEMORY : 0;
 }
+API cuMemAllocHost_v2(void** pointer, size_t bytes) { LOCK; return pinned += bytes, map(pointer, bytes); }
 API cuMemFreeHost(void*) { return 0; }
+// CubeCL tries this when cuMemAllocAsync has failed, so only that one counts.
 API cuMemAlloc_v2(void** pointer, size_t bytes) {
+  LOCK;
   bool fails = setting("FAULT") == "memory" && bytes / 1'000'000 == 4;
-  return fails ? OUT_OF_MEMORY : cuMemAllocHost_v2(pointer, bytes);
+  fails |= std::to_string(allocations) == setting("FAILS_AT") || taken + bytes > cards().size() * card_bytes(false);
+  if (fails || map(pointer, bytes)) return OUT_OF_MEMORY;
+  most_taken = max(most_taken, taken += blocks[*pointer] = bytes);
+  return 0;
 }
-API cuMemAllocAsync(void** pointer, size_t bytes, Stream*) { return cuMemAlloc_v2(pointer, bytes); }
-API cuMemFreeAsync(void*, Stream*) { return 0; }
+API cuMemAllocAsync(void** pointer, size_t bytes, Stream*) { return allocations++, cuMemAlloc_v2(pointer, bytes); }
+API cuMemFreeAsync(void* pointer, Stream*) { LOCK; return taken -= blocks[pointer], 0; }
 API cuMemcpyHtoDAsync_v2(void* to, const char* from, size_t bytes, Stream* stream) {
   LOCK;
   uploaded += bytes;

@@ -3,6 +3,8 @@
 
 mod checks;
 mod host_time;
+mod resources;
+mod zeros;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -140,17 +142,7 @@ impl StandIn {
 }
 
 fn install_toolkit() -> Result<PathBuf> {
-    let folder = process::root().join("target/cuda-toolkit");
-    if !folder.exists() {
-        let install = ["-m", "pip", "install", "--quiet", "--target"];
-        process::run(
-            Command::new("python3")
-                .args(install)
-                .arg(&folder)
-                .args(TOOLKIT),
-        )?;
-    }
-    Ok(folder.join("nvidia/cu13"))
+    Ok(process::pip_install("cuda-toolkit", &TOOLKIT)?.join("nvidia/cu13"))
 }
 
 /// Takes the lines of the log in `folder` that start with `word`, without it, and empties the log.

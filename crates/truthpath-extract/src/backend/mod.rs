@@ -13,7 +13,7 @@ use truthpath_model::Weights;
 
 use crate::decoder::Decoder;
 use crate::error::guarded;
-use crate::kernels::{IntegerSet, Kernels, Portable, Simd};
+use crate::kernels::{Host, IntegerSet, Kernels, Portable, Simd};
 use crate::pass::Forward;
 use crate::{Check, Device, Plan, Precision, Result};
 
@@ -43,18 +43,18 @@ fn dispatch<W: WithKernels>(plan: &Plan, work: W) -> Result<(W::Output, Vec<Chec
             let kernels = |_| Portable::<Flex>::new(FlexDevice, footprint.precision);
             call(work, indices.map(kernels))
         }
-        Device::Cpu => differentiable::<Flex, W>(plan, work, indices.map(|_| FlexDevice)),
+        Device::Cpu => {
+            differentiable::<Flex, W>(plan, work, indices.map(|_| FlexDevice), Host::Caller)
+        }
         #[cfg(feature = "cuda")]
         Device::Cuda(_) if footprint.gradients => {
-            type Cuda = crate::kernels::cube::CubeBackend<cubecl::cuda::CudaRuntime>;
-            differentiable::<Cuda, W>(plan, work, indices.map(cuda::device))
+            watched::<cubecl::cuda::CudaRuntime, W>(plan, work, indices.map(cuda::device).collect())
         }
         #[cfg(feature = "cuda")]
         Device::Cuda(_) => checked(work, indices.map(|index| cuda::kernels(index, footprint))),
         #[cfg(feature = "wgpu")]
         Device::Wgpu(_) if footprint.gradients => {
-            type Wgpu = crate::kernels::cube::CubeBackend<cubecl::wgpu::WgpuRuntime>;
-            differentiable::<Wgpu, W>(plan, work, indices.map(wgpu_device))
+            watched::<cubecl::wgpu::WgpuRuntime, W>(plan, work, indices.map(wgpu_device).collect())
         }
         #[cfg(feature = "wgpu")]
         Device::Wgpu(_) => checked(
@@ -77,7 +77,7 @@ fn call<K: Kernels, W: WithKernels>(
     kernels: impl IntoIterator<Item = K>,
 ) -> Result<(W::Output, Vec<Check>)> {
     let kernels = kernels.into_iter().collect();
-    Ok((K::host(|| work.call(kernels))?, Vec::new()))
+    Ok((work.call(kernels)?, Vec::new()))
 }
 
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
@@ -89,12 +89,26 @@ fn checked<K: Kernels, W: WithKernels>(
     Ok((call(work, kernels)?.0, checks))
 }
 
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+fn watched<R: burn_cubecl::CubeRuntime, W: WithKernels>(
+    plan: &Plan,
+    work: W,
+    devices: Vec<R::Device>,
+) -> Result<(W::Output, Vec<Check>)> {
+    use crate::kernels::cube::{Afterwards, CubeBackend};
+    let watcher = Afterwards::<R>(devices.iter().map(R::client).collect());
+    let host = Host::Gpu(std::sync::Arc::new(watcher));
+    differentiable::<CubeBackend<R>, W>(plan, work, devices.into_iter(), host)
+}
+
 fn differentiable<B: Backend, W: WithKernels>(
     plan: &Plan,
     work: W,
     devices: impl Iterator<Item = B::Device>,
+    host: Host,
 ) -> Result<(W::Output, Vec<Check>)> {
-    let kernels = |device| Portable::<Autodiff<B>>::differentiable(device, plan.precision());
+    let kernels =
+        |device| Portable::<Autodiff<B>>::differentiable(device, plan.precision(), host.clone());
     call(work, devices.map(kernels))
 }
 

@@ -25,8 +25,14 @@ struct Measure<'a>(&'a Plan);
 impl WithKernels for Measure<'_> {
     type Output = f64;
 
-    fn call<K: Kernels>(self, kernels: Vec<K>) -> Result<f64> {
-        let kernels = &kernels[0];
+    fn call<K: Kernels>(self, mut kernels: Vec<K>) -> Result<f64> {
+        let first = kernels.swap_remove(0);
+        first.host().run(move || self.measure(&first))
+    }
+}
+
+impl Measure<'_> {
+    fn measure<K: Kernels>(&self, kernels: &K) -> Result<f64> {
         // A card needs a larger product, and several in its queue, to reach its rate.
         let (shape, name, repeats) = match self.0.footprint.kind {
             Device::Cuda(_) => ("llama-3-70b", "self_attn.q_proj", 8),

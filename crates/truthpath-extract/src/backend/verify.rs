@@ -65,6 +65,8 @@ pub(super) fn first_right<R: CubeRuntime>(
                 return Ok((kernels(), check));
             }
             Ok(error) => faults.push(format!("{way} was off by {error:.0e}")),
+            // Another way of multiplying would meet the same lack of memory or disk.
+            Err(error @ Error::DoesNotFit(_)) => return Err(error),
             Err(error) => faults.push(format!("{way} failed ({})", error.cause())),
         }
     }
@@ -139,9 +141,9 @@ impl Trial {
             .iter()
             .zip(expected.activations.iter().cycle());
         let vectors = rows.flat_map(|(a, b)| {
-            a.values
+            a.as_f32()
                 .chunks(config.width)
-                .zip(b.values.chunks(config.width))
+                .zip(b.as_f32().chunks(config.width))
         });
         let scored = expected
             .choices
@@ -184,7 +186,7 @@ fn load<K: Kernels>(
     kernels: K,
     copies: usize,
 ) -> Result<Box<dyn Forward>> {
-    let mut decoder = K::host(|| Decoder::load(weights, footprint, vec![(kernels, 0..2)]))?;
+    let mut decoder = Decoder::load(weights, footprint, vec![(kernels, 0..2)])?;
     decoder.resize_cache(copies * TOKENS, 2 * copies)?;
     Ok(Box::new(decoder))
 }

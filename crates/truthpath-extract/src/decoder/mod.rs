@@ -8,16 +8,16 @@ use std::ops::Range;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Tensor, TensorData};
-use rayon::prelude::*;
 use truthpath_model::{Dtype, Weights};
 
 use crate::error::guarded;
 use crate::footprint::Footprint;
-use crate::kernels::{Kernels, Matrix, Projection, Vector, download, gain, required};
-use crate::pass::{Choice, Forward, Later, Output, Pass};
+use crate::kernels::{Kernels, Matrix, Projection, Vector, gain, required};
+use crate::pass::{Choice, Forward, Later, Output, Pass, Traffic};
 use crate::values::Recycler;
-use crate::{Error, Precision, Result, Sampling, Site};
+use crate::{Error, Precision, Result, Site};
 use stage::Stage;
+use transfer::Reads;
 
 pub(crate) struct Decoder<K: Kernels> {
     footprint: Footprint,
@@ -45,6 +45,25 @@ struct Head<K: Kernels> {
     unembedding: K::Linear,
 }
 
+/// A pass on its way through the stages.
+struct Underway<K: Kernels> {
+    /// The last stage's output, on its device or on the way to the host.
+    hidden: Option<Hidden<K>>,
+    layouts: Vec<K::Layout>,
+    objective: Vec<Tensor<K::Backend, 1>>,
+    choices: Vec<Later<Vec<Choice>>>,
+    logits: Vec<Later<TensorData>>,
+    reads: Vec<Reads>,
+    output: Output,
+}
+
+/// Between CUDA cards burn needs NCCL, which the toolkit lacks. So the residual stream goes through
+/// the host, unless a gradient has to follow it back.
+enum Hidden<K: Kernels> {
+    OnDevice(Matrix<K>),
+    Fetched(Later<TensorData>),
+}
+
 impl<K: Kernels> Decoder<K> {
     /// Each of `shares` is a device's kernels and its layers.
     pub fn load(
@@ -53,19 +72,22 @@ impl<K: Kernels> Decoder<K> {
         shares: Vec<(K, Range<usize>)>,
     ) -> Result<Self> {
         let head_embeds = footprint.head_embeds(&shares[0].1);
-        let stages = shares.into_iter();
-        let stages = stages.map(|(kernels, layers)| Stage::load(kernels, weights, layers));
-        let stages = stages.collect::<Result<Vec<_>>>()?;
-        let load = |stage: &Stage<K>, name| {
-            (stage.kernels).load_linear(&[Projection::named(weights, name)?])
+        let load = |(kernels, layers): (K, _)| {
+            (kernels.host()).run(|| Stage::load(kernels, weights, layers))
         };
-        let head = match stages.last() {
+        let mut stages = Result::<Vec<_>>::from_iter(shares.into_iter().map(load))?;
+        let load = |stage: &mut Stage<K>, name| {
+            let kernels = &mut stage.kernels;
+            (kernels.host()).run(move || kernels.load_linear(&[Projection::named(weights, name)?]))
+        };
+        let head = match stages.last_mut() {
             Some(last) if footprint.has_head() => Some(Head {
-                norm: last.kernels.vector(gain(weights, "model.norm")?),
                 unembedding: match footprint.config.tied_embeddings {
                     true => load(last, "model.embed_tokens")?,
                     false => load(last, "lm_head")?,
                 },
+                norm: (last.kernels.host())
+                    .run(move || Ok(last.kernels.vector(gain(weights, "model.norm")?)))?,
             }),
             _ => None,
         };
@@ -75,7 +97,7 @@ impl<K: Kernels> Decoder<K> {
         let device_embeddings = match footprint.device_embeddings && exact {
             false => DeviceEmbeddings::None,
             true if head_embeds => DeviceEmbeddings::InHead,
-            true => DeviceEmbeddings::Own(load(&stages[0], "model.embed_tokens")?),
+            true => DeviceEmbeddings::Own(load(&mut stages[0], "model.embed_tokens")?),
         };
         Ok(Self {
             footprint: footprint.clone(),
@@ -91,98 +113,113 @@ impl<K: Kernels> Decoder<K> {
         })
     }
 
+    /// Hands the pass to each device once.
     fn start(&mut self, pass: &Pass<'_>) -> Result<Later<Output>> {
-        let mut output = Output::default();
-        let mut choices = Vec::new();
-        if !pass.tokens.is_empty() {
-            let hidden = self.run_layers(pass, &mut output)?;
-            choices = self.score(pass, &hidden, &mut output)?;
-        }
-        let before = self.launches();
-        let (stages, footprint) = (&self.stages, &self.footprint);
-        let activations = match pass.directions {
-            [] => transfer::read(stages, footprint, pass, self.recycler.clone())?,
-            _ => transfer::read_dots(stages, footprint, pass)?,
+        let mut underway = Underway {
+            hidden: None,
+            layouts: Vec::new(),
+            objective: Vec::new(),
+            choices: Vec::new(),
+            logits: Vec::new(),
+            reads: Vec::new(),
+            output: Output::default(),
         };
-        output.launches += self.launches() - before;
+        let depth = pass.depth.unwrap_or(self.footprint.layers);
+        for number in 0..self
+            .stages
+            .partition_point(|stage| stage.first_layer < depth)
+        {
+            self.stages[number].kernels.host().run(|| {
+                if !pass.tokens.is_empty() {
+                    self.compute(number, pass, depth, &mut underway)?;
+                }
+                let (stage, footprint) = (&self.stages[number], &self.footprint);
+                let before = stage.kernels.launches();
+                (underway.reads).push(transfer::start(stage, footprint, pass, depth));
+                underway.output.launches += stage.kernels.launches() - before;
+                Ok(())
+            })?;
+        }
+        let Underway {
+            choices,
+            logits,
+            reads,
+            mut output,
+            ..
+        } = underway;
+        let activations = transfer::finish(reads, &self.footprint, pass, self.recycler.clone());
         Ok(Box::new(move || {
             guarded(|| {
-                for choices in choices {
-                    output.choices.extend(choices()?);
-                }
+                // The last copy first: once it has arrived, so have the others.
                 output.activations = activations()?;
+                output.choices = transfer::last_first(choices)?.concat();
+                for logits in transfer::last_first(logits)? {
+                    output.logits.extend(logits.iter::<f32>());
+                }
                 Ok(output)
             })
         }))
     }
 
-    fn launches(&self) -> u64 {
-        let stages = self.stages.iter();
-        stages.map(|stage| stage.kernels.launches()).sum()
-    }
-
-    /// Gives the last layer's output, `[kept, width]`.
-    fn run_layers(&mut self, pass: &Pass<'_>, output: &mut Output) -> Result<Matrix<K>> {
-        let mut hidden = self.embed(&pass.tokens);
+    /// Runs one stage's layers, and after the last of `depth` whatever follows them.
+    fn compute(
+        &mut self,
+        number: usize,
+        pass: &Pass<'_>,
+        depth: usize,
+        underway: &mut Underway<K>,
+    ) -> Result<()> {
         let Footprint { config, sites, .. } = &self.footprint;
-        if config.architecture.scales_embeddings {
-            hidden = (self.stages[0].kernels).scale(hidden, (config.width as f32).sqrt());
+        let kernels = &self.stages[number].kernels;
+        let mut hidden = match underway.hidden.take() {
+            Some(Hidden::OnDevice(hidden)) => hidden.to_device(kernels.device()),
+            Some(Hidden::Fetched(hidden)) => kernels.upload(hidden()?),
+            None if config.architecture.scales_embeddings => {
+                kernels.scale(self.embed(&pass.tokens), (config.width as f32).sqrt())
+            }
+            None => self.embed(&pass.tokens),
+        };
+        let stage = &mut self.stages[number];
+        let (batch, kernels) = (stage.batch(pass, config, depth), &stage.kernels);
+        let captures = pass.captures.iter().map(|&slot| slot as usize);
+        let captures = kernels.index(captures, stage.unused_slot);
+        let every_row = kernels.index(0..pass.kept.len(), 0);
+
+        let before = kernels.launches();
+        for (index, (layer, cache)) in
+            (stage.first_layer..depth).zip(stage.layers.iter().zip(&mut stage.caches))
+        {
+            let is_last = index + 1 == depth;
+            let found = layer.forward(kernels, config, &batch, cache, hidden, is_last)?;
+            let kept = if is_last { &every_row } else { &batch.kept };
+            for &site in sites {
+                let activations = || kernels.select(found.get(site), kept);
+                (underway.objective).extend(readout_sum(pass, (index, site), activations));
+            }
+            if let Some(table) = &mut cache.captured {
+                let wanted = sites.iter().map(|&site| found.get(site)).collect();
+                kernels.capture(wanted, kept, &captures, table);
+            }
+            hidden = found.resid_post;
         }
-        let depth = pass.depth.unwrap_or(self.footprint.layers);
-        let (mut layouts, mut objective) = (Vec::new(), Vec::new());
-        let mut index = 0;
-
-        for stage in &mut self.stages {
-            if index == depth {
-                break;
-            }
-            let batch = stage.batch(pass, config, depth);
-            let Stage {
-                kernels,
-                layers,
-                caches,
-                unused_slot,
-                ..
-            } = stage;
-            let captures = pass.captures.iter().map(|&slot| slot as usize);
-            let captures = kernels.index(captures, *unused_slot);
-            let every_row = kernels.index(0..pass.kept.len(), 0);
-            if index > 0 {
-                hidden = transfer::hand_over(hidden, kernels, !pass.readouts.is_empty())?;
-            }
-
-            let before = kernels.launches();
-            for (layer, cache) in layers.iter().zip(caches).take(depth - index) {
-                let is_last = index + 1 == depth;
-                let found = layer.forward(kernels, config, &batch, cache, hidden, is_last)?;
-                let kept = if is_last { &every_row } else { &batch.kept };
-                for &site in sites {
-                    let activations = || kernels.select(found.get(site), kept);
-                    objective.extend(readout_sum(pass, (index, site), activations));
-                }
-                if let Some(table) = &mut cache.captured {
-                    let wanted = sites.iter().map(|&site| found.get(site)).collect();
-                    kernels.capture(wanted, kept, &captures, table);
-                }
-                hidden = found.resid_post;
-                index += 1;
-            }
-            output.launches += kernels.launches() - before;
-            layouts.push(batch.layout);
+        underway.output.launches += kernels.launches() - before;
+        underway.layouts.push(batch.layout);
+        if stage.first_layer + stage.layers.len() < depth {
+            underway.hidden = Some(match pass.readouts[..] {
+                [] => Hidden::Fetched(kernels.fetch(hidden)),
+                _ => Hidden::OnDevice(hidden),
+            });
+            return Ok(());
         }
 
-        let total = objective
-            .into_iter()
-            .reduce(|a, b| a.to_device(&b.device()) + b);
-        if let Some(total) = total {
-            let gradients = self.stages[0]
-                .kernels
-                .edge_gradients(total, &layouts, depth)?;
-            output.gradients = gradients.ok_or_else(|| {
+        let terms = underway.objective.drain(..);
+        if let Some(total) = terms.reduce(|a, b| a.to_device(&b.device()) + b) {
+            let gradients = kernels.edge_gradients(total, &underway.layouts, depth)?;
+            underway.output.gradients = gradients.ok_or_else(|| {
                 Error::Setting("these kernels cannot differentiate; set Options::gradients".into())
             })?;
         }
-        Ok(hidden)
+        self.score(pass, &hidden, underway)
     }
 
     /// # Shapes
@@ -209,17 +246,11 @@ impl<K: Kernels> Decoder<K> {
     }
 
     /// Scores the pass's rows from the last layer's output, `[kept, width]`.
-    fn score(
-        &self,
-        pass: &Pass<'_>,
-        hidden: &Matrix<K>,
-        output: &mut Output,
-    ) -> Result<Vec<Later<Vec<Choice>>>> {
+    fn score(&self, pass: &Pass<'_>, hidden: &Matrix<K>, underway: &mut Underway<K>) -> Result<()> {
         let (Some(head), Some(Stage { kernels, .. })) = (&self.head, self.stages.last()) else {
-            return Ok(Vec::new());
+            return Ok(());
         };
         let config = &self.footprint.config;
-        let mut choices = Vec::new();
         let size = self.footprint.logit_rows();
         for (number, scored) in pass.scored.chunks(size).enumerate() {
             let rows = kernels.index(scored.iter().map(|&(row, _)| row), 0);
@@ -231,24 +262,17 @@ impl<K: Kernels> Decoder<K> {
             }
             if pass.returns_logits {
                 let real = logits.clone().narrow(0, 0, scored.len());
-                output.logits.extend(download(real)?);
+                underway.logits.push(kernels.fetch(real));
             }
-            let mut targets: Vec<_> = scored.iter().map(|&(_, target)| target).collect();
-            let drawn = Vec::from_iter(pass.drawn.iter().filter(|one| one.0 / size == number));
-            if !drawn.is_empty() {
-                let all = download(logits.clone())?;
-                let vocabulary = logits.dims()[1];
-                let draw = |&(index, sampling, position): &(usize, Sampling, usize)| {
-                    let row = &all[index % size * vocabulary..][..config.vocab_size];
-                    (index % size, sampling.draw(row, position))
-                };
-                for (row, token) in drawn.into_par_iter().map(draw).collect::<Vec<_>>() {
-                    targets[row] = Some(token);
-                }
-            }
-            choices.push(kernels.choose(logits, &targets)?);
+            let targets = Vec::from_iter(scored.iter().map(|&(_, target)| target));
+            let draws = pass.drawn.iter().filter(|one| one.0 / size == number);
+            let draws = Vec::from_iter(draws.map(|&(row, how, at)| (row % size, how, at)));
+            underway.choices.push(match draws[..] {
+                [] => kernels.choose(logits, &targets)?,
+                _ => kernels.draw(logits, &targets, &draws)?,
+            });
         }
-        Ok(choices)
+        Ok(())
     }
 }
 
@@ -279,14 +303,23 @@ impl<K: Kernels> Forward for Decoder<K> {
             return Ok(());
         }
         self.cache_size = (0, 0);
-        let (footprint, stages) = (&self.footprint, &mut self.stages);
-        let allocate = |stage: &mut Stage<K>| stage.allocate_cache(footprint, slots, spare);
-        guarded(|| K::host(|| stages.iter_mut().try_for_each(allocate)))?;
+        for stage in &mut self.stages {
+            let footprint = &self.footprint;
+            (stage.kernels.host()).run(|| stage.allocate_cache(footprint, slots, spare))?;
+        }
         self.cache_size = (slots, spare);
         Ok(())
     }
 
     fn submit(&mut self, pass: &Pass<'_>) -> Result<Later<Output>> {
-        guarded(|| K::host(|| self.start(pass))).inspect_err(|_| self.cache_size = (0, 0))
+        (self.start(pass)).inspect_err(|_| self.cache_size = (0, 0))
+    }
+
+    fn traffic(&self) -> Traffic {
+        let each = self.stages.iter().map(|stage| stage.kernels.traffic());
+        each.fold(Traffic::default(), |sum, one| Traffic {
+            waits: sum.waits + one.waits,
+            bytes: sum.bytes + one.bytes,
+        })
     }
 }

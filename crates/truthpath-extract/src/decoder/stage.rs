@@ -6,7 +6,6 @@ use burn::tensor::backend::Backend;
 use truthpath_model::{Config, Weights};
 
 use super::angles::Angles;
-use crate::error::guarded;
 use crate::footprint::Footprint;
 use crate::kernels::Kernels;
 use crate::layer::{Batch, Cache, Layer};
@@ -15,6 +14,7 @@ use crate::{Error, Result};
 
 pub(super) struct Stage<K: Kernels> {
     pub kernels: K,
+    pub first_layer: usize,
     pub layers: Vec<Layer<K>>,
     pub caches: Vec<Cache<K>>,
     /// The row of the captured activations into which padding is written.
@@ -27,6 +27,7 @@ impl<K: Kernels> Stage<K> {
         // Built first, so that a failure gives the device's memory back.
         let mut stage = Self {
             kernels,
+            first_layer: layers.start,
             layers: Vec::new(),
             caches: Vec::new(),
             unused_slot: 0,
@@ -102,7 +103,6 @@ impl<K: Kernels> Drop for Stage<K> {
         self.layers.clear();
         self.caches.clear();
         self.angles = Angles::new();
-        let stage = &mut *self;
-        let _ = guarded(|| K::host(move || stage.release_memory()));
+        let _ = self.kernels.host().run(move || self.release_memory());
     }
 }

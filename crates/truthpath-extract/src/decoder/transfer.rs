@@ -1,138 +1,109 @@
-//! Moving activations off a device: to the host, or to the next device.
+//! Copying captured activations to the host.
 
-use burn::tensor::{DType, TensorData};
+use burn::tensor::{DType, Tensor, TensorData};
 use rayon::prelude::*;
 
 use super::stage::Stage;
 use crate::footprint::Footprint;
-use crate::kernels::{Kernels, Matrix, download};
-use crate::pass::{Later, Pass};
+use crate::kernels::Kernels;
+use crate::pass::{Later, Pass, Slot};
 use crate::values::{Recycler, Values};
-use crate::{Direction, Error, Result};
+use crate::{Direction, Result};
 
-/// CubeCL serves a much larger buffer from a page of a quarter of the card.
-const TRANSFER_BYTES: usize = 128 << 20;
-
-/// Moves the residual stream to the next device. Between CUDA cards burn needs NCCL, which the
-/// toolkit lacks, so it goes through the host unless a gradient has to follow it back.
-pub(super) fn hand_over<K: Kernels>(
-    hidden: Matrix<K>,
-    next: &K,
-    differentiated: bool,
-) -> Result<Matrix<K>> {
-    if differentiated {
-        return Ok(hidden.to_device(next.device()));
-    }
-    Ok(next.upload(hidden.try_into_data().map_err(Error::device)?))
+/// What is on its way from one stage.
+pub(super) struct Reads {
+    /// The layers that were read, or the numbers of the directions.
+    parts: Vec<usize>,
+    /// For each chunk of the slots, `[layers × rows, sites × width]` or `[directions × rows, 1]`.
+    chunks: Vec<Later<TensorData>>,
 }
 
-/// Starts copying the activations that the pass reads, to give `[sites, layers, width]` for each.
-pub(super) fn read<K: Kernels>(
-    stages: &[Stage<K>],
+/// Waits for results that were started in this order.
+pub(super) fn last_first<T>(started: Vec<Later<T>>) -> Result<Vec<T>> {
+    let mut all = Result::<Vec<_>>::from_iter(started.into_iter().rev().map(|later| later()))?;
+    all.reverse();
+    Ok(all)
+}
+
+fn chunk_rows(footprint: &Footprint, pass: &Pass<'_>) -> usize {
+    match pass.directions {
+        [] => footprint.transfer_rows(),
+        _ => footprint.pass_rows(),
+    }
+}
+
+/// Starts copying what the pass reads from the stage's layers below `depth`.
+pub(super) fn start<K: Kernels>(
+    stage: &Stage<K>,
+    footprint: &Footprint,
+    pass: &Pass<'_>,
+    depth: usize,
+) -> Reads {
+    let (kernels, first, width) = (&stage.kernels, stage.first_layer, footprint.config.width);
+    let caches = stage.caches.iter().take(depth - first);
+    let tables = Vec::from_iter(caches.flat_map(|cache| &cache.captured));
+    let layers = first..first + tables.len();
+    let is_here = |&number: &usize| layers.contains(&pass.directions[number].layer);
+    let parts: Vec<_> = match pass.directions.len() {
+        0 => layers.clone().collect(),
+        count => (0..count).filter(is_here).collect(),
+    };
+    let read = |slots: &[Slot]| {
+        let rows = kernels.index(slots.iter().map(|&it| it as usize), stage.unused_slot);
+        if pass.directions.is_empty() {
+            return kernels.read(&tables, &rows);
+        }
+        // A sum for each row, unlike a matrix product, does not depend on the other rows.
+        let dots = |direction: &Direction| {
+            let site = footprint.sites.partition_point(|&one| one < direction.site);
+            let values = kernels.select(tables[direction.layer - first].clone(), &rows);
+            let values = values.narrow(1, site * width, width).cast(DType::F32);
+            let weights = TensorData::new(direction.values.clone(), [1, width]);
+            (values * kernels.upload(weights)).sum_dim(1)
+        };
+        let columns = parts.iter().map(|&number| dots(&pass.directions[number]));
+        kernels.fetch(Tensor::cat(columns.collect(), 0))
+    };
+    let chunks = pass.reads.chunks(chunk_rows(footprint, pass));
+    let chunks = chunks.filter(|_| !parts.is_empty()).map(read).collect();
+    Reads { parts, chunks }
+}
+
+/// For each slot that the pass reads, `[sites, layers, width]` or its dot products with the directions.
+pub(super) fn finish(
+    stages: Vec<Reads>,
     footprint: &Footprint,
     pass: &Pass<'_>,
     recycler: Recycler,
-) -> Result<Later<Vec<Values>>> {
-    let (slots, depth) = (&pass.reads, pass.depth.unwrap_or(footprint.layers));
-    let (sites, width, count) = (footprint.sites.len(), footprint.config.width, slots.len());
-    if sites == 0 {
-        return Ok(Box::new(move || {
-            Ok((0..count).map(|_| recycler.values(0, |_| {})).collect())
-        }));
-    }
-    let length = depth * sites * width;
-    let mut transfers = Vec::new();
-    let row_bytes = length * footprint.precision.bytes() as usize;
-    for slots in slots.chunks((TRANSFER_BYTES / row_bytes).clamp(1, 2 * footprint.read_rows())) {
-        let (mut by_stage, mut left) = (Vec::new(), depth);
-        for stage in stages {
-            let layers = stage.layers.len().min(left);
-            if layers == 0 {
-                break;
+) -> Later<Vec<Values>> {
+    let (sites, width) = (footprint.sites.len(), footprint.config.width);
+    let (count, size) = (pass.reads.len(), chunk_rows(footprint, pass));
+    let directions = pass.directions.len();
+    Box::new(move || {
+        let stages = stages.into_iter().filter(|stage| !stage.parts.is_empty());
+        let arrived = stages.map(|stage| Ok((stage.parts, last_first(stage.chunks)?)));
+        let arrived: Vec<_> = arrived.collect::<Result<_>>()?;
+        let values = |row: usize| {
+            // Each layer or direction, with its rows.
+            let parts = arrived.iter().flat_map(|(parts, chunks)| {
+                let bytes = chunks[row / size].as_bytes();
+                parts
+                    .iter()
+                    .zip(bytes.chunks_exact(bytes.len() / parts.len()))
+            });
+            let dtype = arrived.first().map_or(DType::F32, |it| it.1[0].dtype);
+            if directions > 0 {
+                let mut dots = vec![&[][..]; directions];
+                parts.for_each(|(&number, all)| dots[number] = &all[row % size * 4..][..4]);
+                return Recycler::default().values(dtype, dots.into_iter());
             }
-            left -= layers;
-            let rows = slots.iter().map(|&slot| slot as usize);
-            let rows = stage.kernels.index(rows, stage.unused_slot);
-            let tables = stage.caches[..layers]
-                .iter()
-                .flat_map(|cache| &cache.captured);
-            let data = stage.kernels.read(&tables.collect::<Vec<_>>(), &rows)?;
-            by_stage.push((layers, data));
-        }
-        transfers.push((slots.len(), by_stage));
-    }
-    Ok(Box::new(move || {
-        let mut all = Vec::with_capacity(count);
-        for (rows, by_stage) in transfers {
-            let arrived = by_stage
-                .into_iter()
-                .map(|(layers, data)| Ok((layers, data()?)));
-            let arrived = arrived.collect::<Result<Vec<_>>>()?;
-            let one = |row| {
-                recycler.values(length, |values| {
-                    rearrange(&arrived, row, [sites, width], values)
-                })
+            let bytes = width * dtype.size();
+            let of_site = |site: usize| {
+                let start = (row % size * sites + site) * bytes;
+                parts.clone().map(move |(_, all)| &all[start..][..bytes])
             };
-            all.par_extend((0..rows).into_par_iter().map(one));
-        }
-        Ok(all)
-    }))
-}
-
-/// For each slot that the pass reads, its dot products with the pass's directions.
-pub(super) fn read_dots<K: Kernels>(
-    stages: &[Stage<K>],
-    footprint: &Footprint,
-    pass: &Pass<'_>,
-) -> Result<Later<Vec<Values>>> {
-    let (width, count) = (footprint.config.width, pass.directions.len());
-    let layers = stages.iter().flat_map(|stage| {
-        let tables = stage.caches.iter().flat_map(|cache| &cache.captured);
-        tables.map(move |table| (stage, table))
-    });
-    let (layers, mut all) = (Vec::from_iter(layers), Vec::new());
-    for slots in pass.reads.chunks(footprint.pass_rows()) {
-        // A sum for each row, unlike a matrix product, does not depend on the other rows.
-        let dots = |direction: &Direction| {
-            let (stage, table) = layers[direction.layer];
-            let rows = slots.iter().map(|&slot| slot as usize);
-            let rows = stage.kernels.index(rows, stage.unused_slot);
-            let site = footprint.sites.partition_point(|&one| one < direction.site);
-            let values = stage.kernels.select(table.clone(), &rows);
-            let values = values.narrow(1, site * width, width).cast(DType::F32);
-            let weights = TensorData::new(direction.values.clone(), [1, width]);
-            (values * stage.kernels.upload(weights)).sum_dim(1)
+            recycler.values(dtype, (0..sites).flat_map(of_site))
         };
-        let columns = Vec::from_iter(pass.directions.iter().map(dots));
-        let columns = (columns.into_iter().map(download)).collect::<Result<Vec<_>>>()?;
-        all.extend((0..slots.len()).map(|row| {
-            let dots = columns.iter().map(|column| column[row]);
-            Recycler::default().values(count, |values| values.extend(dots))
-        }));
-    }
-    Ok(Box::new(|| Ok(all)))
-}
-
-/// Appends one row in f32, from each stage's number of layers and its `[layers × rows, sites × width]`.
-fn rearrange(
-    stages: &[(usize, TensorData)],
-    row: usize,
-    [sites, width]: [usize; 2],
-    values: &mut Vec<f32>,
-) {
-    for site in 0..sites {
-        for (layers, data) in stages {
-            let (size, bytes) = (width * data.dtype.size(), data.as_bytes());
-            for layer in bytes.chunks_exact(bytes.len() / layers) {
-                let bytes = &layer[(row * sites + site) * size..][..size];
-                if data.dtype == DType::BF16 {
-                    let widen =
-                        |&[low, high]: &[u8; 2]| u32::from(u16::from_le_bytes([low, high])) << 16;
-                    values.extend(bytes.as_chunks().0.iter().map(widen).map(f32::from_bits));
-                } else {
-                    values.extend(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes));
-                }
-            }
-        }
-    }
+        Ok((0..count).into_par_iter().map(values).collect())
+    })
 }

@@ -60,6 +60,8 @@ pub(crate) struct Available {
     pub device: Device,
     /// Where the back end can tell.
     pub free_bytes: Option<u64>,
+    /// A CUDA card's whole memory, and otherwise 0.
+    pub card_bytes: u64,
     /// Cards of one name compute the same bits.
     pub name: String,
     pub has_bf16: bool,
@@ -98,6 +100,13 @@ pub(crate) fn available(devices: &Devices) -> Result<Vec<Available>> {
         Some((found, remedy)) => Err(Error::Unavailable(format!("{found}; {remedy}"))),
         None => Ok(available),
     }
+}
+
+/// A card that was opened to be surveyed stays open, since opening it again takes long. That costs
+/// some of its memory.
+pub(crate) fn close_all_but(_used: &[Device]) {
+    #[cfg(feature = "cuda")]
+    cuda::open_cards().retain(|card| _used.contains(&Device::Cuda(card.ordinal())));
 }
 
 /// Gradients cross between CUDA cards by NCCL. Without it CubeCL does not fail: the next card reads
@@ -182,6 +191,7 @@ fn cpu_survey() -> Survey {
         available: vec![Available {
             device: Device::Cpu,
             free_bytes: free,
+            card_bytes: 0,
             name: String::new(),
             has_bf16: true,
         }],

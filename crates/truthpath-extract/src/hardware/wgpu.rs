@@ -28,6 +28,7 @@ pub(super) fn survey(index: usize) -> Survey {
             available: vec![Available {
                 device: Device::Wgpu(index),
                 free_bytes: None,
+                card_bytes: 0,
                 name: adapter.name.clone(),
                 has_bf16: false,
             }],

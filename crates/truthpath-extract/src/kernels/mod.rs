@@ -3,6 +3,7 @@
 
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 pub(crate) mod cube;
+mod host;
 #[cfg(test)]
 mod int16_tests;
 mod portable;
@@ -14,10 +15,13 @@ mod weights;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
+use rayon::prelude::*;
 use truthpath_model::architecture::Activation;
 
-use crate::pass::{Choice, Later, Pass};
+pub(crate) use crate::pass::Traffic;
+use crate::pass::{Choice, Draw, Later, Pass};
 use crate::{Error, Result, TokenScore};
+pub(crate) use host::Host;
 pub(crate) use portable::Portable;
 pub(crate) use simd::{IntegerSet, Simd, int16_row_words};
 pub(crate) use weights::{Projection, gain, required};
@@ -39,14 +43,12 @@ pub(crate) trait Kernels: Sized + Send + 'static {
     /// Weights in the form that the products want.
     type Linear: Send;
     /// What attention prepares once for a pass.
-    type Layout;
+    type Layout: Send;
 
     fn device(&self) -> &Device<Self::Backend>;
 
-    /// Runs loading or a whole pass on the thread, or the stream, that suits these kernels.
-    fn host<T: Send>(pass: impl FnOnce() -> T + Send) -> T {
-        pass()
-    }
+    /// Everything else must be called from there.
+    fn host(&self) -> Host;
 
     /// The number of rows to compute for `rows` real ones.
     fn padded(&self, rows: usize) -> usize;
@@ -122,11 +124,16 @@ pub(crate) trait Kernels: Sized + Send + 'static {
         table: &mut Matrix<Self>,
     );
 
+    /// Starts copying a matrix to the host.
+    fn fetch(&self, matrix: Matrix<Self>) -> Later<TensorData> {
+        let data = matrix.try_into_data();
+        Box::new(|| data.map_err(Error::device))
+    }
+
     /// Copies the same rows of each table to the host, as `[tables × padded rows, width]`.
-    fn read(&self, tables: &[&Matrix<Self>], slots: &Index<Self>) -> Result<Later<TensorData>> {
+    fn read(&self, tables: &[&Matrix<Self>], slots: &Index<Self>) -> Later<TensorData> {
         let rows = |table: &&Matrix<Self>| self.select((*table).clone(), slots);
-        let data = Tensor::cat(tables.iter().map(rows).collect(), 0).try_into_data();
-        Ok(Box::new(|| data.map_err(Error::device)))
+        self.fetch(Tensor::cat(tables.iter().map(rows).collect(), 0))
     }
 
     fn select(&self, matrix: Matrix<Self>, rows: &Index<Self>) -> Matrix<Self> {
@@ -153,6 +160,27 @@ pub(crate) trait Kernels: Sized + Send + 'static {
     /// Scores each target, or the best token where there is none, from `[rows, vocabulary]`.
     fn choose(&self, logits: Matrix<Self>, targets: &[Option<u32>]) -> Result<Later<Vec<Choice>>>;
 
+    /// As [`choose`](Self::choose), but the tokens of some rows are drawn at random.
+    fn draw(
+        &self,
+        logits: Matrix<Self>,
+        targets: &[Option<u32>],
+        draws: &[Draw],
+    ) -> Result<Later<Vec<Choice>>> {
+        let (all, vocabulary) = (download(logits.clone())?, logits.dims()[1]);
+        let draw = |&(row, sampling, position): &Draw| {
+            (
+                row,
+                sampling.draw(&all[row * vocabulary..][..vocabulary], position),
+            )
+        };
+        let mut targets = targets.to_vec();
+        for (row, token) in draws.par_iter().map(draw).collect::<Vec<_>>() {
+            targets[row] = Some(token);
+        }
+        self.choose(logits, &targets)
+    }
+
     /// Differentiates `objective` on the edges of the pass that made `layouts`, one for each stage.
     /// `None` if these kernels cannot.
     fn edge_gradients(
@@ -167,6 +195,10 @@ pub(crate) trait Kernels: Sized + Send + 'static {
     /// How many kernels and products have been launched, where these kernels count them.
     fn launches(&self) -> u64 {
         0
+    }
+
+    fn traffic(&self) -> Traffic {
+        Traffic::default()
     }
 
     fn upload(&self, values: TensorData) -> Matrix<Self> {

@@ -103,7 +103,7 @@ pub(super) fn with_attention(
     window: Option<usize>,
     check: impl Fn(Attention<Flex>, &Pass<'_>, &Tensor<Flex, 2>),
 ) {
-    let slots: Vec<u32> = (0..70).map(|position| position * 7 % 71).collect();
+    let slots: Vec<u32> = (0..1100).map(|position| position * 7 % 71).collect();
     let keys = || vec![0, 3, 4, 17, 33];
     let interventions = [
         Intervention::knockout(keys(), Knockout::Zero),

@@ -5,6 +5,7 @@ use half::bf16;
 use rayon::prelude::*;
 use truthpath_model::{Dtype, Tensor, Weights};
 
+use crate::sampling::mix;
 use crate::{Error, Precision, Result};
 
 /// Rows that one thread copies at a time.
@@ -71,9 +72,23 @@ pub(super) fn stack(parts: &[Projection], dtype: DType) -> TensorData {
         return TensorData::new(bytemuck::cast_vec::<u16, bf16>(bits), shape);
     }
     let values = copied(&weights, |weight, rows, values| {
+        let first = rows.start * weight.columns();
         values.copy_from_slice(&weight.to_f32(rows));
+        if dtype == DType::BF16 && weight.is_merged() {
+            round_without_bias(values, first);
+        }
     });
     TensorData::new(values, shape).convert_dtype(dtype)
+}
+
+/// An adapter's update is often under half a step of bf16, so the nearest value is the old weight and
+/// the update is lost. Here a weight goes up or down by chance, so that each product keeps the update.
+/// `first` is the place of the first value in its tensor, which seeds the draws.
+fn round_without_bias(values: &mut [f32], first: usize) {
+    for (place, value) in (first as u64..).zip(values).filter(|it| it.1.is_finite()) {
+        let chance = (mix(place) >> 48) as u32;
+        *value = f32::from_bits((value.to_bits() + chance) & !0xffff);
+    }
 }
 
 fn copied<T: Copy + Default + Send>(
@@ -103,4 +118,48 @@ pub(super) fn bias(parts: &[Projection]) -> Option<TensorData> {
         let shape = [1, values.len()];
         TensorData::new(values, shape)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A layer of 1,024 × 1,024 with an update of rank 1, and an input of which half lies along it.
+    #[test]
+    fn a_merged_update_loses_no_more_than_rounding_the_input_does() {
+        const WIDTH: usize = 1024;
+        let noise = |seed: usize| (mix(seed as u64) >> 40) as f32 / (1 << 23) as f32 - 1.0;
+        let nearest =
+            |values: &[f32]| Vec::from_iter(values.iter().map(|&it| bf16::from_f32(it).to_f32()));
+        let input = Vec::from_iter((0..WIDTH).map(|at| noise(at) + noise(WIDTH + at)));
+        let base = nearest(&Vec::from_iter(
+            (0..WIDTH * WIDTH).map(|at| noise(3 * WIDTH + at)),
+        ));
+        for size in [3e-4, 1e-3, 3e-3] {
+            let update = |at: usize| size * noise(2 * WIDTH + at / WIDTH) * noise(at % WIDTH);
+            let merged = Vec::from_iter((0..WIDTH * WIDTH).map(|at| base[at] + update(at)));
+            let error = |weights: &[f32], rounded: &[f32]| {
+                let dot = |row: &[f32], input: &[f32]| {
+                    row.iter()
+                        .zip(input)
+                        .map(|(a, b)| f64::from(*a) * f64::from(*b))
+                        .sum::<f64>()
+                };
+                let rows = weights.chunks(WIDTH).zip(merged.chunks(WIDTH));
+                rows.map(|(row, exact)| (dot(row, rounded) - dot(exact, &input)).powi(2))
+                    .sum::<f64>()
+                    .sqrt()
+            };
+            let mut unbiased = merged.clone();
+            round_without_bias(&mut unbiased, 0);
+            assert_eq!(nearest(&unbiased), unbiased);
+            let of_input = error(&merged, &nearest(&input));
+            let [nearest, unbiased] =
+                [nearest(&merged), unbiased].map(|it| error(&it, &input) / of_input);
+            println!(
+                "{size}: {nearest:.2} and {unbiased:.2} times the error of rounding the input"
+            );
+            assert!(nearest > 1.5 * unbiased && unbiased < 1.2);
+        }
+    }
 }

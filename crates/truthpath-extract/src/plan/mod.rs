@@ -39,6 +39,9 @@ pub struct Options {
     /// Allows [`Intervention::differentiate`](crate::Intervention::differentiate). Slower, and on
     /// the CPU it holds the weights in f32.
     pub gradients: bool,
+    /// The most tokens that one differentiated intervention recomputes, where that is more than a few
+    /// hundred. The plan leaves room for them.
+    pub gradient_rows: usize,
 }
 
 impl Default for Options {
@@ -51,6 +54,7 @@ impl Default for Options {
             sites: vec![Site::MlpOut],
             layers: None,
             gradients: false,
+            gradient_rows: 0,
         }
     }
 }
@@ -69,6 +73,8 @@ pub struct Share {
     pub bytes_per_token: u64,
     /// The memory it had free, where the back end can tell.
     pub free_bytes: Option<u64>,
+    /// The main memory that is pinned for transfers from it.
+    pub pinned_bytes: u64,
 }
 
 /// [`Options`] resolved against a model and this machine.
@@ -93,6 +99,8 @@ impl Plan {
         if options.gradients && on_cards && plan.shares.len() > 1 {
             hardware::require_nccl()?;
         }
+        let shares = plan.other_copies.iter().flatten().chain(&plan.shares);
+        hardware::close_all_but(&Vec::from_iter(shares.map(|share| share.device)));
         Ok(plan)
     }
 
@@ -134,7 +142,11 @@ impl Plan {
                 plan.token_budget
             )));
         }
-        Err(does_not_fit(&footprint, &shares))
+        Err(does_not_fit(
+            &footprint,
+            &shares,
+            devices.iter().all(|one| one.has_bf16),
+        ))
     }
 
     /// This plan, and one more for each group of equal cards that it leaves free. Engines loaded
@@ -149,6 +161,24 @@ impl Plan {
         };
         let all = std::iter::once(&self.shares).chain(&self.other_copies);
         all.map(copy).collect()
+    }
+
+    /// Refuses to differentiate so many tokens at once, if that is not planned and a card lacks the room.
+    pub(crate) fn check_gradient_rows(&self, rows: usize) -> Result<()> {
+        let mut footprint = self.footprint.clone();
+        if rows <= footprint.pass_rows().max(footprint.gradient_rows) || footprint.card_bytes == 0 {
+            return Ok(());
+        }
+        footprint.gradient_rows = rows;
+        let bytes = |share: &Share| footprint.bytes(&share.layers, self.token_budget);
+        match (self.shares.iter()).find(|it| bytes(it) > usable(it.device, it.free_bytes)) {
+            None => Ok(()),
+            Some(share) => Err(Error::DoesNotFit(format!(
+                "a gradient over {rows} tokens needs {:.1} GB on {}; use shorter replies, or more cards",
+                bytes(share) as f64 / 1e9,
+                share.device
+            ))),
+        }
     }
 
     /// The devices in the order that a token passes through them.
@@ -235,14 +265,16 @@ fn footprint(config: &Config, options: &Options, devices: &[Available]) -> Resul
         gradients: options.gradients,
         kind,
         device_embeddings: false,
+        card_bytes: devices.iter().map(|one| one.card_bytes).max().unwrap_or(0),
+        gradient_rows: options.gradient_rows * usize::from(options.gradients),
     })
 }
 
 /// What may be planned of a device's free memory.
 fn usable(device: Device, free_bytes: Option<u64>) -> u64 {
-    // CubeCL takes memory in pages of 1/16, 1/64 and 1/256 of a card, and one of each may be idle.
+    // On a card, the footprint already counts the idle parts of CubeCL's pages.
     let reserve = if matches!(device, Device::Cuda(_)) {
-        12
+        64
     } else {
         20
     };
@@ -313,6 +345,7 @@ fn split(footprint: &Footprint, devices: &[Available], tokens: usize) -> Vec<Sha
             device: one.device,
             bytes: footprint.bytes(&layers, tokens),
             bytes_per_token: footprint.token_bytes(count),
+            pinned_bytes: footprint.pinned_bytes(count),
             layers,
             free_bytes: one.free_bytes,
         }
@@ -339,7 +372,7 @@ fn budget(footprint: &Footprint, shares: &[Share]) -> usize {
     (tokens - tokens % 128).max(MIN_TOKENS)
 }
 
-fn does_not_fit(footprint: &Footprint, shares: &[Share]) -> Error {
+fn does_not_fit(footprint: &Footprint, shares: &[Share], has_bf16: bool) -> Error {
     let gigabytes = |bytes: u64| format!("{:.1} GB", bytes as f64 / 1e9);
     let describe = |share: &Share| {
         let free = gigabytes(share.free_bytes.unwrap_or(0));
@@ -351,7 +384,9 @@ fn does_not_fit(footprint: &Footprint, shares: &[Share]) -> Error {
     };
     let needs: Vec<String> = shares.iter().map(describe).collect();
     let remedy = match (footprint.kind, footprint.precision) {
-        (Device::Cuda(_), Precision::F32) => "use --dtype bf16, more cards, or a smaller model",
+        (Device::Cuda(_), Precision::F32) if has_bf16 => {
+            "use --dtype bf16, more cards, or a smaller model"
+        }
         (Device::Cuda(_), _) => {
             "use more cards (--device cuda takes as many as needed), or a smaller model"
         }

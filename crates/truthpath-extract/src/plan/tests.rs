@@ -8,6 +8,7 @@ fn cards(free: &[u64]) -> Vec<Available> {
     let card = |(index, &free)| Available {
         device: Device::Cuda(index),
         free_bytes: Some(free),
+        card_bytes: free,
         name: "H100".into(),
         has_bf16: true,
     };
@@ -176,4 +177,48 @@ fn int16_is_for_the_cpu_without_gradients_and_takes_the_memory_of_bf16() {
 
     let bytes = |precision| plan(&cpu, precision, false, false).unwrap().shares()[0].bytes as f64;
     assert!((bytes(int16) / bytes(None) - 1.0).abs() < 0.01);
+}
+
+#[test]
+fn a_card_without_bf16_is_not_told_to_use_it() {
+    let mut cards = cards(&[15_000_000_000]);
+    cards[0].has_bf16 = false;
+    let error = place("llama-3-8b", "cuda", &cards).unwrap_err().to_string();
+    assert!(
+        error.contains("more cards") && !error.contains("bf16"),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_shared_card_is_planned_by_the_pages_of_its_whole_memory() {
+    let mut shared = cards(&[H100]);
+    shared[0].free_bytes = Some(12_000_000_000);
+    let [shared, small] =
+        [shared, cards(&[12_000_000_000])].map(|it| place("llama-3.2-1b", "cuda", &it).unwrap());
+    assert!(shared.token_budget() < small.token_budget());
+    // Its transfers take a page of a sixty-fourth.
+    assert!(shared.shares()[0].pinned_bytes > H100 / 64);
+}
+
+#[test]
+fn a_long_gradient_is_planned_for_or_refused() {
+    let plan = |gradient_rows| {
+        let options = Options {
+            gradients: true,
+            gradient_rows,
+            token_budget: Some(2048),
+            ..Options::default()
+        };
+        Plan::place(
+            &Config::shape("llama-3.2-1b").unwrap(),
+            &options,
+            &cards(&[H100]),
+        )
+    };
+    let (short, long) = (plan(0).unwrap(), plan(1000).unwrap());
+    assert!(long.shares()[0].bytes > short.shares()[0].bytes);
+    assert!(short.check_gradient_rows(1000).is_ok() && plan(8000).is_err());
+    let refusal = short.check_gradient_rows(8000).unwrap_err().to_string();
+    assert!(refusal.contains("over 8000 tokens"), "{refusal}");
 }

@@ -24,6 +24,7 @@ use slots::Slots;
 /// Queues hold indices into `requests` and `sequences`.
 struct Scheduler<'a> {
     decoder: &'a mut dyn Forward,
+    plan: &'a Plan,
     footprint: &'a Footprint,
     work: &'a mut Work,
     scope: &'a Scope,
@@ -95,6 +96,7 @@ pub(crate) fn run(
     });
     let mut scheduler = Scheduler {
         decoder,
+        plan: &plan,
         footprint: &plan.footprint,
         work,
         scope,
@@ -112,7 +114,11 @@ pub(crate) fn run(
     };
 
     let mut in_flight = None;
+    let before = scheduler.decoder.traffic();
     let result = scheduler.drive(&mut in_flight);
+    let after = scheduler.decoder.traffic();
+    scheduler.work.waits += after.waits - before.waits;
+    scheduler.work.copied_bytes += after.bytes - before.bytes;
     // After an error, the device may still be writing into the host's memory.
     if let Some(InFlight { output, .. }) = in_flight {
         let _ = output();

@@ -135,6 +135,9 @@ impl Scheduler<'_> {
             return Ok(());
         }
         let jobs = sequence.jobs(*index);
+        if self.footprint.gradients {
+            (jobs.iter()).try_for_each(|job| self.plan.check_gradient_rows(job.span.len()))?;
+        }
         sequence.unfinished = jobs.len() + 1;
         self.jobs.extend(jobs);
         match sequence.positions.is_empty() {

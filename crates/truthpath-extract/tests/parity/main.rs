@@ -12,6 +12,7 @@ mod reference;
 mod refusals;
 mod scopes;
 mod targeted;
+mod traffic;
 
 use truthpath_extract::{Engine, Options, Precision};
 

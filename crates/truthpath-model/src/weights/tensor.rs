@@ -140,6 +140,14 @@ impl Tensor {
         )
     }
 
+    /// Whether an adapter's update has been added to it.
+    pub fn is_merged(&self) -> bool {
+        match &self.storage {
+            Storage::Rows(source, _) => source.is_merged(),
+            other => matches!(other, Storage::Merged(_)),
+        }
+    }
+
     /// Drops the tensor's pages from resident memory. It stays readable.
     pub fn release(&self) {
         match &self.storage {

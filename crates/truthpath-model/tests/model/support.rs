@@ -27,7 +27,7 @@ pub fn expected<T: DeserializeOwned>(name: &str) -> Vec<T> {
 pub fn offline_hub() -> Hub {
     Hub::from_vars(|name| match name {
         "HF_HUB_OFFLINE" => Some("1".into()),
-        "HF_HOME" => Some(fixture("no-such-cache").display().to_string()),
+        "HF_HOME" => Some(format!("{}/empty-hub", env!("CARGO_TARGET_TMPDIR"))),
         _ => None,
     })
 }

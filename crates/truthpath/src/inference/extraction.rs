@@ -218,20 +218,20 @@ fn write_activations(file: &mut impl Write, rows: &[Generation], pair: Pair) -> 
         .iter()
         .map(|&(site, capture)| capture.tensor(site))
         .collect();
-    tensors::write_header(file, &names, [layers, rows.len(), width])?;
+    let (shape, dtype) = ([layers, rows.len(), width], pair.dtype());
+    tensors::write_header_with(file, &names, shape, dtype, Default::default())?;
 
-    let left_out = vec![0.0; layers * width];
+    let left_out = vec![0; layers * width * tensors::value_bytes(dtype)];
     for (site, capture) in stored {
-        let values: Vec<_> = rows
-            .iter()
-            .map(|row| match row.answer.left_out {
-                Some(_) => Ok(left_out.as_slice()),
-                None => row.activations(site, capture, settings).ok_or_else(|| {
-                    io::Error::other(format!("the engine returned no {}", capture.tensor(site)))
-                }),
-            })
-            .collect::<io::Result<_>>()?;
-        tensors::write_by_layer(file, &values, [layers, width])?;
+        let values = rows.iter().map(|row| match row.answer.left_out {
+            Some(_) => Some(left_out.as_slice()),
+            None => (row.reading(capture, settings))
+                .and_then(|(all, reading)| tensors::stored(all, site, reading, dtype)),
+        });
+        let lacking =
+            || io::Error::other(format!("the engine returned no {}", capture.tensor(site)));
+        let values: Vec<_> = values.collect::<Option<_>>().ok_or_else(lacking)?;
+        tensors::write_by_layer(file, &values, layers)?;
     }
     Ok(())
 }

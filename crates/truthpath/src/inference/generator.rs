@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use truthpath_data::{Record, SpanRule};
-use truthpath_extract::{Outcome, Reader, Reading, Request, Step};
+use truthpath_extract::{Activations, Outcome, Reader, Reading, Request, Step};
 use truthpath_model::{Checkpoint, PromptStyle, Prompter, Text};
 
 use super::workers::RunRequests;
@@ -79,14 +79,24 @@ impl Generation {
         capture: Capture,
         settings: &Extraction,
     ) -> Option<&[f32]> {
+        let (activations, reading) = self.reading(capture, settings)?;
+        activations.get(site, reading)
+    }
+
+    /// The pass that holds a capture, and the number of its position there.
+    pub fn reading(
+        &self,
+        capture: Capture,
+        settings: &Extraction,
+    ) -> Option<(&Activations, usize)> {
         let (positions, outcome) = (self.positions?, self.outcome.as_ref()?);
         let reading = positions
             .readings(settings)
             .binary_search(&positions.of(capture))
             .ok()?;
         match capture {
-            Capture::Knockout(_) => outcome.intervened.first()?.get(site, reading),
-            Capture::Clean(_) | Capture::Prompt => outcome.clean.get(site, reading),
+            Capture::Knockout(_) => Some((outcome.intervened.first()?, reading)),
+            Capture::Clean(_) | Capture::Prompt => Some((&outcome.clean, reading)),
         }
     }
 

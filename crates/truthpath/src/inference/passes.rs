@@ -191,8 +191,8 @@ pub fn unless_too_long<T>(result: truthpath_model::Result<T>) -> Result<Option<T
 #[derive(Default)]
 pub struct PassOutput {
     pub trials: Vec<TrialRow>,
-    /// `[layers, width]` for each trial that was read.
-    activations: Vec<Vec<f32>>,
+    /// `[layers, width]` for each trial that was read, as it is stored.
+    activations: Vec<Vec<u8>>,
     layers: usize,
 }
 
@@ -204,8 +204,9 @@ impl PassOutput {
         let path = folder.join(ACTIVATIONS);
         atomic::write_with(&path, |file| {
             let name = [pair.reading().0.to_string()];
-            tensors::write_header(file, &name, [layers, rows.len(), width])
-                .and_then(|()| tensors::write_by_layer(file, &rows, [layers, width]))
+            let shape = [layers, rows.len(), width];
+            tensors::write_header_with(file, &name, shape, pair.dtype(), Default::default())
+                .and_then(|()| tensors::write_by_layer(file, &rows, layers))
                 .at(&path)
         })
     }
@@ -292,9 +293,14 @@ impl PassOutput {
         let activations = &outcome.clean;
         let log_probs: Vec<_> = outcome.scores.iter().map(|score| score.log_prob).collect();
         let finite = activations.is_finite() && log_probs.iter().all(|value| value.is_finite());
-        let values = activations.get(context.pair.reading().0, 0);
+        let values = tensors::stored(
+            activations,
+            context.pair.reading().0,
+            0,
+            context.pair.dtype(),
+        );
         let values = values.filter(|_| finite);
-        self.activations.extend(values.map(<[f32]>::to_vec));
+        self.activations.extend(values.map(<[u8]>::to_vec));
         self.trials.push(TrialRow {
             row: trial.row,
             id: context.records[trial.row].id.clone(),

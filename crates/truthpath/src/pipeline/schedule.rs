@@ -257,6 +257,13 @@ impl<'a> Planner<'_, 'a> {
         let mut options = self.options(manifest, model);
         options.gradients = true;
         options.token_budget = Some(GRADIENT_TOKEN_BUDGET);
+        // A gradient runs from the question to the reply's end, and a token has about four bytes.
+        let rows = |record: &Record| {
+            let written = manifest.settings.extraction.max_new_tokens;
+            record.question.len() / 4 + record.reply.as_ref().map_or(written, |it| it.len() / 4)
+        };
+        let all = self.datasets.iter().flat_map(|(_, records)| records.iter());
+        options.gradient_rows = all.map(rows).max().unwrap_or(0);
         let plan = Plan::new(checkpoint.config(), &options).map_err(|why| why.to_string());
         let runs = |experiment: &_| plan.is_ok() || self.study.experiments.contains(experiment);
         let (steps, others): (Vec<_>, Vec<_>) = missing.into_iter().partition(|one| runs(&one.0));

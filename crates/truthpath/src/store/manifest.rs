@@ -10,11 +10,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use truthpath_extract::{Precision, Site};
 
+use super::tensors::Dtype;
 use crate::base::{Error, Result, hex};
 use crate::config::{Extraction, MOST_SEEDS, Position, Reporting, Sample, Settings};
 
 /// The format of a new run folder. A stored folder keeps its own.
-pub const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 3;
 /// Part of the key of every stored `scores/`. Changing it takes a migration.
 const SCORES_VERSION: u64 = 2;
 
@@ -112,6 +113,14 @@ pub fn parse_versioned<T: DeserializeOwned>(
 }
 
 impl Manifest {
+    /// The format in which it stores activations of this precision.
+    pub fn dtype(&self, precision: Option<Precision>) -> Dtype {
+        match (precision, self.format_version) {
+            (Some(Precision::Bf16), 3..) => Dtype::BF16,
+            _ => Dtype::F32,
+        }
+    }
+
     pub fn parse(json: &[u8], path: &Path) -> Result<Self> {
         let unreadable = |reason: &dyn Display| {
             let advice = "restore it, or choose another --out";
@@ -161,6 +170,11 @@ pub struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
+    /// The format in which its activations are stored.
+    pub fn dtype(&self) -> Dtype {
+        self.manifest.dtype(self.model.dtype)
+    }
+
     pub fn extraction(self) -> &'a Extraction {
         &self.manifest.settings.extraction
     }

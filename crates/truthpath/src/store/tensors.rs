@@ -1,13 +1,14 @@
-//! Safetensors files of f32, written and read in pieces so that none is ever whole in memory.
+//! Safetensors files of f32 or bf16, written and read in pieces so that none is ever whole in memory.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use safetensors::Dtype;
+pub use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use serde::Serialize;
+use truthpath_extract::{Activations, Site};
 
 use crate::base::{At, Error, Result};
 
@@ -32,22 +33,23 @@ struct Header {
 
 /// Starts a file of equally shaped tensors, whose values must follow in the order of `names`.
 pub fn write_header(out: &mut impl Write, names: &[String], shape: [usize; 3]) -> io::Result<()> {
-    write_header_with(out, names, shape, BTreeMap::new())
+    write_header_with(out, names, shape, Dtype::F32, BTreeMap::new())
 }
 
 pub fn write_header_with(
     out: &mut impl Write,
     names: &[String],
     shape: [usize; 3],
+    dtype: Dtype,
     metadata: BTreeMap<&'static str, String>,
 ) -> io::Result<()> {
-    let bytes = shape.iter().product::<usize>() * VALUE_BYTES;
+    let bytes = shape.iter().product::<usize>() * value_bytes(dtype);
     let tensors = names.iter().enumerate().map(|(index, name)| {
         let data_offsets = (index * bytes, (index + 1) * bytes);
         (
             name.clone(),
             TensorInfo {
-                dtype: Dtype::F32,
+                dtype,
                 shape: shape.to_vec(),
                 data_offsets,
             },
@@ -69,15 +71,29 @@ pub fn write_values(out: &mut impl Write, values: &[f32]) -> io::Result<()> {
     out.write_all(bytemuck::cast_slice(values))
 }
 
+pub fn value_bytes(dtype: Dtype) -> usize {
+    dtype.bitsize() / 8
+}
+
+/// `[layers, width]` in this format, which is f32 or the engine's own.
+pub fn stored(
+    activations: &Activations,
+    site: Site,
+    reading: usize,
+    dtype: Dtype,
+) -> Option<&[u8]> {
+    match dtype {
+        Dtype::F32 => activations.get(site, reading).map(bytemuck::cast_slice),
+        _ => activations.bytes(site, reading),
+    }
+}
+
 /// Writes rows of `[layers, width]` as `[layers, rows, width]`, so that a layer is read in one piece.
-pub fn write_by_layer(
-    out: &mut impl Write,
-    rows: &[&[f32]],
-    [layers, width]: [usize; 2],
-) -> io::Result<()> {
+pub fn write_by_layer(out: &mut impl Write, rows: &[&[u8]], layers: usize) -> io::Result<()> {
     for layer in 0..layers {
         for row in rows {
-            write_values(out, &row[layer * width..][..width])?;
+            let size = row.len() / layers;
+            out.write_all(&row[layer * size..][..size])?;
         }
     }
     Ok(())
@@ -118,7 +134,7 @@ impl LayerFile {
         let info = self
             .metadata
             .info(name)
-            .filter(|info| info.shape == shape)
+            .filter(|info| info.shape == shape && [Dtype::F32, Dtype::BF16].contains(&info.dtype))
             .ok_or_else(|| {
                 Error::content(
                     &self.path,
@@ -126,12 +142,19 @@ impl LayerFile {
                 )
             })?;
         let mut values = vec![0.0; shape[1] * shape[2]];
-        let offset = info.data_offsets.0 + layer * values.len() * VALUE_BYTES;
+        let offset = info.data_offsets.0 + layer * values.len() * value_bytes(info.dtype);
         let mut file = File::open(&self.path).at(&self.path)?;
         file.seek(SeekFrom::Start(self.data_start + offset as u64))
             .at(&self.path)?;
-        file.read_exact(bytemuck::cast_slice_mut(&mut values))
-            .at(&self.path)?;
+        if info.dtype == Dtype::F32 {
+            (file.read_exact(bytemuck::cast_slice_mut(&mut values))).at(&self.path)?;
+            return Ok(values);
+        }
+        let mut halves = vec![0u16; values.len()];
+        (file.read_exact(bytemuck::cast_slice_mut(&mut halves))).at(&self.path)?;
+        for (value, half) in values.iter_mut().zip(halves) {
+            *value = f32::from_bits(u32::from(half) << 16);
+        }
         Ok(values)
     }
 }

@@ -146,7 +146,7 @@ fn a_stored_chunk_size_is_kept_unless_another_is_asked_for() {
 #[test]
 fn a_newer_format_is_refused() {
     let desk = Desk::new();
-    desk.write("run/manifest.json", r#"{"format_version": 3}"#);
+    desk.write("run/manifest.json", r#"{"format_version": 4}"#);
     for line in [&format!("{STUDY} --out run"), "report run"] {
         assert_has(
             &desk.fails(1, line),

@@ -15,7 +15,7 @@ fn a_run_writes_its_tables_figures_and_page() {
     assert!(!said.out.contains("Answering"));
 
     let manifest = desk.json("run/manifest.json");
-    assert_eq!(manifest["format_version"], 2);
+    assert_eq!(manifest["format_version"], 3);
     assert!(manifest["extract_seconds"].as_f64().unwrap() > 0.0);
     let table = desk.read("run/tables/answer_accuracy.csv");
     assert_eq!(

@@ -4,8 +4,10 @@
 mod toolkit;
 
 use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use cudarc::driver::{CudaContext, DriverError};
+use cudarc::driver::sys::CUdevice_attribute;
+use cudarc::driver::{CudaContext, DriverError, result};
 
 use super::{Available, Check, Survey};
 use crate::Device;
@@ -68,14 +70,34 @@ pub(crate) fn compiler_version() -> Version {
 /// The compute capability, if all visible cards have the same.
 pub(crate) fn common_capability() -> Option<Version> {
     let cards = 0..CudaContext::device_count().ok()? as usize;
-    let mut each = cards.map(|index| capability(&*CudaContext::new(index).ok()?).ok());
+    let mut each = cards.map(|index| capability(index).ok());
     let first = each.next()??;
     each.all(|other| other == Some(first)).then_some(first)
 }
 
-fn capability(context: &CudaContext) -> Result<Version, DriverError> {
-    let (major, minor) = context.compute_capability()?;
-    Ok(Version(major, minor))
+/// It needs no context, and so works on a card that another process holds.
+#[allow(unsafe_code)]
+fn capability(index: usize) -> Result<Version, DriverError> {
+    let device = result::device::get(index as i32)?;
+    // SAFETY: the driver has just given this device.
+    let attribute = |name| unsafe { result::device::get_attribute(device, name) };
+    Ok(Version(
+        attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+        attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+    ))
+}
+
+pub(super) fn open_cards() -> MutexGuard<'static, Vec<Arc<CudaContext>>> {
+    static OPEN: Mutex<Vec<Arc<CudaContext>>> = Mutex::new(Vec::new());
+    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn open(index: usize) -> Result<Arc<CudaContext>, DriverError> {
+    let mut cards = open_cards();
+    if let Some(card) = cards.iter().find(|card| card.ordinal() == index) {
+        return card.bind_to_thread().map(|()| card.clone());
+    }
+    CudaContext::new(index).inspect(|card| cards.push(card.clone()))
 }
 
 /// Surveys one card, or all of them.
@@ -122,12 +144,9 @@ fn driver() -> (Check, usize) {
 }
 
 fn add_card(survey: &mut Survey, index: usize, can_compile: bool) -> Result<(), DriverError> {
-    let context = CudaContext::new(index)?;
-    let (name, capability) = (context.name()?, capability(&context)?);
-    let (free, has_bf16) = (
-        context.mem_get_info()?.0 as u64,
-        capability >= BF16_CAPABILITY,
-    );
+    let context = open(index)?;
+    let (name, capability) = (context.name()?, capability(index)?);
+    let ((free, total), has_bf16) = (context.mem_get_info()?, capability >= BF16_CAPABILITY);
     let found = format!(
         "cuda:{index} is {name}, of compute capability {capability}, with {:.1} GB free{}",
         free as f64 / 1e9,
@@ -144,7 +163,8 @@ fn add_card(survey: &mut Survey, index: usize, can_compile: bool) -> Result<(), 
         .extend(compiled.filter(|check| !survey.checks.contains(check)));
     survey.available.push(Available {
         device: Device::Cuda(index),
-        free_bytes: Some(free),
+        free_bytes: Some(free as u64),
+        card_bytes: total as u64,
         name,
         has_bf16,
     });

@@ -3,17 +3,18 @@
 //! A cube takes one key head and a tile of queries. A *pair* is one of those queries in one of the
 //! heads that share the key head. Keys go by in blocks, with a running softmax, and each key and
 //! value is fetched once for all pairs. Blocks start at fixed positions, so a row's sums do not
-//! depend on the tile that it is in.
+//! depend on the tile that it is in, unless its keys are split over several cubes.
 
-use burn::tensor::TensorData;
+use burn::tensor::{DType, TensorData};
 use burn_cubecl::CubeRuntime;
 use cubecl::prelude::*;
 
 use super::gpu::{Buffer, CubeBackend, Gpu, array, buffer, lanes, rows, width};
+use super::merge::merge;
 use super::mma_attention::{self, WARP, WARPS, mma_attention_kernel};
 use crate::intervention::Effect;
 use crate::kernels::Attention;
-use crate::pass::{Pass, Source};
+use crate::pass::{Pass, Segment, Source};
 
 /// The keys of a block, and the units of a cube.
 const KEYS: usize = 32;
@@ -21,11 +22,19 @@ const KEYS: usize = 32;
 pub(super) const PAIRS: usize = 16;
 /// A score whose weight is exactly 0. The running maximum starts above it.
 pub(super) const HIDDEN: f32 = -1e30;
+/// In place of the total weight of a part whose keys are all hidden. Any other total is 1 or more.
+pub(super) const NO_WEIGHT: f32 = 1e-30;
+
+/// With no more sequences than this decoding, a tile for each would leave most of a card idle.
+const FEW_SEQUENCES: usize = 64;
+/// Their keys are then split into at most so many parts, of at least so many keys.
+const MOST_PARTS: usize = 32;
+const PART_KEYS: usize = 256;
 
 /// The numbers that describe a tile: its first row, its rows, its first position, where its
 /// sequence starts in `sources` and in `effects`, the range of queries that are intervened on,
-/// and how many heads have effects of their own.
-pub(super) const TILE: usize = 8;
+/// how many heads have effects of their own, the range of its keys, and its first row of output.
+pub(super) const TILE: usize = 11;
 /// A source is a slot or a row, times four, plus these flags.
 pub(super) const IS_ROW: u32 = 1;
 pub(super) const IS_MARKED: u32 = 2;
@@ -36,6 +45,11 @@ pub(crate) struct Layout<R: CubeRuntime> {
     sources: Buffer<R>,
     /// For each intervention, layer and head: what is added to a changed edge's score, and its factor.
     effects: Buffer<R>,
+    /// For each row whose keys are split: the row, that of its first part, the step to the next part's,
+    /// and the number of parts.
+    splits: Option<Buffer<R>>,
+    /// With the parts' rows, which follow the pass's.
+    output_rows: usize,
 }
 
 fn tile_rows(group: usize) -> usize {
@@ -49,6 +63,9 @@ impl<R: CubeRuntime> Layout<R> {
         let (mut tiles, mut sources) = (Vec::new(), Vec::new());
         let mut effects = numbers(Effect::NONE).repeat(layers);
         let (mut first_source, mut first_effect, mut queries) = (0, 0, 0..0);
+        let is_decoding = |segment: &Segment| segment.rows.len() <= PAIRS;
+        let are_few = pass.segments.iter().filter(|it| is_decoding(it)).count() <= FEW_SEQUENCES;
+        let (mut splits, mut output_rows) = (Vec::new(), pass.tokens.len());
         for tile in pass.tiles(tile_rows(group)) {
             let (segment, heads) = (tile.segment, tile.distinct_heads());
             if tile.rows.start == segment.rows.start {
@@ -69,23 +86,42 @@ impl<R: CubeRuntime> Layout<R> {
                         intervention.queries.start.min(end)..intervention.queries.end.min(end);
                 }
             }
-            let described: [usize; TILE] = [
-                tile.rows.start,
-                tile.rows.len(),
-                tile.positions().start,
-                first_source,
-                first_effect,
-                queries.start,
-                queries.end,
-                heads,
-            ];
-            tiles.extend(described.map(|number| number as u32));
+            let (keys, rows) = (tile.positions().end, tile.rows.len());
+            let part_keys = match are_few && is_decoding(segment) && keys > 2 * PART_KEYS {
+                true => PART_KEYS.max(keys.div_ceil(MOST_PARTS).next_multiple_of(KEYS)),
+                false => keys,
+            };
+            let (parts, mut first_output) = (keys.div_ceil(part_keys), tile.rows.start);
+            if parts > 1 {
+                let split = |row| [tile.rows.start + row, output_rows + row, rows, parts];
+                splits.extend((0..rows).flat_map(split).map(|number| number as u32));
+                (first_output, output_rows) = (output_rows, output_rows + parts * rows);
+            }
+            for part in 0..parts {
+                let described: [usize; TILE] = [
+                    tile.rows.start,
+                    rows,
+                    tile.positions().start,
+                    first_source,
+                    first_effect,
+                    queries.start,
+                    queries.end,
+                    heads,
+                    part * part_keys,
+                    keys.min((part + 1) * part_keys),
+                    first_output + part * rows,
+                ];
+                tiles.extend(described.map(|number| number as u32));
+            }
         }
+        let split_rows = splits.len() / 4;
         let shapes = ([tiles.len() / TILE, TILE], [sources.len()], [effects.len()]);
         Self {
             tiles: gpu.upload(TensorData::new(tiles, shapes.0)),
             sources: gpu.upload(TensorData::new(sources, shapes.1)),
             effects: gpu.upload(TensorData::new(effects, shapes.2)),
+            splits: (split_rows > 0).then(|| gpu.upload(TensorData::new(splits, [split_rows, 4]))),
+            output_rows,
         }
     }
 }
@@ -134,6 +170,7 @@ fn attention_kernel<F: Float, N: Size>(
     sources: &Array<u32>,
     effects: &Array<f32>,
     output: &mut Array<Vector<F, N>>,
+    log_totals: &mut Array<f32>,
     layer: usize,
     window: usize,
     scale: f32,
@@ -157,6 +194,8 @@ fn attention_kernel<F: Float, N: Size>(
     let (changed_from, changed_to) = (tiles[tile + 5] as usize, tiles[tile + 6] as usize);
     let key_column = CUBE_POS_Y as usize * vectors;
     let corner = (tiles[tile] as usize * key_width + key_column) * group;
+    // A part of a split tile writes to rows of its own.
+    let moved = (tiles[tile + 10] - tiles[tile]) as usize * key_width * group;
 
     let mut scaled = SharedMemory::<Vector<f32, N>>::new(comptime![most_pairs * vectors]);
     let mut weights = SharedMemory::<f32>::new(comptime![KEYS * stride]);
@@ -182,8 +221,11 @@ fn attention_kernel<F: Float, N: Size>(
     }
     sync_cube();
 
-    let end = first_position + rows;
-    let oldest = max(first_position + 1, window) - window;
+    let end = tiles[tile + 9] as usize;
+    let oldest = max(
+        max(first_position + 1, window) - window,
+        tiles[tile + 8] as usize,
+    );
     for block in range_stepped(oldest / KEYS * KEYS, end, KEYS) {
         let count = min(end - block, KEYS);
 
@@ -288,9 +330,13 @@ fn attention_kernel<F: Float, N: Size>(
         #[unroll]
         for pair in 0..most_pairs {
             if column < vectors && pair < rows * group {
-                let mean = sums[comptime![round * most_pairs + pair]] / Vector::new(totals[pair]);
+                let total = max(totals[pair], NO_WEIGHT);
+                let mean = sums[comptime![round * most_pairs + pair]] / Vector::new(total);
                 let head = comptime![pair / group * group * key_width + pair % group * vectors];
-                output[corner + head + column] = Vector::cast_from(mean);
+                output[moved + corner + head + column] = Vector::cast_from(mean);
+                if moved > 0 && column == 0 {
+                    log_totals[(moved + corner + head) / vectors] = tops[pair] + f32::ln(total);
+                }
             }
         }
     }
@@ -322,7 +368,8 @@ pub(super) fn attend<R: CubeRuntime>(
         vectors: head_dim / lanes,
         capped: attention.cap.is_some(),
     };
-    let output = gpu.empty(rows(&queries), width(&queries), queries.dtype);
+    let mut output = gpu.empty(layout.output_rows, width(&queries), queries.dtype);
+    let log_totals = gpu.empty(layout.output_rows, heads.kv_heads * group, DType::F32);
     // Half the range, so that adding a position cannot overflow.
     let window = attention
         .window
@@ -342,6 +389,7 @@ pub(super) fn attend<R: CubeRuntime>(
         array(&layout.sources),
         array(&layout.effects),
         array(&output),
+        array(&log_totals),
         attention.layer,
         window,
         attention.scale,
@@ -349,5 +397,9 @@ pub(super) fn attend<R: CubeRuntime>(
         heads,
         queries.dtype.into(),
     );
+    if let Some(splits) = &layout.splits {
+        merge(gpu, splits, &log_totals, &output);
+        output.meta.shape[0] = rows(&queries);
+    }
     output
 }

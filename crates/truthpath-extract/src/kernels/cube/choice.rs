@@ -1,4 +1,4 @@
-//! Reduces each row of logits to the four numbers from which a token is chosen or scored.
+//! Reduces each row of logits to a token and its score.
 
 use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
@@ -17,7 +17,7 @@ fn choice_kernel<N: Size>(
 ) {
     let (row, unit) = (CUBE_POS_X as usize, UNIT_POS as usize);
     let lanes = logits.vector_size();
-    let target = given[row] as usize;
+    let target = given[row];
     let mut top = f32::min_value();
     let mut best = 0usize;
     let mut total = 0.0f32;
@@ -32,7 +32,7 @@ fn choice_kernel<N: Size>(
                 best = token;
             }
             total += f32::exp(logit - top);
-            if token == target {
+            if token as i32 == target {
                 output[4 * row + 2] = logit;
             }
         }
@@ -56,13 +56,17 @@ fn choice_kernel<N: Size>(
         for other in 0..UNITS {
             total += totals[other] * f32::exp(tops[other] - top);
         }
-        output[4 * row] = f32::cast_from(best);
+        output[4 * row] = f32::cast_from(select(target < 0, best as i32, target));
+        if target < 0 {
+            output[4 * row + 2] = top;
+        }
         output[4 * row + 1] = top;
         output[4 * row + 3] = f32::ln(total);
     }
 }
 
-/// `[given, 4]`, in the order that [`choices`](crate::kernels::choices) reads.
+/// `given` has each row's token, or -1 for the best. For each row it gives that token, the best logit,
+/// the token's logit, and `ln Σ exp(logit - best logit)`.
 pub(super) fn choose<R: CubeRuntime>(
     gpu: &Gpu<R>,
     logits: &Buffer<R>,

@@ -4,8 +4,8 @@
 //! only their width, and a launch uploads no table of shapes and strides.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
 use burn::tensor::{DType, Int, Shape, Tensor, TensorData, TensorPrimitive};
@@ -14,6 +14,8 @@ use burn_cubecl::tensor::CubeTensor;
 use cubecl::prelude::{ArrayArg, ComputeClient, CubeCount, CubeDim};
 use cubecl::server::Handle;
 
+use super::watch::OnThread;
+use crate::kernels::Traffic;
 use crate::pass::Later;
 use crate::{Error, Result};
 
@@ -29,17 +31,26 @@ pub(super) struct Gpu<R: CubeRuntime> {
     pub device: R::Device,
     client: ComputeClient<R>,
     launches: AtomicU64,
-    /// The buffers asked for since the last [`confirm`](Self::confirm).
-    unconfirmed: Mutex<Vec<Handle>>,
+    pub thread: Arc<OnThread<R>>,
+    copies: AtomicU64,
+    /// How many of those copies to the host are known to have arrived.
+    arrived: Arc<AtomicU64>,
+    copied_bytes: AtomicU64,
 }
 
 impl<R: CubeRuntime> Gpu<R> {
     pub fn new(device: R::Device) -> Self {
         Self {
             client: R::client(&device),
+            thread: Arc::new(OnThread {
+                client: R::client(&device),
+                waits: AtomicU64::new(0),
+            }),
             device,
             launches: AtomicU64::new(0),
-            unconfirmed: Mutex::default(),
+            copies: AtomicU64::new(0),
+            arrived: Arc::default(),
+            copied_bytes: AtomicU64::new(0),
         }
     }
 
@@ -63,7 +74,6 @@ impl<R: CubeRuntime> Gpu<R> {
     }
 
     fn wrap(&self, handle: Handle, shape: Shape, dtype: DType) -> Buffer<R> {
-        self.unconfirmed().push(handle.clone());
         Buffer::new_contiguous(
             self.client.clone(),
             self.device.clone(),
@@ -73,44 +83,27 @@ impl<R: CubeRuntime> Gpu<R> {
         )
     }
 
-    fn unconfirmed(&self) -> MutexGuard<'_, Vec<Handle>> {
-        self.unconfirmed
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Fails unless every buffer so far got its memory. Where one did not, CubeCL skips the kernels
-    /// that use it and reports nothing, so their outputs would be read with whatever they held.
-    ///
-    /// `then` runs on CubeCL's thread for the device, where every earlier launch has reached the driver.
-    pub fn confirm(&self, then: impl FnOnce() -> Result<()> + Send) -> Result<()> {
-        let handles = std::mem::take(&mut *self.unconfirmed());
-        // Asking for a buffer that is not there may also panic, which CubeCL's thread catches.
-        let mut all_exist = false;
-        let result = self.client.exclusive(|| {
-            let exists = |handle| self.client.get_resource(handle).is_ok();
-            all_exist = handles.into_iter().all(exists);
-            if all_exist { then() } else { Ok(()) }
-        });
-        if !all_exist {
-            let message =
-                "the GPU ran out of memory; stop what else uses it, or lower the token budget";
-            return Err(Error::DoesNotFit(message.into()));
+    pub fn traffic(&self) -> Traffic {
+        Traffic {
+            waits: self.thread.waits.load(Ordering::Relaxed),
+            bytes: self.copied_bytes.load(Ordering::Relaxed),
         }
-        result.map_err(Error::device)?
     }
 
     /// Waits for the uploads, and frees their copies on the host. CubeCL keeps those for two flushes.
     pub fn finish_uploads(&self) -> Result<()> {
-        self.confirm(|| Ok(()))?;
         self.client.flush().map_err(Error::device)?;
         cubecl::future::block_on(self.client.sync()).map_err(Error::device)?;
         self.client.flush().map_err(Error::device)
     }
 
-    /// The copy is queued now, behind the kernels that fill the buffer.
-    pub fn download(&self, buffer: Buffer<R>) -> Result<Later<TensorData>> {
-        self.confirm(|| Ok(()))?;
+    /// The copy is queued now, behind the kernels that fill the buffer. Copies arrive in order, so
+    /// whoever asks for the last one first waits only once.
+    pub fn download(&self, buffer: Buffer<R>) -> Later<TensorData> {
+        let number = self.copies.fetch_add(1, Ordering::Relaxed) + 1;
+        let bytes = buffer.meta.num_elements() * buffer.dtype.size();
+        self.copied_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+        let (thread, arrived) = (self.thread.clone(), self.arrived.clone());
         let (shape, dtype) = (buffer.meta.shape().clone(), buffer.dtype);
         let client = self.client.clone();
         // CubeCL's future borrows its client, so both live in this one. Its first poll only queues.
@@ -121,10 +114,12 @@ impl<R: CubeRuntime> Gpu<R> {
             copy.await
         });
         let _ = copy.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-        Ok(Box::new(move || {
+        Box::new(move || {
+            let is_awaited = arrived.fetch_max(number, Ordering::Relaxed) < number;
+            thread.waits.fetch_add(is_awaited.into(), Ordering::Relaxed);
             let mut copied = cubecl::future::block_on(copy).map_err(Error::device)?;
             Ok(TensorData::from_bytes(copied.remove(0), shape, dtype))
-        }))
+        })
     }
 }
 

@@ -8,7 +8,7 @@
 use burn::tensor::DType;
 use cubecl::prelude::*;
 
-use super::attention::{HIDDEN, Heads, IS_MARKED, IS_ROW, PAIRS, TILE, effect_of};
+use super::attention::{HIDDEN, Heads, IS_MARKED, IS_ROW, NO_WEIGHT, PAIRS, TILE, effect_of};
 
 pub(super) const WARP: usize = 32;
 /// The warps of a cube take neighbouring tiles, which read the same keys.
@@ -92,6 +92,7 @@ pub(super) fn mma_attention_kernel<F: Float, N: Size>(
     sources: &Array<u32>,
     effects: &Array<f32>,
     output: &mut Array<Vector<F, N>>,
+    log_totals: &mut Array<f32>,
     layer: usize,
     window: usize,
     scale: f32,
@@ -119,6 +120,8 @@ pub(super) fn mma_attention_kernel<F: Float, N: Size>(
     let (changed_from, changed_to) = (tiles[tile + 5] as usize, tiles[tile + 6] as usize);
     let key_column = CUBE_POS_Y as usize * vectors;
     let corner = (tiles[tile] as usize * key_width + key_column) * group;
+    // A part of a split tile writes to rows of its own.
+    let moved = (tiles[tile + 10] - tiles[tile]) as usize * key_width * group;
 
     let mut places = Array::<usize>::new(2usize);
     let mut positions = Array::<usize>::new(2usize);
@@ -158,8 +161,11 @@ pub(super) fn mma_attention_kernel<F: Float, N: Size>(
     let mut scores = Array::<f32>::new(8usize);
     let mut factors = Array::<f32>::new(8usize);
 
-    let end = first_position + rows;
-    let oldest = max(first_position + 1, window) - window;
+    let end = tiles[tile + 9] as usize;
+    let oldest = max(
+        max(first_position + 1, window) - window,
+        tiles[tile + 8] as usize,
+    );
     for block in range_stepped(oldest / KEYS * KEYS, end, KEYS) {
         // Keys past the end repeat the last one, and get no weight.
         #[unroll]
@@ -269,8 +275,12 @@ pub(super) fn mma_attention_kernel<F: Float, N: Size>(
         let mut total = totals[half];
         total += plane_shuffle_xor(total, 1u32);
         total += plane_shuffle_xor(total, 2u32);
-        let share = 1.0f32 / total;
+        total = max(total, NO_WEIGHT);
+        let (share, place) = (1.0f32 / total, moved + places[half]);
         if quad + 8 * half < rows * group {
+            if moved > 0 && part == 0 {
+                log_totals[place / vectors] = tops[half] + f32::ln(total);
+            }
             #[unroll]
             for written in 0..comptime![2 * of_value] {
                 let nth = comptime![written / 2];
@@ -281,7 +291,7 @@ pub(super) fn mma_attention_kernel<F: Float, N: Size>(
                     let sum = sums[comptime![4 * (nth * lanes + lane) + 2 * half + side]];
                     mean[lane] = F::cast_from(sum * share);
                 }
-                output[places[half] + 2 * part + comptime![8 * nth + side]] = mean;
+                output[place + 2 * part + comptime![8 * nth + side]] = mean;
             }
         }
     }

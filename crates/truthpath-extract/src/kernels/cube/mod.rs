@@ -6,37 +6,43 @@ mod attention;
 mod choice;
 #[cfg(feature = "cuda")]
 pub(crate) mod cublas;
+mod draw;
 mod elementwise;
 mod gpu;
+mod merge;
 mod mma_attention;
 mod product;
 mod rotary;
 mod rowwise;
 #[cfg(all(test, feature = "wgpu"))]
 mod tests;
+mod watch;
 
 use std::sync::Arc;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{DType, Device, Tensor, TensorData, TensorPrimitive};
 use burn_cubecl::CubeRuntime;
-use cubecl::stream_id::StreamId;
+use burn_cubecl::kernel::into_contiguous;
 use truthpath_model::architecture::Activation;
 
-use super::{Attention, Index, Kernels, Projection, Rotary, Vector, weights};
-use crate::pass::{Choice, Later, Pass};
-use crate::{Precision, Result};
+use super::{Attention, Host, Index, Kernels, Projection, Rotary, Traffic, Vector, weights};
+use crate::pass::{Choice, Draw, Later, Pass};
+use crate::{Precision, Result, TokenScore};
 pub(crate) use gpu::{Buffer, CubeBackend};
 use gpu::{Gpu, Matrix, buffer, matrix};
 pub(crate) use product::{Burn, Product};
+pub(crate) use watch::Afterwards;
 
 /// The text of every kernel. CubeCL finds a compiled kernel by its name alone, so what it has cached
 /// is good only for this text.
 #[cfg(feature = "cuda")]
-pub(crate) const SOURCES: [&str; 6] = [
+pub(crate) const SOURCES: [&str; 8] = [
     include_str!("attention.rs"),
     include_str!("choice.rs"),
+    include_str!("draw.rs"),
     include_str!("elementwise.rs"),
+    include_str!("merge.rs"),
     include_str!("mma_attention.rs"),
     include_str!("rotary.rs"),
     include_str!("rowwise.rs"),
@@ -81,8 +87,7 @@ impl<R: CubeRuntime> Cube<R> {
             .gpu
             .empty(gpu::rows(&input), gpu::rows(&weights.weight), dtype);
         self.gpu.count_launch();
-        self.gpu
-            .confirm(|| self.product.multiply(&input, &weights.weight, &output))?;
+        self.product.multiply(&input, &weights.weight, &output)?;
         Ok(output)
     }
 }
@@ -96,10 +101,8 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
         &self.gpu.device
     }
 
-    /// CubeCL gives each thread a stream and pools of its own. An engine may move between threads,
-    /// and its passes must stay in order.
-    fn host<T: Send>(pass: impl FnOnce() -> T + Send) -> T {
-        StreamId { value: 0 }.executes(pass)
+    fn host(&self) -> Host {
+        Host::Gpu(self.gpu.thread.clone())
     }
 
     fn padded(&self, rows: usize) -> usize {
@@ -193,7 +196,6 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
 
     fn table(&self, rows: usize, width: usize) -> Result<Matrix<R>> {
         let table = self.persistent(|| self.gpu.empty(rows, width, self.dtype));
-        self.gpu.confirm(|| Ok(()))?;
         Ok(matrix(table))
     }
 
@@ -208,7 +210,11 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
         rowwise::capture(&self.gpu, &sites, rows, slots, &buffer(table.clone()));
     }
 
-    fn read(&self, tables: &[&Matrix<R>], slots: &Index<Self>) -> Result<Later<TensorData>> {
+    fn fetch(&self, matrix: Matrix<R>) -> Later<TensorData> {
+        self.gpu.download(into_contiguous(buffer(matrix)))
+    }
+
+    fn read(&self, tables: &[&Matrix<R>], slots: &Index<Self>) -> Later<TensorData> {
         let tables: Vec<_> = tables.iter().map(|&table| buffer(table.clone())).collect();
         let rows = rowwise::gather(&self.gpu, &tables, slots, self.dtype);
         self.gpu.download(rows)
@@ -239,13 +245,40 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
     }
 
     fn choose(&self, logits: Matrix<R>, targets: &[Option<u32>]) -> Result<Later<Vec<Choice>>> {
-        let given = self.index(targets.iter().map(|target| target.unwrap_or(0) as usize), 0);
-        let columns = choice::choose(&self.gpu, &buffer(logits), &given);
-        let (columns, targets) = (self.gpu.download(columns)?, targets.to_vec());
+        self.draw(logits, targets, &[])
+    }
+
+    fn draw(
+        &self,
+        logits: Matrix<R>,
+        targets: &[Option<u32>],
+        draws: &[Draw],
+    ) -> Result<Later<Vec<Choice>>> {
+        let tokens = targets.iter().map(|it| it.map_or(-1, |token| token as i32));
+        let tokens = TensorData::new(tokens.collect(), [targets.len()]);
+        let (tokens, logits) = (
+            Tensor::from_primitive(self.gpu.upload(tokens)),
+            buffer(logits),
+        );
+        if !draws.is_empty() {
+            draw::draw(&self.gpu, &logits, draws, &tokens);
+        }
+        let columns = (self.gpu).download(choice::choose(&self.gpu, &logits, &tokens));
+        let choice = |&[token, top, logit, log_sum]: &[f32; 4]| Choice {
+            token: token as u32,
+            score: TokenScore {
+                logit,
+                log_prob: logit - top - log_sum,
+            },
+        };
         Ok(Box::new(move || {
             let columns: Vec<f32> = columns()?.iter().collect();
-            Ok(super::choices(&targets, &columns))
+            Ok(columns.as_chunks().0.iter().map(choice).collect())
         }))
+    }
+
+    fn traffic(&self) -> Traffic {
+        self.gpu.traffic()
     }
 
     fn launches(&self) -> u64 {

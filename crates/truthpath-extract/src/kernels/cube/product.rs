@@ -28,8 +28,8 @@ pub(crate) trait Product<R: CubeRuntime>: Send + Sync {
     }
 
     /// `output = input × weightᵀ`, in order with the kernels before and after it. The input has the
-    /// weights' format, and the output that or f32. It is called where every earlier launch has
-    /// reached the driver.
+    /// weights' format, and the output that or f32. It is called on the device's thread, where every
+    /// earlier launch has reached the driver.
     fn multiply(&self, input: &Buffer<R>, weight: &Buffer<R>, output: &Buffer<R>) -> Result<()>;
 }
 

@@ -124,7 +124,7 @@ fn captured<K: Kernels>(kernels: &K, rows: usize, width: usize, sites: usize) ->
         &kernels.index((0..16).map(|row| row * 5 % 41), 0),
     );
     vec![
-        Tensor::from_data(read.unwrap()().unwrap(), &FlexDevice),
+        Tensor::from_data(read().unwrap(), &FlexDevice),
         host(table).narrow(0, 0, 41),
     ]
 }
@@ -177,26 +177,75 @@ proptest! {
     }
 
     #[test]
+    fn draws_agree(vocabulary in 1..5000usize, seed in any::<u64>()) {
+        // Rounding makes ties, which go by the tokens' order.
+        let logits = (values(16, vocabulary, 0) * 40.0).round() / 8.0;
+        let draws = Vec::from_iter((1..16).map(|row| {
+            let mut sampling = crate::Sampling::new(seed);
+            (sampling.temperature, sampling.top_p) = ([1.0, 0.3, 2.0][row % 3], [1.0, 0.9, 0.4, 0.0][row % 4]);
+            (row, sampling, 7 * row)
+        }));
+        let expected = portable().draw(logits.clone(), &[None; 16], &draws).unwrap()().unwrap();
+        let found = cube().draw(on(&cube(), &logits), &[None; 16], &draws).unwrap()().unwrap();
+        let tokens = |all: &[Choice]| Vec::from_iter(all.iter().map(|it| (it.token, it.score.logit)));
+        prop_assert_eq!(tokens(&found), tokens(&expected));
+    }
+
+    #[test]
     fn attention_agrees(
         heads in [1..3usize, 1..20usize, 1..70usize],
         segments in prop::collection::vec((0..70usize, 1..36usize, 0..6usize), 1..4),
         window in prop::option::of(1..50usize),
     ) {
-        with_attention(heads, &segments, window, |attention, pass, expected| {
-            let cube = cube();
-            let attention = Attention {
-                layer: attention.layer,
-                window,
-                head_dim: attention.head_dim,
-                scale: attention.scale,
-                cap: attention.cap,
-                queries: on(&cube, &attention.queries),
-                keys: on(&cube, &attention.keys),
-                values: on(&cube, &attention.values),
-                cached_keys: on(&cube, &attention.cached_keys),
-                cached_values: on(&cube, &attention.cached_values),
-            };
-            assert_same(host(cube.attend(attention, pass, &cube.layout(pass, heads[1], 1))), expected);
-        });
+        assert_attention_agrees(heads, &segments, window);
+    }
+
+    #[test]
+    fn attention_with_split_keys_agrees(
+        heads in [1..3usize, 1..5usize, 1..20usize],
+        segments in prop::collection::vec((500..1100usize, 1..20usize, 0..6usize), 1..3),
+        window in prop::option::of(1..900usize),
+    ) {
+        assert_attention_agrees(heads, &segments, window);
+    }
+}
+
+fn assert_attention_agrees(
+    heads: [usize; 3],
+    segments: &[(usize, usize, usize)],
+    window: Option<usize>,
+) {
+    with_attention(heads, segments, window, |attention, pass, expected| {
+        let cube = cube();
+        let attention = Attention {
+            layer: attention.layer,
+            window,
+            head_dim: attention.head_dim,
+            scale: attention.scale,
+            cap: attention.cap,
+            queries: on(&cube, &attention.queries),
+            keys: on(&cube, &attention.keys),
+            values: on(&cube, &attention.values),
+            cached_keys: on(&cube, &attention.cached_keys),
+            cached_values: on(&cube, &attention.cached_values),
+        };
+        assert_same(
+            host(cube.attend(attention, pass, &cube.layout(pass, heads[1], 1))),
+            expected,
+        );
+    });
+}
+
+/// A buffer that no device can hold makes CubeCL's thread panic.
+#[test]
+fn a_failure_on_the_device_s_thread_is_an_error() {
+    use cubecl::Runtime;
+    let client = WgpuRuntime::client(&WgpuDevice::DefaultDevice);
+    let afterwards = super::Host::Gpu(Arc::new(Afterwards::<WgpuRuntime>(vec![client.clone()])));
+    for host in [cube().host(), afterwards] {
+        let allocate = |bytes: usize| host.run(|| Ok(client.empty(bytes).size()));
+        let error = allocate(1 << 46).unwrap_err().to_string();
+        assert!(error.contains("ran out of memory"), "{error}");
+        assert!(allocate(64).is_ok());
     }
 }

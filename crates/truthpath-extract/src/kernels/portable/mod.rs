@@ -10,7 +10,8 @@ use truthpath_model::architecture::Activation;
 
 use super::stepwise::{self, Stepwise};
 use super::{
-    Attention, GELU, Index, Kernels, Projection, Rotary, Rotation, RowGradients, download, weights,
+    Attention, GELU, Host, Index, Kernels, Projection, Rotary, Rotation, RowGradients, download,
+    weights,
 };
 use crate::pass::{Choice, Later, Pass};
 use crate::{Error, Precision, Result};
@@ -23,6 +24,7 @@ pub(crate) struct Portable<B: Backend> {
     device: Device<B>,
     dtype: DType,
     backward: Option<Backward<B>>,
+    host: Host,
 }
 
 pub(crate) struct Linear<B: Backend> {
@@ -44,12 +46,13 @@ impl<B: Backend> Portable<B> {
             device,
             dtype: weights::dtype(precision),
             backward: None,
+            host: Host::Caller,
         }
     }
 }
 
 impl<B: AutodiffBackend> Portable<B> {
-    pub fn differentiable(device: Device<B>, precision: Precision) -> Self {
+    pub fn differentiable(device: Device<B>, precision: Precision, host: Host) -> Self {
         let backward: Backward<B> = |objective, leaves| {
             let gradients = objective.backward();
             leaves
@@ -59,6 +62,7 @@ impl<B: AutodiffBackend> Portable<B> {
         };
         Self {
             backward: Some(backward),
+            host,
             ..Self::new(device, precision)
         }
     }
@@ -71,6 +75,10 @@ impl<B: Backend> Kernels for Portable<B> {
 
     fn device(&self) -> &Device<B> {
         &self.device
+    }
+
+    fn host(&self) -> Host {
+        self.host.clone()
     }
 
     fn padded(&self, rows: usize) -> usize {

@@ -128,9 +128,8 @@ impl Kernels for Simd {
         &FlexDevice
     }
 
-    /// From outside the pool, each of a pass's hundreds of operations would sleep and be woken.
-    fn host<T: Send>(pass: impl FnOnce() -> T + Send) -> T {
-        rayon::scope(|_| pass())
+    fn host(&self) -> super::Host {
+        super::Host::Pool
     }
 
     fn padded(&self, rows: usize) -> usize {

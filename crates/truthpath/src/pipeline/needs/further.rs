@@ -11,7 +11,6 @@ use crate::experiments::steps_of;
 use crate::inference::Job;
 use crate::inference::passes::Pass;
 use crate::pipeline::schedule::{GradientJob, Schedule};
-use crate::store::tensors::VALUE_BYTES;
 use crate::store::{Folder, Manifest, Pair};
 
 /// The clean pass, the pass that is differentiated, and the way back.
@@ -27,9 +26,9 @@ fn passes<'j>(job: &'j Job) -> impl Iterator<Item = (usize, &'j Pass)> {
 }
 
 /// The most bytes that the job's passes write.
-pub fn stored(job: &Job) -> usize {
+pub fn stored(job: &Job, value_bytes: usize) -> usize {
     let config = job.checkpoint.config();
-    let layer = config.width * VALUE_BYTES + size_of::<f64>();
+    let layer = config.width * value_bytes + size_of::<f64>();
     let bytes = |pass: &Pass| pass.readings * pass.layers.unwrap_or(config.layers) * layer;
     passes(job)
         .map(|(size, pass)| size * (bytes(pass) + TEXT_BYTES_PER_QUESTION / 2))

@@ -7,7 +7,7 @@ mod further;
 use std::fmt;
 
 use truthpath_extract::{Device, Plan};
-use truthpath_model::{Config, Hub, PromptStyle};
+use truthpath_model::{Hub, PromptStyle};
 use truthpath_report::printable;
 
 use super::schedule::Schedule;
@@ -15,8 +15,7 @@ use crate::base::{Error, Result, bytes, duration};
 use crate::config::Extraction;
 use crate::inference::Job;
 use crate::probing::bytes_per_layer;
-use crate::store::tensors::VALUE_BYTES;
-use crate::store::{Disk, Folder, Manifest};
+use crate::store::{Disk, Folder, Manifest, tensors};
 pub(crate) use context::check_reply_room;
 use cost::Cost;
 use further::GradientNeeds;
@@ -27,8 +26,6 @@ const TEXT_BYTES_PER_QUESTION: usize = 1000;
 const REPORT_BYTES: u64 = 1_400_000;
 /// `for_each_layer` keeps the layers in progress within this, or works on one at a time.
 const PROBING_BUDGET: usize = 2 << 30;
-/// CubeCL pins pages of main memory for transfers, of about this share of each card's memory in all.
-const PINNED_SHARE: u64 = 48;
 /// The share of a device's matrix-product rate that the time estimate assumes.
 const ASSUMED_EFFICIENCY: f64 = 0.5;
 
@@ -81,9 +78,8 @@ impl Needs {
             .iter()
             .map(|job| ModelNeeds::new(job, manifest));
         let stored = |job: &Job| {
-            (job.questions()
-                * stored_per_question(job.checkpoint.config(), &manifest.settings.extraction)
-                + further::stored(job)) as u64
+            (job.questions() * stored_per_question(job, manifest)
+                + further::stored(job, value_bytes(job, manifest))) as u64
         };
         let unprobed = manifest
             .pairs()
@@ -214,10 +210,7 @@ impl ModelNeeds {
             .copies()
             .into_iter()
             .flat_map(|copy| copy.shares().to_vec());
-        let cards = cards.filter(|share| matches!(share.device, Device::Cuda(_)));
-        let pinned: u64 = cards
-            .filter_map(|share| Some(share.free_bytes? / PINNED_SHARE))
-            .sum();
+        let pinned: u64 = cards.map(|share| share.pinned_bytes).sum();
         // Each copy of the model has two chunks in memory, with both passes at every position read.
         let held = job.questions().max(job.pass_questions()).min(
             settings
@@ -231,7 +224,9 @@ impl ModelNeeds {
             questions: job.questions(),
             revisited: job.pass_questions(),
             download: job.checkpoint.pending_download()?,
-            main_memory: on_cpu + pinned + (held * vectors * config.width * VALUE_BYTES) as u64,
+            main_memory: on_cpu
+                + pinned
+                + (held * vectors * config.width * value_bytes(job, manifest)) as u64,
             seconds: None,
             placement: job.plan.copies().iter().flat_map(placement).collect(),
         })
@@ -259,8 +254,13 @@ fn cached_tokens(job: &Job, settings: &Extraction) -> usize {
     shared + (cost.tokens * chunk.records().len() as f64) as usize
 }
 
-fn stored_per_question(config: &Config, settings: &Extraction) -> usize {
-    let vectors = settings.captures().len() * config.width * VALUE_BYTES;
+fn value_bytes(job: &Job, manifest: &Manifest) -> usize {
+    tensors::value_bytes(manifest.dtype(Some(job.plan.precision())))
+}
+
+fn stored_per_question(job: &Job, manifest: &Manifest) -> usize {
+    let (config, settings) = (job.checkpoint.config(), &manifest.settings.extraction);
+    let vectors = settings.captures().len() * config.width * value_bytes(job, manifest);
     let scores = 2 * settings.positions.len() * size_of::<f64>();
     settings.sites.len() * config.layers * (vectors + scores) + TEXT_BYTES_PER_QUESTION
 }

@@ -176,6 +176,7 @@ pub fn bench(
         passes,
         launches_per_layer: (launches > 0)
             .then(|| launches as f64 / passes as f64 / config.layers as f64),
+        waits_per_pass: (launches > 0).then(|| (after.waits - before.waits) as f64 / passes as f64),
         products,
         peak_memory,
         card_memory,

@@ -56,6 +56,8 @@ pub struct Throughput {
     pub passes: u64,
     /// On a GPU, the kernels and products launched for each layer of a pass, as counted.
     pub launches_per_layer: Option<f64>,
+    /// On a GPU, how often the host handed a pass over or waited for it, as counted.
+    pub waits_per_pass: Option<f64>,
     /// On a GPU, what multiplies, and what the check at loading found.
     pub products: Option<String>,
     /// The process's peak of main memory in bytes, on Linux.
@@ -144,6 +146,9 @@ impl fmt::Display for Throughput {
         writeln!(f, "One large matrix product: {product:.1} GFLOP/s")?;
         if let (Some(launches), Some(products)) = (self.launches_per_layer, &self.products) {
             writeln!(f, "{products}\nLaunches a layer: {launches:.1}")?;
+        }
+        if let Some(waits) = self.waits_per_pass {
+            writeln!(f, "Hand-offs and waits a pass: {waits:.1}")?;
         }
         write!(f, "First token after {:.2} s", self.first_token_seconds)?;
         let peaks = [("main", self.peak_memory), ("card", self.card_memory)];

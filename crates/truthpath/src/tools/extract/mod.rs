@@ -66,7 +66,8 @@ pub fn extract_activations(
         let ids = json!(Vec::from_iter(rows.iter().map(|row| &row.id)));
         let keys = json!(Vec::from_iter(rows.iter().map(|row| &row.keys)));
         let metadata = [("ids", ids.to_string()), ("knockout", keys.to_string())];
-        tensors::write_header_with(file, &names, shape, metadata.into()).at(out)?;
+        tensors::write_header_with(file, &names, shape, tensors::Dtype::F32, metadata.into())
+            .at(out)?;
         let data_start = file.stream_position().at(out)?;
         let mut engine = load_engine(&job.texts.model, &checkpoint.weights()?, &plan, &events)?;
         let sequences: Vec<_> = rows.iter().map(|row| &row.sequence).collect();
