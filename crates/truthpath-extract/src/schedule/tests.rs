@@ -80,7 +80,11 @@ impl Forward for Hashing {
                 .reads
                 .iter()
                 .map(|slot| {
-                    Recycler::default().values(1, |all| all.push(self.captured[slot] as f32))
+                    let value = [self.captured[slot] as f32];
+                    Recycler::default().values(
+                        burn::tensor::DType::F32,
+                        [bytemuck::cast_slice(&value)].into_iter(),
+                    )
                 })
                 .collect(),
             ..Output::default()
