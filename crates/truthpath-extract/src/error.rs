@@ -47,6 +47,11 @@ impl Error {
         )
     }
 
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    pub(crate) fn full_cache() -> Self {
+        Self::DoesNotFit("the disk under the cache of compiled kernels is full; make room, or point XDG_CACHE_HOME at another disk".into())
+    }
+
     /// The message without the advice that a device's failure ends with.
     #[cfg(any(feature = "cuda", feature = "wgpu"))]
     pub(crate) fn cause(self) -> String {

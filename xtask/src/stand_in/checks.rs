@@ -30,7 +30,7 @@ struct Checks<'a> {
     truthpath: PathBuf,
 }
 
-pub(super) fn run(stand_in: &StandIn) -> Result<()> {
+pub(super) fn run(stand_in: &StandIn, with_parity: bool) -> Result<()> {
     let programs = cargo::programs(cargo::UNOPTIMISED, Backend::Both)?;
     let checks = Checks {
         stand_in,
@@ -38,7 +38,7 @@ pub(super) fn run(stand_in: &StandIn) -> Result<()> {
         truthpath: programs.truthpath,
     };
     // Both share one cache, which must not give one card the other's kernels.
-    for capability in ["90", "80"] {
+    for capability in ["90", "80"].into_iter().filter(|_| with_parity) {
         process::run(
             stand_in
                 .command(&programs.parity, &checks.rehearsal.dir)?

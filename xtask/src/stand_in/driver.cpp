@@ -251,7 +251,9 @@ void __syncwarp() { wait_for(WARP); }
 ssize_t write(int file, const void* from, size_t bytes) {
   char link[40], path[4096] = "";
   snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-  bool is_full = setting("FAULT") == "disk" && readlink(link, path, sizeof path - 1) > 0 && strstr(path, "-nvrtc-");
+  // A disk that is filling has room for a lock, and none for a kernel.
+  bool lacks_room = setting("FAULT") == "disk" || (setting("FAULT") == "filling" && bytes > 200);
+  bool is_full = lacks_room && readlink(link, path, sizeof path - 1) > 0 && strstr(path, "-nvrtc-");
   if (is_full) return errno = ENOSPC, -1;
   return on_disk([&] { return syscall(SYS_write, file, from, bytes); });
 }

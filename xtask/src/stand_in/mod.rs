@@ -27,6 +27,9 @@ pub struct Args {
     /// Instead of checking, time the host's work at Llama-3-8B's shape on a device that answers at once
     #[arg(long)]
     host_time: bool,
+    /// Leave out the parity tests, which take most of the time
+    #[arg(long, conflicts_with = "host_time")]
+    no_parity: bool,
     /// A tokenizer.json to time [default: a tiny one, which makes longer prompts than Llama's]
     #[arg(long, value_name = "FILE", requires = "host_time")]
     tokenizer: Option<PathBuf>,
@@ -40,7 +43,7 @@ pub fn run(args: Args) -> Result<()> {
     if args.host_time {
         host_time::run(&stand_in, &args.flags, args.tokenizer.as_deref())
     } else {
-        checks::run(&stand_in)
+        checks::run(&stand_in, !args.no_parity)
     }
 }
 

@@ -59,8 +59,17 @@ impl Resources<'_> {
         Ok(())
     }
 
-    fn with_full_disk<'c>(&self, command: &'c mut Command, cache: &str) -> &'c mut Command {
-        (command.env("STAND_IN_FAULT", "disk")).env("XDG_CACHE_HOME", self.dir.join(cache))
+    /// With a disk that is full from the start, and with one that fills.
+    fn fails_on_a_full_disk(&self, mut command: Command, folder: &str) -> Result<()> {
+        let cache = self.dir.join("empty-cache");
+        for fault in ["disk", "filling"] {
+            command
+                .env("STAND_IN_FAULT", fault)
+                .env("XDG_CACHE_HOME", &cache);
+            self.fails(&mut command, "kernels is full", folder)?;
+            fs::remove_dir_all(&cache)?;
+        }
+        Ok(())
     }
 
     fn answers_fail_whole(&self) -> Result<()> {
@@ -71,12 +80,7 @@ impl Resources<'_> {
             "ran out of memory",
             "full",
         )?;
-        let mut study = self.study("full", &[])?;
-        self.fails(
-            self.with_full_disk(&mut study, "first"),
-            "kernels is full",
-            "full",
-        )?;
+        self.fails_on_a_full_disk(self.study("full", &[])?, "full")?;
         println!("A failed allocation and a full disk each stopped the answers.");
         Ok(())
     }
@@ -111,11 +115,7 @@ impl Resources<'_> {
                 &name,
             )?;
         }
-        self.fails(
-            self.with_full_disk(&mut saliency()?, "second"),
-            "kernels is full",
-            &name,
-        )?;
+        self.fails_on_a_full_disk(saliency()?, &name)?;
         println!("Each of {count} allocations, and a full disk, stopped the gradients.");
         Ok(fs::remove_file(settings)?)
     }

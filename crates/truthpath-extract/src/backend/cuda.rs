@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,9 +20,9 @@ use crate::{Check, Device, Error, Result};
 /// The first driver with events on a whole context.
 const CONTEXT_EVENTS: Version = Version(12, 5);
 
-pub(super) fn device(index: usize) -> CudaDevice {
-    keep_compiled_kernels();
-    CudaDevice::new(index)
+pub(super) fn device(index: usize) -> Result<CudaDevice> {
+    keep_compiled_kernels()?;
+    Ok(CudaDevice::new(index))
 }
 
 /// The fastest kernels that give the right numbers on this card.
@@ -40,31 +41,37 @@ pub(super) fn kernels(index: usize, footprint: &Footprint) -> Result<(Cube<CudaR
         vec![cublas(Ordering::Events), cublas(Ordering::Host)]
     };
     products.push(verify::burn(footprint));
-    verify::first_right(Device::Cuda(index), device(index), products, footprint)
+    verify::first_right(Device::Cuda(index), device(index)?, products, footprint)
 }
 
 /// CubeCL keeps compiled kernels only when asked, and then by their names alone. A user's own
 /// `cubecl.toml` can move the cache; a configuration that the program has already set is left alone.
-fn keep_compiled_kernels() {
-    CubeClRuntimeConfig::storage()
-        .lock()
-        .get_or_insert_with(|| {
-            let mut config = CubeClRuntimeConfig::from_current_dir().override_from_env();
-            let root = config
-                .compilation
-                .cache
-                .as_ref()
-                .unwrap_or(&config.autotune.cache)
-                .root();
-            let folder = cache_folder(&root).map(CacheConfig::File);
-            config.autotune.cache = folder.clone().unwrap_or(config.autotune.cache);
-            config.compilation.cache = folder;
-            Arc::new(config)
-        });
+fn keep_compiled_kernels() -> Result<()> {
+    let mut stored = CubeClRuntimeConfig::storage().lock();
+    if stored.is_some() {
+        return Ok(());
+    }
+    let mut config = CubeClRuntimeConfig::from_current_dir().override_from_env();
+    let root = (config.compilation.cache.as_ref()).unwrap_or(&config.autotune.cache);
+    // CubeCL would panic on a folder that it cannot write.
+    let write = |folder: &PathBuf| {
+        fs::create_dir_all(folder).and_then(|()| fs::write(folder.join("writable"), "yes"))
+    };
+    let folder = match cache_folder(&root.root()).map(|folder| (write(&folder), folder)) {
+        Some((Ok(()), folder)) => Some(CacheConfig::File(folder)),
+        Some((Err(why), _)) if matches!(why.kind(), StorageFull | QuotaExceeded) => {
+            return Err(Error::full_cache());
+        }
+        _ => None,
+    };
+    config.autotune.cache = folder.clone().unwrap_or(config.autotune.cache);
+    config.compilation.cache = folder;
+    *stored = Some(Arc::new(config));
+    Ok(())
 }
 
 /// A folder for this kind of card, this compiler and these kernels. `None` if the cards differ, since
-/// CubeCL has one cache for all, or if the folder cannot be written, on which CubeCL would panic.
+/// CubeCL has one cache for all.
 fn cache_folder(root: &Path) -> Option<PathBuf> {
     let mut hasher = DefaultHasher::new();
     SOURCES.hash(&mut hasher);
@@ -73,8 +80,5 @@ fn cache_folder(root: &Path) -> Option<PathBuf> {
         "sm_{major}{minor}-nvrtc-{compiler}-{:016x}",
         hasher.finish()
     );
-    let folder = root.join("truthpath").join(name);
-    fs::create_dir_all(&folder).ok()?;
-    fs::write(folder.join("writable"), "").ok()?;
-    Some(folder)
+    Some(root.join("truthpath").join(name))
 }

@@ -47,9 +47,11 @@ fn dispatch<W: WithKernels>(plan: &Plan, work: W) -> Result<(W::Output, Vec<Chec
             differentiable::<Flex, W>(plan, work, indices.map(|_| FlexDevice), Host::Caller)
         }
         #[cfg(feature = "cuda")]
-        Device::Cuda(_) if footprint.gradients => {
-            watched::<cubecl::cuda::CudaRuntime, W>(plan, work, indices.map(cuda::device).collect())
-        }
+        Device::Cuda(_) if footprint.gradients => watched::<cubecl::cuda::CudaRuntime, W>(
+            plan,
+            work,
+            indices.map(cuda::device).collect::<Result<_>>()?,
+        ),
         #[cfg(feature = "cuda")]
         Device::Cuda(_) => checked(work, indices.map(|index| cuda::kernels(index, footprint))),
         #[cfg(feature = "wgpu")]

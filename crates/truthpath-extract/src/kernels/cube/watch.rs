@@ -56,7 +56,7 @@ fn check(before: u64) -> Result<()> {
             "the GPU ran out of memory; stop what else uses it, or lower the token budget".into(),
         )
     } else if says(&["no space left", "quota"]) {
-        Error::DoesNotFit("the disk under the cache of compiled kernels is full; make room, or point XDG_CACHE_HOME at another disk".into())
+        Error::full_cache()
     } else {
         Error::device(cause)
     })
