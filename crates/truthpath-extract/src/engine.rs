@@ -77,6 +77,16 @@ impl Engine {
         })
     }
 
+    /// The logits that the final norm and the output head make of residual streams, `[rows, width]`.
+    pub(crate) fn unembed(&mut self, rows: &[f32]) -> Result<Vec<f32>> {
+        unchanged(&self.weights, || self.decoder.unembed(rows))
+    }
+
+    /// The plan that it was loaded by.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
     /// What the check at loading found on each GPU. One with a remedy tells of a slower way that had
     /// to be taken; the results are right all the same.
     pub fn checks(&self) -> &[Check] {

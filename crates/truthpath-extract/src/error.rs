@@ -5,6 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Any error of a caller's own.
+pub type Cause = Box<dyn std::error::Error + Send + Sync>;
+
 /// A failure to plan, load or run. Each message is one line and says what to change.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -27,6 +30,18 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// One text that cannot be read as asked. The others are not affected.
+    #[error("text {index}: {problem}; correct it, or leave it out")]
+    #[non_exhaustive]
+    Text {
+        /// Its place among the texts, from 0.
+        index: usize,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A caller's callback failed.
+    #[error("{0}")]
+    Stopped(Cause),
     /// A failure inside the back end, such as running out of device memory.
     #[error("the device failed: {0}; run `truthpath doctor` to find the cause")]
     Device(String),

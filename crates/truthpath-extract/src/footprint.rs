@@ -152,7 +152,7 @@ impl Footprint {
             let window = self.config.sliding_window(layer).unwrap_or(usize::MAX);
             pass.positions().map(move |at| window.min(at + 1) as u64)
         };
-        let keys: u64 = (0..self.layers).flat_map(keys_seen).sum();
+        let keys: u64 = (pass.first_layer..self.layers).flat_map(keys_seen).sum();
         4.0 * (self.config.heads * self.config.head_dim) as f64 * keys as f64
     }
 

@@ -6,6 +6,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use truthpath_model::Config;
+
+use crate::edit::Write;
 use crate::error::parse_choice;
 use crate::{Error, Result, Site};
 
@@ -32,6 +35,8 @@ pub struct Intervention {
     pub(crate) heads: Option<Vec<(usize, usize)>>,
     change: Change,
     pub(crate) readout: Option<Readout>,
+    /// The edits of activations that go with it.
+    pub(crate) writes: Vec<Write>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -98,6 +103,7 @@ impl Intervention {
             heads: None,
             change,
             readout: None,
+            writes: Vec::new(),
         }
     }
 
@@ -136,7 +142,29 @@ impl Intervention {
 
     /// The first position whose activations can change.
     pub(crate) fn first_affected(&self) -> Option<usize> {
-        Some(self.queries.start.max(self.keys.first()? + 1))
+        let attention = (self.keys.first()).map(|key| self.queries.start.max(key + 1));
+        let writes = self.writes.iter().filter_map(Write::first_position);
+        writes.chain(attention).min()
+    }
+
+    /// The first layer whose activations can change.
+    pub(crate) fn first_layer(&self) -> usize {
+        let first_head = self.heads.iter().flatten().next().map_or(0, |head| head.0);
+        let attention = self.keys.first().map(|_| self.layers.start.max(first_head));
+        let writes = self.writes.iter().map(|write| write.layer);
+        writes.chain(attention).min().unwrap_or(0)
+    }
+
+    pub(crate) fn check_heads(&self, config: &Config) -> Result<(), String> {
+        let (layers, heads) = (config.layers, config.heads);
+        let mut named = self.heads.iter().flatten();
+        match named.find(|&&(layer, head)| layer >= layers || head >= heads) {
+            None => Ok(()),
+            Some((layer, head)) => Err(format!(
+                "there is no head {layer}.{head}; the model has {layers} layers of {heads} heads, \
+                 counted from 0"
+            )),
+        }
     }
 
     /// Whether the edge from `query` to `key`, one of the keys, is changed.

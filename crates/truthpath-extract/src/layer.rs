@@ -3,7 +3,7 @@
 use truthpath_model::{Config, Weights};
 
 use crate::kernels::{
-    Attention, Index, Kernels, Matrix, Projection, Rotary, Rotation, Vector, gain,
+    Attention, Index, Kernels, Matrix, Projection, Rotary, Rotation, Vector, gain, writes,
 };
 use crate::pass::Pass;
 use crate::{Result, Site};
@@ -113,6 +113,8 @@ impl<K: Kernels> Layer<K> {
         is_last: bool,
     ) -> Result<Sites<K>> {
         let eps = config.norm_eps;
+        let edited =
+            |site, matrix| writes::apply(kernels, batch.pass, (self.index, site), is_last, matrix);
         let input = match &self.before_attention {
             Some(gain) => kernels.rms_norm(hidden.clone(), gain, eps),
             None => hidden.clone(),
@@ -127,6 +129,7 @@ impl<K: Kernels> Layer<K> {
         if let Some(gain) = &self.after_attention {
             attn_out = kernels.norm_update(attn_out, gain, eps);
         }
+        let attn_out = edited(Site::AttnOut, attn_out);
 
         let [hidden, input] = match &self.before_mlp {
             Some(gain) => kernels.add_and_norm(hidden, attn_out.clone(), gain, eps),
@@ -140,7 +143,8 @@ impl<K: Kernels> Layer<K> {
         if let Some(gain) = &self.after_mlp {
             mlp_out = kernels.norm_update(mlp_out, gain, eps);
         }
-        let resid_post = kernels.add(hidden, mlp_out.clone());
+        let mlp_out = edited(Site::MlpOut, mlp_out);
+        let resid_post = edited(Site::ResidPost, kernels.add(hidden, mlp_out.clone()));
         Ok(Sites {
             attn_out,
             mlp_out,

@@ -1,11 +1,13 @@
 //! One trip through the decoder, described on the host. The scheduler writes passes and the decoder
 //! runs them; neither knows more of the other.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::edit::Write;
 use crate::intervention::Effect;
 use crate::values::Values;
-use crate::{Direction, Intervention, Readout, Result, Sampling, TokenScore};
+use crate::{Intervention, Readout, Result, Sampling, Scope, TokenScore};
 
 /// A row of the cache, which holds one token's keys, values and captured activations.
 pub(crate) type Slot = u32;
@@ -48,10 +50,12 @@ pub(crate) struct Pass<'a> {
     pub readouts: Vec<(usize, &'a Readout)>,
     /// Whether to return the whole logits of the scored rows.
     pub returns_logits: bool,
-    /// How many layers to compute; by default all that are loaded.
-    pub depth: Option<usize>,
-    /// If there are any, `reads` give their dot products with these.
-    pub directions: &'a [Direction],
+    /// How many layers are computed, and what `reads` give.
+    pub scope: Cow<'a, Scope>,
+    /// The layers before this one are skipped.
+    pub first_layer: usize,
+    /// If layers are skipped, the slot that holds each row's residual stream after them.
+    pub resumed: Vec<Slot>,
 }
 
 /// Consecutive tokens of one sequence.
@@ -63,7 +67,9 @@ pub(crate) struct Segment<'a> {
     pub given: usize,
     /// The slots of the positions that are read from the cache. The rest are the segment's rows.
     pub cached: &'a [Slot],
+    /// Set only where it changes attention.
     pub intervention: Option<&'a Intervention>,
+    pub writes: &'a [Write],
 }
 
 /// A few consecutive queries of one segment: the unit of work in attention.
@@ -109,6 +115,9 @@ pub(crate) trait Forward: Send {
     /// Starts a pass. Passes run in the order in which they were started.
     fn submit(&mut self, pass: &Pass<'_>) -> Result<Later<Output>>;
 
+    /// The logits that the final norm and the output head make of `[rows, width]`.
+    fn unembed(&mut self, rows: &[f32]) -> Result<Vec<f32>>;
+
     fn traffic(&self) -> Traffic {
         Traffic::default()
     }
@@ -130,7 +139,8 @@ impl<'a> Pass<'a> {
             start,
             given: 0,
             cached,
-            intervention,
+            intervention: intervention.filter(|one| !one.keys.is_empty()),
+            writes: intervention.map_or(&[], |one| &one.writes),
         });
         rows.start
     }

@@ -1,6 +1,7 @@
 //! What a caller asks of the engine.
 
-use crate::{Intervention, Sampling};
+use crate::edit::Write;
+use crate::{Cause, Intervention, Sampling};
 
 /// One sequence to run.
 #[derive(Clone, Debug, PartialEq)]
@@ -79,7 +80,17 @@ impl Request {
         let acts_alike = both.is_some_and(|(own, theirs)| own.acts_like(theirs));
         (self.steps().zip(other.steps()))
             .take_while(|(own, theirs)| own == theirs && (acts_alike || own.1.is_empty()))
+            .zip(0..)
+            .take_while(|&(_, at)| {
+                let [own, theirs] = [self, other].map(|it| it.writes_at(at).map(Write::effect));
+                own.eq(theirs)
+            })
             .count()
+    }
+
+    fn writes_at(&self, position: usize) -> impl Iterator<Item = &Write> {
+        let writes = self.intervention.iter().flat_map(|one| &one.writes);
+        writes.filter(move |write| write.covers(position))
     }
 
     /// The most positions that the sequence can come to hold.
@@ -166,6 +177,12 @@ pub trait Reader {
     /// Called when all of a row's work is done.
     fn finished(&mut self, row: usize) {
         let _ = row;
+    }
+
+    /// Called before each pass of the model, and after the last. An error ends the run, which gives
+    /// it back in [`Error::Stopped`](crate::Error::Stopped).
+    fn proceed(&mut self) -> Result<(), Cause> {
+        Ok(())
     }
 }
 

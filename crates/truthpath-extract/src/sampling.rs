@@ -22,6 +22,13 @@ impl Sampling {
         }
     }
 
+    pub(crate) fn check(&self) -> Result<(), String> {
+        match self.temperature > 0.0 && (0.0..=1.0).contains(&self.top_p) {
+            true => Ok(()),
+            false => Err("sampling needs a temperature above 0, and a top_p from 0 to 1".into()),
+        }
+    }
+
     /// The token that follows `position`.
     pub(crate) fn draw(self, logits: &[f32], position: usize) -> u32 {
         let best = logits.iter().copied().fold(f32::MIN, f32::max);

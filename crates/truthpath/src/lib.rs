@@ -56,12 +56,19 @@ pub use report::{PairSummary, Summary};
 pub use truthpath_data::{Grading, Offsets, Record};
 pub use truthpath_extract::{Device, Devices, Knockout, Precision, Site};
 
-/// What only the `truthpath` command needs. It is no part of the library, and any release may change it.
+/// What the command and the Python package share. It is no part of the library, and any release may
+/// change it.
+#[doc(hidden)]
+pub mod bindings {
+    pub use crate::detector::lines::{Detail, Row, row_options, score_rows};
+    pub use crate::probing::layer_probe::{Classes, LayerProbe};
+}
+
+/// What only the `truthpath` command needs. It is no part of the library either.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod command {
     pub use crate::config::Target;
-    pub use crate::detector::lines::{Detail, Row, row_options, score_rows};
     pub use crate::detector::methods::trainable_methods;
     pub use crate::pipeline::inputs::read_datasets;
     pub use crate::pipeline::{TrainingPlan, download_weights, plan_training, register};

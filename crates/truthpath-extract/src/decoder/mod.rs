@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Tensor, TensorData};
-use truthpath_model::{Dtype, Weights};
+use truthpath_model::{Config, Dtype, Weights};
 
 use crate::error::guarded;
 use crate::footprint::Footprint;
@@ -43,6 +43,18 @@ enum DeviceEmbeddings<K: Kernels> {
 struct Head<K: Kernels> {
     norm: Vector<K>,
     unembedding: K::Linear,
+}
+
+impl<K: Kernels> Head<K> {
+    /// `[rows, width]` to `[rows, vocabulary]`.
+    fn logits(&self, kernels: &K, config: &Config, rows: Matrix<K>) -> Result<Matrix<K>> {
+        let normed = kernels.rms_norm(rows, &self.norm, config.norm_eps);
+        let logits = kernels.linear(normed, &self.unembedding)?;
+        Ok(match config.architecture.logit_cap {
+            Some(cap) => kernels.soft_cap(logits, cap),
+            None => logits,
+        })
+    }
 }
 
 /// A pass on its way through the stages.
@@ -124,13 +136,16 @@ impl<K: Kernels> Decoder<K> {
             reads: Vec::new(),
             output: Output::default(),
         };
-        let depth = pass.depth.unwrap_or(self.footprint.layers);
+        let depth = pass.scope.layers.unwrap_or(self.footprint.layers);
         for number in 0..self
             .stages
             .partition_point(|stage| stage.first_layer < depth)
         {
             self.stages[number].kernels.host().run(|| {
-                if !pass.tokens.is_empty() {
+                let stage = &self.stages[number];
+                if !pass.tokens.is_empty()
+                    && stage.first_layer + stage.layers.len() >= pass.first_layer
+                {
                     self.compute(number, pass, depth, &mut underway)?;
                 }
                 let (stage, footprint) = (&self.stages[number], &self.footprint);
@@ -174,6 +189,11 @@ impl<K: Kernels> Decoder<K> {
         let mut hidden = match underway.hidden.take() {
             Some(Hidden::OnDevice(hidden)) => hidden.to_device(kernels.device()),
             Some(Hidden::Fetched(hidden)) => kernels.upload(hidden()?),
+            None if pass.first_layer > 0 => {
+                let rows = self.stages[number].rows(sites, &pass.resumed, &[Site::ResidPost]);
+                let table = self.stages[number].captured(pass.first_layer - 1, config.width);
+                kernels.recall(table, &rows)
+            }
             None if config.architecture.scales_embeddings => {
                 kernels.scale(self.embed(&pass.tokens), (config.width as f32).sqrt())
             }
@@ -186,9 +206,8 @@ impl<K: Kernels> Decoder<K> {
         let every_row = kernels.index(0..pass.kept.len(), 0);
 
         let before = kernels.launches();
-        for (index, (layer, cache)) in
-            (stage.first_layer..depth).zip(stage.layers.iter().zip(&mut stage.caches))
-        {
+        let layers = (stage.first_layer..depth).zip(stage.layers.iter().zip(&mut stage.caches));
+        for (index, (layer, cache)) in layers.filter(|(index, _)| *index >= pass.first_layer) {
             let is_last = index + 1 == depth;
             let found = layer.forward(kernels, config, &batch, cache, hidden, is_last)?;
             let kept = if is_last { &every_row } else { &batch.kept };
@@ -255,11 +274,7 @@ impl<K: Kernels> Decoder<K> {
         for (number, scored) in pass.scored.chunks(size).enumerate() {
             let rows = kernels.index(scored.iter().map(|&(row, _)| row), 0);
             let rows = kernels.select(hidden.clone(), &rows);
-            let normed = kernels.rms_norm(rows, &head.norm, config.norm_eps);
-            let mut logits = kernels.linear(normed, &head.unembedding)?;
-            if let Some(cap) = config.architecture.logit_cap {
-                logits = kernels.soft_cap(logits, cap);
-            }
+            let logits = head.logits(kernels, config, rows)?;
             if pass.returns_logits {
                 let real = logits.clone().narrow(0, 0, scored.len());
                 underway.logits.push(kernels.fetch(real));
@@ -313,6 +328,33 @@ impl<K: Kernels> Forward for Decoder<K> {
 
     fn submit(&mut self, pass: &Pass<'_>) -> Result<Later<Output>> {
         (self.start(pass)).inspect_err(|_| self.cache_size = (0, 0))
+    }
+
+    fn unembed(&mut self, rows: &[f32]) -> Result<Vec<f32>> {
+        let (Some(head), Some(Stage { kernels, .. })) = (&mut self.head, self.stages.last_mut())
+        else {
+            return Err(Error::Setting(
+                "logits need every layer; leave Options::layers unset".into(),
+            ));
+        };
+        let config = &self.footprint.config;
+        let mut all = Vec::with_capacity(rows.len() / config.width * config.vocab_size);
+        for rows in rows.chunks(self.footprint.logit_rows() * config.width) {
+            let (count, mut rows) = (rows.len() / config.width, rows.to_vec());
+            let shape = [kernels.padded(count), config.width];
+            rows.resize(shape[0] * shape[1], 0.0);
+            let (head, kernels) = (&mut *head, &mut *kernels);
+            let logits = kernels.host().run(move || {
+                let logits = head.logits(
+                    kernels,
+                    config,
+                    kernels.upload(TensorData::new(rows, shape)),
+                )?;
+                Ok(kernels.fetch(logits.narrow(0, 0, count)))
+            })?;
+            all.extend_from_slice(bytemuck::cast_slice(guarded(logits)?.as_bytes()));
+        }
+        Ok(all)
     }
 
     fn traffic(&self) -> Traffic {

@@ -7,10 +7,10 @@ use truthpath_model::{Config, Weights};
 
 use super::angles::Angles;
 use crate::footprint::Footprint;
-use crate::kernels::Kernels;
+use crate::kernels::{Index, Kernels, Matrix};
 use crate::layer::{Batch, Cache, Layer};
-use crate::pass::Pass;
-use crate::{Error, Result};
+use crate::pass::{Pass, Slot};
+use crate::{Error, Result, Site};
 
 pub(super) struct Stage<K: Kernels> {
     pub kernels: K,
@@ -87,6 +87,26 @@ impl<K: Kernels> Stage<K> {
             slots: kernels.index((0..pass.tokens.len()).map(slot), unread),
             kept: kernels.index(pass.kept.iter().copied(), 0),
         }
+    }
+
+    /// A layer's captured activations, with a row for each slot and site.
+    pub fn captured(&self, layer: usize, width: usize) -> Matrix<K> {
+        let table = self.caches[layer - self.first_layer].captured.clone();
+        let table = table.expect("only captured sites are read");
+        let [slots, all] = table.dims();
+        table.reshape([slots * all / width, width])
+    }
+
+    /// The rows of [`captured`](Self::captured) that hold the `wanted` sites of each slot.
+    pub fn rows(&self, planned: &[Site], slots: &[Slot], wanted: &[Site]) -> Index<K> {
+        let of_slot = |&slot: &Slot| {
+            let place = |site| planned.partition_point(|one| one < site);
+            (wanted.iter()).map(move |site| slot as usize * planned.len() + place(site))
+        };
+        (self.kernels).index(
+            slots.iter().flat_map(of_slot),
+            self.unused_slot * planned.len(),
+        )
     }
 
     /// A GPU's pools keep what tensors free, and the next model is planned from the card's free memory.

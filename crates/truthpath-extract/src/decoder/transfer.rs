@@ -14,7 +14,7 @@ use crate::{Direction, Result};
 pub(super) struct Reads {
     /// The layers that were read, or the numbers of the directions.
     parts: Vec<usize>,
-    /// For each chunk of the slots, `[layers × rows, sites × width]` or `[directions × rows, 1]`.
+    /// For each chunk of the slots, `[layers × rows × sites, width]` or `[directions × rows, 1]`.
     chunks: Vec<Later<TensorData>>,
 }
 
@@ -26,7 +26,7 @@ pub(super) fn last_first<T>(started: Vec<Later<T>>) -> Result<Vec<T>> {
 }
 
 fn chunk_rows(footprint: &Footprint, pass: &Pass<'_>) -> usize {
-    match pass.directions {
+    match pass.scope.directions[..] {
         [] => footprint.transfer_rows(),
         _ => footprint.pass_rows(),
     }
@@ -40,28 +40,30 @@ pub(super) fn start<K: Kernels>(
     depth: usize,
 ) -> Reads {
     let (kernels, first, width) = (&stage.kernels, stage.first_layer, footprint.config.width);
-    let caches = stage.caches.iter().take(depth - first);
-    let tables = Vec::from_iter(caches.flat_map(|cache| &cache.captured));
-    let layers = first..first + tables.len();
-    let is_here = |&number: &usize| layers.contains(&pass.directions[number].layer);
-    let parts: Vec<_> = match pass.directions.len() {
-        0 => layers.clone().collect(),
+    let (planned, directions) = (&footprint.sites, &pass.scope.directions);
+    let (layers, sites) = (
+        first..depth.min(first + stage.layers.len()),
+        pass.scope.copied_sites(planned),
+    );
+    let is_here = |&number: &usize| layers.contains(&directions[number].layer);
+    let is_copied = |&layer: &usize| !sites.is_empty() && pass.scope.copies_layer(layer);
+    let parts: Vec<_> = match directions.len() {
+        0 => layers.clone().filter(is_copied).collect(),
         count => (0..count).filter(is_here).collect(),
     };
     let read = |slots: &[Slot]| {
-        let rows = kernels.index(slots.iter().map(|&it| it as usize), stage.unused_slot);
-        if pass.directions.is_empty() {
-            return kernels.read(&tables, &rows);
+        if directions.is_empty() {
+            let tables = Vec::from_iter(parts.iter().map(|&layer| stage.captured(layer, width)));
+            return kernels.read(&tables, &stage.rows(planned, slots, &sites));
         }
         // A sum for each row, unlike a matrix product, does not depend on the other rows.
         let dots = |direction: &Direction| {
-            let site = footprint.sites.partition_point(|&one| one < direction.site);
-            let values = kernels.select(tables[direction.layer - first].clone(), &rows);
-            let values = values.narrow(1, site * width, width).cast(DType::F32);
+            let rows = stage.rows(planned, slots, &[direction.site]);
+            let values = kernels.recall(stage.captured(direction.layer, width), &rows);
             let weights = TensorData::new(direction.values.clone(), [1, width]);
             (values * kernels.upload(weights)).sum_dim(1)
         };
-        let columns = parts.iter().map(|&number| dots(&pass.directions[number]));
+        let columns = parts.iter().map(|&number| dots(&directions[number]));
         kernels.fetch(Tensor::cat(columns.collect(), 0))
     };
     let chunks = pass.reads.chunks(chunk_rows(footprint, pass));
@@ -76,9 +78,12 @@ pub(super) fn finish(
     pass: &Pass<'_>,
     recycler: Recycler,
 ) -> Later<Vec<Values>> {
-    let (sites, width) = (footprint.sites.len(), footprint.config.width);
+    let (sites, width) = (
+        pass.scope.copied_sites(&footprint.sites).len(),
+        footprint.config.width,
+    );
     let (count, size) = (pass.reads.len(), chunk_rows(footprint, pass));
-    let directions = pass.directions.len();
+    let directions = pass.scope.directions.len();
     Box::new(move || {
         let stages = stages.into_iter().filter(|stage| !stage.parts.is_empty());
         let arrived = stages.map(|stage| Ok((stage.parts, last_first(stage.chunks)?)));

@@ -12,6 +12,7 @@ mod stepwise;
 #[cfg(test)]
 mod tests;
 mod weights;
+pub(crate) mod writes;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
@@ -90,6 +91,21 @@ pub(crate) trait Kernels: Sized + Send + 'static {
         hidden + update
     }
 
+    /// Each row `x` has a row `v` of `vectors`, and the `factors` clear, add and project. If clear is
+    /// 1, `x` is first set to 0. It then gains `(add - project × x·v) × v`.
+    fn edit(
+        &self,
+        matrix: Matrix<Self>,
+        vectors: Matrix<Self>,
+        factors: Matrix<Self>,
+    ) -> Matrix<Self> {
+        let [clear, add, project] = [0, 1, 2].map(|at| factors.clone().narrow(1, at, 1));
+        let cleared = clear.equal_elem(1.0).expand(matrix.dims());
+        let matrix = matrix.mask_fill(cleared, 0.0);
+        let dots = (matrix.clone() * vectors.clone()).sum_dim(1);
+        matrix + vectors * (add - project * dots)
+    }
+
     /// The sum, and its norm.
     fn add_and_norm(
         &self,
@@ -131,13 +147,18 @@ pub(crate) trait Kernels: Sized + Send + 'static {
     }
 
     /// Copies the same rows of each table to the host, as `[tables × padded rows, width]`.
-    fn read(&self, tables: &[&Matrix<Self>], slots: &Index<Self>) -> Later<TensorData> {
-        let rows = |table: &&Matrix<Self>| self.select((*table).clone(), slots);
+    fn read(&self, tables: &[Matrix<Self>], slots: &Index<Self>) -> Later<TensorData> {
+        let rows = |table: &Matrix<Self>| self.select(table.clone(), slots);
         self.fetch(Tensor::cat(tables.iter().map(rows).collect(), 0))
     }
 
     fn select(&self, matrix: Matrix<Self>, rows: &Index<Self>) -> Matrix<Self> {
         matrix.select(0, rows.clone())
+    }
+
+    /// Rows of a table of the cache, in f32.
+    fn recall(&self, table: Matrix<Self>, rows: &Index<Self>) -> Matrix<Self> {
+        self.select(table, rows).cast(DType::F32)
     }
 
     /// Looks tokens up in an embedding table that was loaded as a linear layer. `None` if these

@@ -2,7 +2,7 @@
 
 use super::sequence::Sequence;
 use crate::footprint::Footprint;
-use crate::{Intervention, Readout, Request, Scope, Site};
+use crate::{Intervention, Readout, Request, Sampling, Scope, Site};
 
 type Checked = Result<(), String>;
 
@@ -14,6 +14,20 @@ pub(super) fn scope(scope: &Scope, footprint: &Footprint) -> Checked {
     let (loaded, layers) = (footprint.layers, scope.layers.unwrap_or(footprint.layers));
     ensure((1..=loaded).contains(&layers), || {
         format!("cannot compute {layers} layers; choose 1 to {loaded}")
+    })?;
+    for site in scope.sites.iter().flatten() {
+        captured(*site, footprint)?;
+    }
+    for layer in scope.copied_layers.iter().flatten() {
+        ensure(*layer < layers, || {
+            format!(
+                "layer {layer} is past the {layers} computed; choose 0 to {}",
+                layers - 1
+            )
+        })?;
+    }
+    ensure(scope.copied_layers != Some(Vec::new()), || {
+        "the list of layers is empty; name at least one".into()
     })?;
     (scope.directions.iter())
         .try_for_each(|one| direction((one.site, one.layer, &one.values), layers, footprint))
@@ -39,14 +53,9 @@ pub(super) fn request(request: &Request, footprint: &Footprint) -> Checked {
             request.longest()
         )
     })?;
-    if let Some(sampling) = request.sampling {
-        ensure(
-            sampling.temperature > 0.0 && (0.0..=1.0).contains(&sampling.top_p),
-            || "sampling needs a temperature above 0, and a top_p from 0 to 1".into(),
-        )?;
-    }
+    request.sampling.iter().try_for_each(Sampling::check)?;
     if let Some(own) = &request.intervention {
-        edges(own, request.tokens.len(), footprint)?;
+        edges(own, request.longest(), footprint)?;
         ensure(own.readout.is_none(), || {
             "only a reading's intervention can be differentiated; move it there".into()
         })?;
@@ -93,16 +102,7 @@ fn edges(intervention: &Intervention, length: usize, footprint: &Footprint) -> C
             length - 1
         ));
     }
-    let (layers, heads) = (footprint.config.layers, footprint.config.heads);
-    for &(layer, head) in intervention.heads.iter().flatten() {
-        ensure(layer < layers && head < heads, || {
-            format!(
-                "there is no head {layer}.{head}; the model has {layers} layers of {heads} heads, \
-                 counted from 0"
-            )
-        })?;
-    }
-    Ok(())
+    intervention.check_heads(&footprint.config)
 }
 
 fn readout(readout: &Readout, positions: usize, footprint: &Footprint) -> Checked {
@@ -117,14 +117,18 @@ fn readout(readout: &Readout, positions: usize, footprint: &Footprint) -> Checke
     })
 }
 
+fn captured(site: Site, footprint: &Footprint) -> Checked {
+    ensure(footprint.sites.contains(&site), || {
+        format!("{site} is not captured; add it to Options::sites")
+    })
+}
+
 fn direction(
     (site, layer, values): (Site, usize, &[f32]),
     layers: usize,
     footprint: &Footprint,
 ) -> Checked {
-    ensure(footprint.sites.contains(&site), || {
-        format!("{site} is not captured; add it to Options::sites")
-    })?;
+    captured(site, footprint)?;
     ensure(layer < layers, || {
         format!("the direction's layer {layer} is past the {layers} computed")
     })?;

@@ -36,7 +36,9 @@ impl Scheduler<'_> {
     pub(super) fn compose(&mut self) -> Result<Tasks> {
         let mut tasks = Tasks::default();
         // A backward pass would pay for every other row, so there interventions run by themselves.
-        let jobs_alone = self.footprint.gradients;
+        // So do those that skip layers.
+        let skips = self.jobs.front().is_some_and(|job| job.first_layer > 0);
+        let jobs_alone = self.footprint.gradients || skips;
         if !jobs_alone || self.jobs.is_empty() {
             self.add_replies(&mut tasks);
             self.add_prompts(&mut tasks)?;
@@ -177,6 +179,12 @@ impl Tasks {
         self.rows == 0 && self.reads.is_empty()
     }
 
+    pub fn first_layer(&self) -> usize {
+        let only_jobs = self.advances.is_empty() && self.part.is_none();
+        let first = self.jobs.iter().map(|job| job.first_layer).min();
+        first.filter(|_| only_jobs).unwrap_or(0)
+    }
+
     fn prefill(&mut self, sequence: usize, rows: usize) {
         self.rows += rows;
         self.advances.push(Advance {
@@ -188,7 +196,10 @@ impl Tasks {
 
     /// The jobs' activations go to the spare slots from `first_spare` on.
     pub fn pass<'a>(&self, sequences: &'a [Sequence], first_spare: Slot) -> Pass<'a> {
-        let mut pass = Pass::default();
+        let mut pass = Pass {
+            first_layer: self.first_layer(),
+            ..Pass::default()
+        };
         for advance in &self.advances {
             let sequence = &sequences[advance.sequence];
             let tokens = [&sequence.tokens[sequence.computed..], &advance.draft].concat();
@@ -218,6 +229,7 @@ impl Tasks {
             let (tokens, cached) = (&sequence.tokens[job.span.clone()], &sequence.slots[..start]);
             let first_row = pass.push(tokens, start, cached, Some(intervention));
             pass.set_given(sequence.given);
+            pass.resumed.extend(&sequence.slots[job.span.clone()]);
             for &position in sequence.changed_by(job) {
                 let readout = intervention.readout.as_ref();
                 let readout = readout.filter(|one| reading.positions[one.reading] == position);

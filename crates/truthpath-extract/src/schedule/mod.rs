@@ -11,6 +11,7 @@ mod slots;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::time::Instant;
 
@@ -134,10 +135,7 @@ pub(crate) fn run(
             layers,
             cache,
         });
-    let sites = match scope.directions[..] {
-        [] => &plan.footprint.sites[..],
-        _ => &[],
-    };
+    let sites = &scope.copied_sites(&plan.footprint.sites);
     let sequences = scheduler.sequences.into_iter();
     Ok(sequences.map(|sequence| sequence.outcome(sites)).collect())
 }
@@ -193,6 +191,7 @@ impl Scheduler<'_> {
             if let Some(pass) = in_flight.take_if(|pass| !self.can_run_ahead(&pass.tasks)) {
                 self.settle(pass)?;
             }
+            self.reader.proceed().map_err(Error::Stopped)?;
             let tasks = self.compose()?;
             let next = (!tasks.is_empty()).then(|| self.submit(tasks));
             match std::mem::replace(in_flight, next.transpose()?) {
@@ -217,8 +216,7 @@ impl Scheduler<'_> {
     fn submit(&mut self, tasks: Tasks) -> Result<InFlight> {
         let started = Instant::now();
         let pass = Pass {
-            depth: self.scope.layers,
-            directions: &self.scope.directions,
+            scope: Cow::Borrowed(self.scope),
             ..tasks.pass(&self.sequences, self.slots.count() as Slot)
         };
         let output = self.decoder.submit(&pass)?;

@@ -50,6 +50,8 @@ pub(super) struct Job {
     pub intervention: usize,
     /// From the first token that can change to the last that is read.
     pub span: Range<usize>,
+    /// The layers before this one may be taken from the clean sequence.
+    pub first_layer: usize,
 }
 
 impl Sequence {
@@ -123,22 +125,25 @@ impl Sequence {
         is_wanted.then_some(next)
     }
 
-    /// The interventions that can change something that is read. `index` is this sequence's.
-    pub fn jobs(&self, index: usize) -> Vec<Job> {
+    /// The interventions that can change something that is read. `index` is this sequence's. None
+    /// skips more than `most_skipped` layers.
+    pub fn jobs(&self, index: usize, most_skipped: usize) -> Vec<Job> {
         let end = self.positions.last().map_or(0, |last| last + 1);
         let interventions = self
             .reading
             .iter()
             .flat_map(|reading| &reading.interventions);
-        let starts = interventions.map(|one| one.first_affected().filter(|&start| start < end));
-        let job = |(intervention, start): (usize, Option<usize>)| {
+        let job = |(intervention, one): (usize, &Intervention)| {
+            let span = one.first_affected().filter(|&start| start < end)?..end;
+            let is_captured = self.readable(span.clone()) == span;
             Some(Job {
                 sequence: index,
                 intervention,
-                span: start?..end,
+                first_layer: one.first_layer().min(most_skipped) * usize::from(is_captured),
+                span,
             })
         };
-        starts.enumerate().filter_map(job).collect()
+        interventions.enumerate().filter_map(job).collect()
     }
 
     /// The read positions that a job can change.

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::compose::{Advance, Part};
 use super::{InFlight, Scheduler, check};
 use crate::pass::Choice;
-use crate::{EdgeGradients, Error, Phase, Result, Step};
+use crate::{EdgeGradients, Error, Phase, Result, Site, Step};
 
 impl Scheduler<'_> {
     pub(super) fn settle(&mut self, pass: InFlight) -> Result<()> {
@@ -24,9 +24,13 @@ impl Scheduler<'_> {
             };
             self.advance(advance, &mut choices, phase)?;
         }
-        if let Some(Part { sequence, span }) = tasks.part {
-            let sequence = &mut self.sequences[sequence];
-            let (rows, kept, scored) = (span.len(), sequence.readable(span).len(), choices.len());
+        if let Some(Part { sequence, span }) = &tasks.part {
+            let sequence = &mut self.sequences[*sequence];
+            let (rows, kept, scored) = (
+                span.len(),
+                sequence.readable(span.clone()).len(),
+                choices.len(),
+            );
             sequence.scores.extend(choices.map(|choice| choice.score));
             prefill.tokens += rows as u64;
             prefill.flops += self.footprint.flops(rows, kept, scored);
@@ -49,7 +53,8 @@ impl Scheduler<'_> {
                 };
             }
             intervention.tokens += rows as u64;
-            intervention.flops += self.footprint.flops(rows, kept, 0);
+            let skipped = tasks.first_layer() as f64 / self.footprint.layers as f64;
+            intervention.flops += (1.0 - skipped) * self.footprint.flops(rows, kept, 0);
             self.finish_one(job.sequence);
         }
         for &index in &tasks.reads {
@@ -134,12 +139,18 @@ impl Scheduler<'_> {
             queue.push_back(*index);
             return Ok(());
         }
-        let jobs = sequence.jobs(*index);
+        let can_resume =
+            self.footprint.sites.contains(&Site::ResidPost) && !self.footprint.gradients;
+        let jobs = sequence.jobs(*index, self.scope.first_layer() * usize::from(can_resume));
         if self.footprint.gradients {
             (jobs.iter()).try_for_each(|job| self.plan.check_gradient_rows(job.span.len()))?;
         }
         sequence.unfinished = jobs.len() + 1;
-        self.jobs.extend(jobs);
+        for job in jobs {
+            // A pass skips only the layers that all its jobs can.
+            let place = (self.jobs).partition_point(|one| one.first_layer <= job.first_layer);
+            self.jobs.insert(place, job);
+        }
         match sequence.positions.is_empty() {
             true => self.finish_one(*index),
             false => self.unread.push_back(*index),

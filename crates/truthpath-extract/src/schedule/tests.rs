@@ -41,6 +41,10 @@ impl Forward for Hashing {
         Ok(())
     }
 
+    fn unembed(&mut self, _: &[f32]) -> Result<Vec<f32>> {
+        unreachable!("the scheduler does not unembed")
+    }
+
     fn submit(&mut self, pass: &Pass<'_>) -> Result<Later<Output>> {
         let rows = pass.tokens.len();
         self.passes.push((rows, rows - pass.slots.len()));

@@ -5,6 +5,7 @@
 
 mod adapters;
 mod batching;
+mod edits;
 mod families;
 mod gradients;
 mod heads;
@@ -12,9 +13,11 @@ mod reference;
 mod refusals;
 mod scopes;
 mod targeted;
+mod texts;
 mod traffic;
 
-use truthpath_extract::{Engine, Options, Precision};
+use truthpath_extract::model::{Checkpoint, Hub};
+use truthpath_extract::{Engine, Model, Options, Precision};
 
 const FAMILIES: &[&str] = &[
     "llama",
@@ -48,4 +51,9 @@ fn fixture(name: &str) -> String {
 
 fn tiny(family: &str, change: impl FnOnce(&mut Options)) -> (Engine, usize) {
     reference::load(&fixture(family), change)
+}
+
+fn tiny_model(family: &str, change: impl FnOnce(&mut Options)) -> Model {
+    let checkpoint = Checkpoint::open(fixture(family), &Hub::from_env()).unwrap();
+    Model::new(tiny(family, change).0, checkpoint)
 }

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
 use truthpath::Study;
-use truthpath::command::{Detail, Row, row_options, score_rows};
+use truthpath::bindings::{Detail, Row, row_options, score_rows};
 use truthpath::detect::{Detector, LoadOptions};
 use truthpath_data::{Fields, ReadOptions, read_each};
 

@@ -14,6 +14,7 @@ use crate::terminal;
 #[command(after_help = "\
 Examples:
   truthpath probe --model HuggingFaceTB/SmolLM2-360M --data cities.csv --text-field statement --label-field label --out cities
+  truthpath probe --model HuggingFaceTB/SmolLM2-360M --data cities.csv --test neg_cities.csv --out transfer
   truthpath probe --model HuggingFaceTB/SmolLM2-360M --data reviews.jsonl --label-field stars --positive 5 --out stars")]
 pub struct Args {
     /// A hub id or a folder
@@ -22,6 +23,9 @@ pub struct Args {
     /// A file of texts and labels, or - for standard input
     #[arg(long, value_name = "FILE")]
     data: PathBuf,
+    /// Further files of the same form. Probes of each set are tested on all the others
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    test: Vec<PathBuf>,
     /// The folder to write
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -63,6 +67,7 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
     args.sites.dedup();
     let job = ProbeJob {
         texts: args.texts.job(args.model, args.data),
+        tests: args.test,
         out: args.out,
         label_field: args.label_field,
         positive: args.positive,

@@ -27,6 +27,8 @@ named! {
         AnswerOnly = "answer_only",
         /// The gradients of the probe with respect to attention to the question.
         Saliency = "saliency",
+        /// What the probe's direction does to later probes and to the reply, when it is added or subtracted.
+        Steering = "steering",
         /// How often the model says "I don't know" when it may.
         Abstention = "abstention",
         /// How well known each pathway's subjects are.

@@ -57,7 +57,7 @@ pub struct Study {
     pub experiments: Vec<Experiment>,
     /// At how many evenly spaced layers, besides the best, the controls fit their probes.
     pub control_layers: usize,
-    /// The most questions of each dataset that gradient experiments use.
+    /// The most questions of each dataset that gradient experiments and `steering` use.
     pub gradient_sample: usize,
     /// Where in each layer to probe. The pathways are found at the first.
     #[serde(deserialize_with = "super::study_file::one_or_many")]

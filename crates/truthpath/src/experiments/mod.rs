@@ -18,6 +18,7 @@ mod restatement;
 mod saliency;
 mod self_awareness;
 mod shared;
+mod steering;
 pub mod steps;
 
 pub use claims::{Claims, Conclusion, Judged};
@@ -54,6 +55,7 @@ fn procedure(experiment: Experiment) -> Option<&'static dyn Procedure> {
         Experiment::Patching => &patching::Patching,
         Experiment::AnswerOnly => &answer_only::AnswerOnly,
         Experiment::Saliency => &saliency::Saliency,
+        Experiment::Steering => &steering::Steering,
         Experiment::Abstention => &abstention::Abstention,
         Experiment::Popularity => &popularity::Popularity,
         Experiment::SelfAwareness => &self_awareness::SelfAwareness,

@@ -25,8 +25,10 @@ pub struct Step {
     pub version: u32,
     /// The pass that it reads.
     pub pass: Option<Pass>,
-    /// How many questions it sends through the model with gradients.
+    /// How many questions it sends through the model with gradients, or for edits that need a probe.
     pub gradients: usize,
+    /// Whether those questions only go forwards, so that the model is loaded without gradients.
+    pub only_forwards: bool,
     /// Another dataset whose chunks it reads. The step is skipped silently until that one is finished.
     pub partner: Option<String>,
     /// Whether it also reads the replies that a balanced sample leaves out.
@@ -51,6 +53,7 @@ impl Step {
             version: 1,
             pass: None,
             gradients: 0,
+            only_forwards: false,
             partner: None,
             every_reply: false,
             make: Box::new(make),

@@ -10,7 +10,7 @@ use truthpath_model::{Checkpoint, PromptStyle, Prompter, Text};
 
 use super::workers::RunRequests;
 use super::{reasoning, stop};
-use crate::base::{Error, Result};
+use crate::base::Result;
 use crate::config::{Extraction, Position, Site};
 use crate::store::rows::{Answer, Capture, LeftOut};
 
@@ -152,7 +152,7 @@ impl Generator<'_> {
             generator: self,
             rows: Vec::new(),
             submitted: Vec::new(),
-            first_error: None,
+            failure: None,
             on_answer,
         };
         let mut requests = Vec::new();
@@ -185,9 +185,6 @@ impl Generator<'_> {
             });
         }
         let outcomes = engine.run(&requests, &mut chunk)?;
-        if let Some(error) = chunk.first_error {
-            return Err(error);
-        }
         for (submitted, outcome) in chunk.submitted.iter().zip(outcomes) {
             chunk.rows[submitted.row].record_outcome(outcome);
         }
@@ -252,15 +249,15 @@ struct ChunkReader<'a> {
     rows: Vec<Generation>,
     /// One for each request.
     submitted: Vec<Submitted<'a>>,
-    /// The engine's callbacks cannot return an error, so the first one is kept until it has finished.
-    first_error: Option<Error>,
+    /// It ends the run before the next pass.
+    failure: Option<truthpath_model::Error>,
     on_answer: &'a mut dyn FnMut(),
 }
 
 impl ChunkReader<'_> {
     fn keep_error<T>(&mut self, result: truthpath_model::Result<T>) -> Option<T> {
         result
-            .map_err(|error| _ = self.first_error.get_or_insert(error.into()))
+            .map_err(|error| _ = self.failure.get_or_insert(error))
             .ok()
     }
 
@@ -321,6 +318,12 @@ impl Reader for ChunkReader<'_> {
 
     fn finished(&mut self, _request: usize) {
         (self.on_answer)();
+    }
+
+    fn proceed(&mut self) -> Result<(), truthpath_extract::Cause> {
+        self.failure
+            .take()
+            .map_or(Ok(()), |error| Err(error.into()))
     }
 }
 

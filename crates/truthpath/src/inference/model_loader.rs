@@ -1,6 +1,6 @@
 //! Loading a model: whole, or only as deep as a pass needs it.
 
-use truthpath_extract::{Device, Engine, Options, Plan, Precision};
+use truthpath_extract::{Device, Engine, Model, Options, Plan, Precision};
 use truthpath_model::{Checkpoint, Weights};
 
 use crate::base::{Error, Events, Result, list};
@@ -53,6 +53,12 @@ impl ModelLoader {
         let plan =
             Plan::new(config, &options).map_err(|cause| Error::placement(&self.name, cause))?;
         Ok((layers, plan))
+    }
+
+    /// The whole model, for texts.
+    pub fn model(&self) -> Result<Model> {
+        let engine = self.engine(self.checkpoint.config().layers, false)?;
+        Ok(Model::new(engine, self.checkpoint.clone()))
     }
 
     /// An engine of at least the first `layers`.

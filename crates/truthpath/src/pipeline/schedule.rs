@@ -255,7 +255,7 @@ impl<'a> Planner<'_, 'a> {
         let &(_, records) = self.datasets.first().filter(|_| !missing.is_empty())?;
 
         let mut options = self.options(manifest, model);
-        options.gradients = true;
+        options.gradients = missing.iter().any(|(_, _, step)| !step.only_forwards);
         options.token_budget = Some(GRADIENT_TOKEN_BUDGET);
         // A gradient runs from the question to the reply's end, and a token has about four bytes.
         let rows = |record: &Record| {

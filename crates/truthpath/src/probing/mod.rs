@@ -4,6 +4,7 @@ pub mod agreement;
 mod bands;
 mod fit;
 mod labels;
+pub mod layer_probe;
 pub mod measures;
 mod probed;
 mod rankings;

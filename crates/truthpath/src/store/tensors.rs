@@ -129,6 +129,10 @@ impl LayerFile {
         self.metadata.offset_keys()
     }
 
+    pub fn has_metadata(&self, key: &str) -> bool {
+        (self.metadata.metadata().iter()).any(|all| all.contains_key(key))
+    }
+
     /// One layer of a tensor whose shape must be `shape`, as `[rows, width]`.
     pub fn layer(&self, name: &str, shape: [usize; 3], layer: usize) -> Result<Vec<f32>> {
         let info = self

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use truthpath_data::{BadRow, Place, TextOptions, TextRow, Texts};
-use truthpath_extract::{Engine, Intervention, Options, Plan, Reading, Request};
-use truthpath_model::Config;
+use truthpath_extract::{Input, Model, Options, Plan, Read, Vectors};
+use truthpath_model::Checkpoint;
 
 use crate::base::{Error, Events, Result, Unit, bytes};
 use crate::config::{Devices, Precision, Site};
+use crate::inference::load_engine;
 use crate::store::Disk;
 use crate::store::tensors::VALUE_BYTES;
 
-const ROWS_AT_ONCE: usize = 256;
 const BAD_ROWS_SHOWN: usize = 5;
 
 /// The texts, and the model that reads them.
@@ -100,16 +100,18 @@ impl TextJob {
         self.refusal(format!("{fault}; correct the row, or pass --skip-bad-rows"))
     }
 
-    /// Refuses a model that does not fit, and `rows` activations that the disk of `out` cannot hold.
+    /// Refuses a model that does not fit, and so many `vectors` of each site that the disk of `out`
+    /// cannot hold them.
     pub(super) fn plan(
         &self,
-        config: &Config,
-        sites: &[Site],
-        rows: usize,
+        checkpoint: &Checkpoint,
+        (sites, layers): (&[Site], usize),
+        vectors: usize,
         out: &Path,
         prefer_int16: bool,
     ) -> Result<Plan> {
-        let need = (sites.len() * rows * config.layers * config.width * VALUE_BYTES) as u64;
+        let config = checkpoint.config();
+        let need = (sites.len() * vectors * config.width * VALUE_BYTES) as u64;
         let disk = Disk::holding(out);
         if let Some(free) = disk.free.filter(|&free| free < need) {
             return Err(Error::DoesNotFit(format!(
@@ -125,7 +127,19 @@ impl TextJob {
         options.precision = self.dtype;
         options.prefer_int16 = prefer_int16;
         options.sites = sites.to_vec();
+        // Each device that was named must get a layer.
+        options.layers = Some(layers).filter(|_| !matches!(self.device, Devices::List(_)));
         Plan::new(config, &options).map_err(|cause| Error::placement(&self.model, cause))
+    }
+
+    pub(super) fn load(
+        &self,
+        checkpoint: &Checkpoint,
+        plan: &Plan,
+        events: &Events,
+    ) -> Result<Model> {
+        let engine = load_engine(&self.model, &checkpoint.weights()?, plan, events)?;
+        Ok(Model::new(engine, checkpoint.clone()))
     }
 }
 
@@ -142,69 +156,17 @@ pub(super) fn other_text(row: &TextRow, field: &str) -> Option<String> {
     }
 }
 
-/// Tokens cut after the one that is read, since nothing later can affect it.
-pub(super) struct Sequence {
-    tokens: Vec<u32>,
-    pub intervention: Option<Intervention>,
-}
-
-impl Sequence {
-    pub fn new(tokens: Vec<u32>, config: &Config) -> Result<Self, String> {
-        let (count, vocabulary, most) = (tokens.len(), config.vocab_size, config.max_positions);
-        if let Some(token) = tokens.iter().find(|&&token| token as usize >= vocabulary) {
-            return Err(format!(
-                "token {token} is not among the model's {vocabulary} tokens"
-            ));
-        }
-        match count {
-            0 => Err("it has no tokens".into()),
-            _ if count > most => Err(format!(
-                "it has {count} tokens, and the model reads {most} at most"
-            )),
-            _ => Ok(Self {
-                tokens,
-                intervention: None,
-            }),
-        }
-    }
-}
-
-/// Hands `keep` the activations of each batch at each of the `sites`: the site's index, the number
-/// of the batch's first row, and `[layers, width]` for each of its rows.
-pub(super) fn capture(
-    engine: &mut Engine,
-    sequences: &[&Sequence],
-    sites: &[Site],
-    events: &Events,
-    mut keep: impl FnMut(usize, usize, &[&[f32]]) -> Result<()>,
-) -> Result<()> {
-    let progress = |done| events.progress("Extracting", Unit::Texts, done, sequences.len());
-    progress(0);
-    for (first, batch) in (0..)
-        .step_by(ROWS_AT_ONCE)
-        .zip(sequences.chunks(ROWS_AT_ONCE))
-    {
-        let (requests, mut readings): (Vec<_>, Vec<_>) = batch
-            .iter()
-            .map(|one| {
-                let reading = Reading::new(
-                    vec![one.tokens.len() - 1],
-                    Vec::from_iter(one.intervention.clone()),
-                );
-                (Request::given(one.tokens.clone(), Vec::new()), reading)
-            })
-            .unzip();
-        let outcomes = engine.run(&requests, &mut readings)?;
-        for (index, &site) in sites.iter().enumerate() {
-            let passes = outcomes
-                .iter()
-                .map(|one| one.intervened.first().unwrap_or(&one.clean));
-            let rows: Option<Vec<_>> = passes.map(|pass| pass.get(site, 0)).collect();
-            let rows =
-                rows.ok_or_else(|| Error::Unscorable(format!("the engine returned no {site}")))?;
-            keep(index, first, &rows)?;
-        }
-        progress(first + batch.len());
-    }
-    Ok(())
+/// Each text's activations, with a progress bar.
+pub(super) fn activations<'a>(
+    model: &'a mut Model,
+    texts: impl ExactSizeIterator<Item = Input> + 'a,
+    read: Read,
+    events: &'a Events,
+) -> impl Iterator<Item = Result<Vectors>> + 'a {
+    let total = texts.len();
+    let found = model.activations(texts, read).watched(move |done| {
+        events.progress("Extracting", Unit::Texts, done, total);
+        Ok(())
+    });
+    found.map(|vectors| Ok(vectors?))
 }

@@ -172,6 +172,13 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
         matrix(rowwise::add(&self.gpu, &buffer(hidden), &buffer(update)))
     }
 
+    fn edit(&self, input: Matrix<R>, vectors: Matrix<R>, factors: Matrix<R>) -> Matrix<R> {
+        matrix(rowwise::edit(
+            &self.gpu,
+            &[input, vectors, factors].map(buffer),
+        ))
+    }
+
     fn add_and_norm(
         &self,
         hidden: Matrix<R>,
@@ -214,8 +221,8 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
         self.gpu.download(into_contiguous(buffer(matrix)))
     }
 
-    fn read(&self, tables: &[&Matrix<R>], slots: &Index<Self>) -> Later<TensorData> {
-        let tables: Vec<_> = tables.iter().map(|&table| buffer(table.clone())).collect();
+    fn read(&self, tables: &[Matrix<R>], slots: &Index<Self>) -> Later<TensorData> {
+        let tables: Vec<_> = tables.iter().cloned().map(buffer).collect();
         let rows = rowwise::gather(&self.gpu, &tables, slots, self.dtype);
         self.gpu.download(rows)
     }
@@ -223,6 +230,15 @@ impl<R: CubeRuntime> Kernels for Cube<R> {
     fn select(&self, source: Matrix<R>, rows: &Index<Self>) -> Matrix<R> {
         let dtype = source.dtype();
         matrix(rowwise::gather(&self.gpu, &[buffer(source)], rows, dtype))
+    }
+
+    fn recall(&self, table: Matrix<R>, rows: &Index<Self>) -> Matrix<R> {
+        matrix(rowwise::gather(
+            &self.gpu,
+            &[buffer(table)],
+            rows,
+            DType::F32,
+        ))
     }
 
     fn embed(&self, table: &Linear<R>, tokens: &[u32]) -> Option<Matrix<R>> {

@@ -190,6 +190,47 @@ pub(super) fn add_and_norm<R: CubeRuntime>(
 }
 
 #[cube(launch)]
+fn edit_kernel(
+    input: &Array<f32>,
+    vectors: &Array<f32>,
+    factors: &Array<f32>,
+    output: &mut Array<f32>,
+    width: usize,
+) {
+    let row = CUBE_POS_X as usize;
+    let (start, clears) = (row * width, factors[3 * row] == 1.0f32);
+    let mut dot = 0.0f32;
+    for column in range_stepped(UNIT_POS as usize, width, UNITS) {
+        let value = select(clears, 0.0f32, input[start + column]);
+        output[start + column] = value;
+        dot += value * vectors[start + column];
+    }
+    let gain = factors[3 * row + 1] - factors[3 * row + 2] * cube_sum(dot);
+    for column in range_stepped(UNIT_POS as usize, width, UNITS) {
+        output[start + column] += gain * vectors[start + column];
+    }
+}
+
+pub(super) fn edit<R: CubeRuntime>(
+    gpu: &Gpu<R>,
+    [input, vectors, factors]: &[Buffer<R>; 3],
+) -> Buffer<R> {
+    let output = gpu.empty(rows(input), width(input), DType::F32);
+    let (cubes, units) = by_row(rows(input));
+    edit_kernel::launch(
+        gpu.count_launch(),
+        cubes,
+        units,
+        array(input),
+        array(vectors),
+        array(factors),
+        array(&output),
+        width(input),
+    );
+    output
+}
+
+#[cube(launch)]
 fn gather_kernel<I: Float, F: Float, N: Size>(
     table: &Array<Vector<I, N>>,
     rows: &Array<i32>,

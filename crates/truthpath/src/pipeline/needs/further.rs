@@ -65,6 +65,7 @@ pub fn has_probing_left(pair: Pair, folder: &Folder) -> bool {
 pub struct GradientNeeds {
     model: String,
     questions: usize,
+    differentiates: bool,
     /// Unless answering already counts it.
     pub download: u64,
     /// Where the whole model would go, or why it does not fit.
@@ -80,6 +81,7 @@ impl GradientNeeds {
             Ok(Self {
                 model: schedule.manifest.models[job.model].name.clone(),
                 questions: job.questions,
+                differentiates: job.loader.options.gradients,
                 download: if counted || job.questions == 0 {
                     0
                 } else {
@@ -118,7 +120,12 @@ impl GradientNeeds {
 impl fmt::Display for GradientNeeds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let model = printable(&self.model);
-        writeln!(f, "{model} with gradients: {} questions", self.questions)?;
+        let purpose = if self.differentiates {
+            "gradients"
+        } else {
+            "edits"
+        };
+        writeln!(f, "{model} with {purpose}: {} questions", self.questions)?;
         match &self.placement {
             Ok(shares) => (shares.iter()).try_for_each(|share| writeln!(f, "  memory {share}"))?,
             Err(why) => writeln!(f, "  does not fit with all its layers: {}", printable(why))?,

@@ -5,14 +5,14 @@ mod row;
 use std::io::{Seek, SeekFrom};
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use truthpath_data::{SpanSource, TextOptions};
+use truthpath_extract::{Positions, Read};
 use truthpath_model::Checkpoint;
 
-use super::texts::{TextJob, capture};
-use crate::base::{At, Event, Events, Result};
-use crate::config::{Knockout, Site, Target};
-use crate::inference::load_engine;
+use super::texts::{TextJob, activations};
+use crate::base::{At, Error, Event, Events, Result};
+use crate::config::{Knockout, Layers, Site, Target};
 use crate::store::output::{Author, OutputFile, spare};
 use crate::store::tensors::LayerFile;
 use crate::store::{atomic, tensors};
@@ -21,8 +21,10 @@ use row::Row;
 const AUTHOR: Author = Author {
     command: "extract",
     wrote: |path| {
-        let sites = Site::ALL.iter().map(Site::to_string);
-        LayerFile::open(path).is_ok_and(|file| sites.eq(file.tensor_names()))
+        let is_site = |name: &String| name.parse::<Site>().is_ok();
+        let is_ours =
+            |file: LayerFile| file.has_metadata("ids") && file.tensor_names().iter().all(is_site);
+        LayerFile::open(path).is_ok_and(is_ours)
     },
 };
 
@@ -40,10 +42,18 @@ pub struct ExtractJob {
     pub target: Target,
     /// Whether a row without a `knockout` is a question, in which the target's tokens are blocked.
     pub blocks_questions: bool,
+    /// Each once.
+    pub sites: Vec<Site>,
+    /// In the order in which they are written; if there are none, all.
+    pub layers: Vec<Layers>,
+    /// Whether every token is read, up to the row's position.
+    pub every_position: bool,
+    /// Reads only so many of the first rows.
+    pub limit: Option<usize>,
 }
 
-/// Writes the f32 tensors `attn_out`, `mlp_out` and `resid_post`, each `[rows, layers, width]` in
-/// input order, with the rows' ids and blocked positions as metadata. Returns that shape.
+/// Writes an f32 tensor for each site, `[rows, layers, width]` in input order, with the rows' ids and
+/// blocked positions as metadata. With every position, it has a row for each token. Returns that shape.
 pub fn extract_activations(
     job: &ExtractJob,
     on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
@@ -54,55 +64,95 @@ pub fn extract_activations(
     let checkpoint = Checkpoint::open(&job.texts.model, &events.hub())?;
     let config = checkpoint.config();
     job.target.check(&job.texts.model, config)?;
+    let layers = chosen_layers(job, config.layers)?;
     let rows = read_rows(job, &checkpoint, &events)?;
     output.check()?;
+    let mut offsets = vec![0];
+    for row in &rows {
+        offsets.push(offsets[offsets.len() - 1] + row.tokens.len().max(1));
+    }
+    let shape @ [count, ..] = [offsets[rows.len()], layers.len(), config.width];
+    let depth = layers.iter().max().map_or(1, |last| last + 1);
     // Raw activations are handed out, so they stay exact unless int16 is asked for.
-    let plan = job.texts.plan(config, Site::ALL, rows.len(), out, false)?;
+    let plan = (job.texts).plan(
+        &checkpoint,
+        (&job.sites, depth),
+        count * layers.len(),
+        out,
+        false,
+    )?;
 
-    let shape = [rows.len(), config.layers, config.width];
-    let row_bytes = config.layers * config.width * tensors::VALUE_BYTES;
+    let of_rows = |field: fn(&Row) -> Value| Value::from_iter(rows.iter().map(field));
+    let mut metadata = vec![
+        ("ids", of_rows(|row| json!(row.id))),
+        ("knockout", of_rows(|row| json!(row.keys))),
+        ("layers", json!(layers)),
+    ];
+    let mut read = Read::default().sites(job.sites.clone()).layers(layers);
+    if job.every_position {
+        metadata.extend([
+            ("offsets", json!(offsets)),
+            ("tokens", of_rows(|row| json!(row.tokens))),
+        ]);
+        read = read.positions(Positions::All);
+    }
     atomic::write_with(out, |file| {
-        let names: Vec<_> = Site::ALL.iter().map(Site::to_string).collect();
-        let ids = json!(Vec::from_iter(rows.iter().map(|row| &row.id)));
-        let keys = json!(Vec::from_iter(rows.iter().map(|row| &row.keys)));
-        let metadata = [("ids", ids.to_string()), ("knockout", keys.to_string())];
-        tensors::write_header_with(file, &names, shape, tensors::Dtype::F32, metadata.into())
+        let names: Vec<_> = job.sites.iter().map(Site::to_string).collect();
+        let metadata = metadata
+            .iter()
+            .map(|(key, value)| (*key, value.to_string()));
+        tensors::write_header_with(file, &names, shape, tensors::Dtype::F32, metadata.collect())
             .at(out)?;
         let data_start = file.stream_position().at(out)?;
-        let mut engine = load_engine(&job.texts.model, &checkpoint.weights()?, &plan, &events)?;
-        let sequences: Vec<_> = rows.iter().map(|row| &row.sequence).collect();
-        capture(
-            &mut engine,
-            &sequences,
-            Site::ALL,
-            &events,
-            |site, first, batch| {
-                let offset = (site * rows.len() + first) * row_bytes;
+        let mut model = job.texts.load(&checkpoint, &plan, &events)?;
+        let inputs = rows.iter().map(|row| row.input.clone());
+        let row_values = shape[1] * shape[2];
+        for (number, found) in activations(&mut model, inputs, read, &events).enumerate() {
+            let values = found?.values;
+            for (site, name) in names.iter().enumerate() {
+                let offset = (site * count + offsets[number]) * row_values * tensors::VALUE_BYTES;
                 file.seek(SeekFrom::Start(data_start + offset as u64))
                     .at(out)?;
-                for (row, values) in rows[first..].iter().zip(batch) {
-                    if !values.iter().all(|value| value.is_finite()) {
-                        events.notice(format!(
-                            "{}: {} holds values that are not finite",
-                            row.place, names[site]
-                        ));
-                    }
-                    tensors::write_values(file, values).at(out)?;
+                let mut own = values.chunks(row_values).skip(site).step_by(names.len());
+                if !own.clone().flatten().all(|value| value.is_finite()) {
+                    let place = &rows[number].place;
+                    events.notice(format!("{place}: {name} holds values that are not finite"));
                 }
-                Ok(())
-            },
-        )?;
+                own.try_for_each(|token| tensors::write_values(file, token))
+                    .at(out)?;
+            }
+        }
         // Hours may have passed since the first check.
         output.check()
     })?;
     Ok(shape)
 }
 
+fn chosen_layers(job: &ExtractJob, count: usize) -> Result<Vec<usize>> {
+    if let Some(beyond) = job.layers.iter().find(|layers| layers.last >= count) {
+        return Err(Error::Setting(format!(
+            "{} has no layer {}; pass --layers from 0 to {}",
+            job.texts.model,
+            beyond.last,
+            count - 1
+        )));
+    }
+    Ok(match job.layers[..] {
+        [] => (0..count).collect(),
+        _ => job
+            .layers
+            .iter()
+            .flat_map(|layers| layers.range())
+            .collect(),
+    })
+}
+
 fn read_rows(job: &ExtractJob, checkpoint: &Checkpoint, events: &Events) -> Result<Vec<Row>> {
     let mut options = TextOptions::default();
     options.without_labels = true;
     options.other_fields = row::fields(job);
-    let texts = job.texts.read(options, events)?;
+    let mut texts = job.texts.read(options, events)?;
+    texts.rows.truncate(job.limit.unwrap_or(usize::MAX));
     // Token ids need no tokenizer.
     let has_text = texts.rows.iter().any(|row| row.text.is_some());
     let tokenizer = has_text.then(|| checkpoint.tokenizer()).transpose()?;

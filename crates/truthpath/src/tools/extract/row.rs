@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use serde_json::Value;
 use truthpath_data::{Record, SpanRule, SpanSource, TextRow, occurrences, question_spans};
+use truthpath_extract::Input;
 use truthpath_model::{Config, Text, Tokenizer};
 
 use super::ExtractJob;
 use crate::config::KnockoutTokens;
-use crate::tools::texts::{Sequence, other_text};
+use crate::tools::texts::other_text;
 
 /// What is read of a row besides its text and its id.
 pub fn fields(job: &ExtractJob) -> Vec<String> {
@@ -27,7 +28,10 @@ pub fn fields(job: &ExtractJob) -> Vec<String> {
 pub struct Row {
     pub id: String,
     pub place: String,
-    pub sequence: Sequence,
+    /// It ends with the token at the row's position, since nothing later can affect that.
+    pub input: Input,
+    /// The texts of its tokens, if every one is read.
+    pub tokens: Vec<String>,
     /// The positions that are blocked, in order.
     pub keys: Vec<usize>,
     /// Whether the row names a key at or after the position that is read.
@@ -76,13 +80,20 @@ impl Row {
         let keys = Vec::from_iter(keys);
 
         tokens.truncate(position + 1);
-        let mut sequence = Sequence::new(tokens, config)?;
-        sequence.intervention =
-            (!keys.is_empty()).then(|| job.target.knockout(keys.clone(), job.knockout));
+        let piece = |at: usize| {
+            let text = text.as_ref()?;
+            text.text.get(text.token_bytes()[at].clone())
+        };
+        let pieces = (0..=position).filter(|_| job.every_position);
+        let pieces = pieces
+            .map(|at| piece(at).unwrap_or_default().to_owned())
+            .collect();
+        let knockout = job.target.knockout(keys.clone(), job.knockout);
         Ok(Self {
             id: row.id.clone(),
             place: row.place.to_string(),
-            sequence,
+            input: Input::checked(tokens, config)?.edits([knockout.into()]),
+            tokens: pieces,
             keys,
             has_idle_keys,
             marked_by,

@@ -3,19 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use truthpath_data::{Record, TextOptions, fold_groups};
+use truthpath_extract::Input;
 use truthpath_model::Checkpoint;
-use truthpath_probe::Folds;
 
 use super::ProbeJob;
 use crate::base::{Events, Result, SeededRng, list};
-use crate::tools::texts::{Sequence, other_text};
+use crate::probing::layer_probe::Classes;
+use crate::tools::texts::{TextJob, other_text};
 
 const LABELS_SHOWN: usize = 8;
 
 pub struct Example {
     /// The text is its question, and the group its subject.
     pub record: Record,
-    pub sequence: Sequence,
+    pub input: Input,
     label: String,
     truth: Option<bool>,
 }
@@ -27,25 +28,30 @@ pub struct Examples {
     pub rows: Vec<Example>,
     /// The label that counts as true, in each of its spellings.
     pub positive: String,
-    pub labels: Vec<bool>,
-    pub groups: Vec<usize>,
-    pub folds: Folds,
+    /// Whether the labels say true and false, in any spelling.
+    pub are_verdicts: bool,
+    pub classes: Classes,
 }
 
 impl Examples {
-    pub fn read(job: &ProbeJob, checkpoint: &Checkpoint, events: &Events) -> Result<Self> {
-        let refuse = |reason: String| job.texts.refusal(reason);
+    pub fn read(
+        job: &ProbeJob,
+        file: &TextJob,
+        checkpoint: &Checkpoint,
+        events: &Events,
+    ) -> Result<Self> {
+        let refuse = |reason: String| file.refusal(reason);
         let mut options = TextOptions::default();
         options.label_field.clone_from(&job.label_field);
         options.other_fields = Vec::from_iter(job.group_field.clone());
-        let texts = job.texts.read(options, events)?;
+        let texts = file.read(options, events)?;
         if texts.rows.iter().all(|row| row.label.is_none()) {
             return Err(refuse(
                 "no row has a label; name its field with --label-field".into(),
             ));
         }
         let tokenizer = checkpoint.tokenizer()?;
-        let mut rows = job.texts.convert(&texts, events, |row| {
+        let mut rows = file.convert(&texts, events, |row| {
             let text = row.text.as_deref().ok_or("it has no text")?;
             let tokens = tokenizer
                 .encode_raw(text)
@@ -58,7 +64,7 @@ impl Examples {
             }
             Ok(Example {
                 record,
-                sequence: Sequence::new(tokens, checkpoint.config())?,
+                input: Input::checked(tokens, checkpoint.config())?,
                 label: row
                     .label
                     .as_deref()
@@ -92,7 +98,7 @@ impl Examples {
             of_class(false)
         );
         let groups = fold_groups(&Vec::from_iter(rows.iter().map(|row| row.record.clone())));
-        let folds = Folds::stratified(&labels, &groups, job.folds, job.seed).map_err(|_| {
+        let found = Classes::new(labels, groups, job.folds, job.seed).map_err(|_| {
             refuse(format!(
                 "{classes}; {0} folds need {0} different texts or groups of each class, so give more texts",
                 job.folds
@@ -102,11 +108,10 @@ impl Examples {
         Ok(Self {
             name: texts.name.clone(),
             fields: texts.fields.to_string(),
+            are_verdicts: rows.iter().all(|row| row.truth.is_some()),
             rows,
             positive: list(positive),
-            labels,
-            groups,
-            folds,
+            classes: found,
         })
     }
 }

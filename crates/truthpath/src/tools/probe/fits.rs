@@ -1,18 +1,18 @@
 //! Each layer's probe, and the controls that it is read against.
 
-use truthpath_probe::{Bootstrap, CrossFit, Folds, Matrix, Params, Probe, Ranking, for_each_layer};
+use truthpath_probe::{CrossFit, Folds, Matrix, Params, Ranking, for_each_layer};
 
 use super::ProbeJob;
 use super::examples::Examples;
 use crate::base::{Error, Events, Result, SeededRng, Unit};
 use crate::config::Site;
+use crate::probing::layer_probe::{Classes, Fitted, LayerProbe};
 use crate::probing::measures::Stat;
-use crate::probing::rivals::{NestedFit, SHUFFLES, control_layers};
-use crate::probing::{RESAMPLES, Rankings, bag_of_words, bytes_per_layer};
+use crate::probing::rivals::{SHUFFLES, control_layers};
+use crate::probing::{Rankings, bag_of_words, bytes_per_layer};
 
-type Fitted<T> = truthpath_probe::Result<T>;
 /// Gives one layer's activations as `[rows, width]`.
-type Read<'a> = &'a (dyn Fn(Site, usize) -> Result<Vec<f32>> + Sync);
+pub type Read<'a> = &'a (dyn Fn(Site, usize) -> Result<Vec<f32>> + Sync);
 
 pub struct Fits {
     pub sites: Vec<SiteFits>,
@@ -24,23 +24,12 @@ pub struct Fits {
 
 pub struct SiteFits {
     pub site: Site,
-    pub layers: Vec<LayerFit>,
+    pub layers: Vec<LayerProbe>,
     pub best_layer: Option<usize>,
     pub shuffled: Vec<(usize, Stat)>,
     /// Each fold is scored at the layer that is best on the other folds.
     pub chosen_layer: Stat,
     pub chosen_minus_words: Stat,
-}
-
-pub struct LayerFit {
-    /// Each text's held-out logit.
-    pub logits: Option<Vec<f64>>,
-    pub auroc: Stat,
-    nested: Fitted<NestedFit>,
-    /// Fitted to all texts.
-    pub probe: Option<Probe>,
-    /// The mean activation of the positive class, less that of the other.
-    pub mean_difference: Vec<f32>,
 }
 
 impl Fits {
@@ -51,7 +40,7 @@ impl Fits {
         read: Read,
         events: &Events,
     ) -> Result<Self> {
-        let (labels, folds) = (&examples.labels, &examples.folds);
+        let classes @ Classes { labels, folds, .. } = &examples.classes;
         let texts = || examples.rows.iter().map(|row| row.record.question.as_str());
         let lengths: Vec<_> = texts()
             .map(|text| (text.chars().count() as f32).ln_1p())
@@ -62,15 +51,11 @@ impl Fits {
         let words = held_out(&bag_of_words(texts()), labels, folds, &unscaled);
         let fitter = Fitter {
             job,
-            examples,
+            classes,
             shape,
             read,
             events,
-            bootstrap: Bootstrap::new(&examples.groups, RESAMPLES, job.seed),
-            words: words
-                .and_then(|logits| Ranking::new(&logits, labels, folds.by_row()))
-                .map(|one| Rankings(vec![one]))
-                .map_err(|why| why.to_string()),
+            words: classes.rank(&words),
         };
         Ok(Self {
             sites: job
@@ -78,8 +63,8 @@ impl Fits {
                 .iter()
                 .map(|&site| fitter.site(site))
                 .collect::<Result<_>>()?,
-            words: fitter.auroc(&fitter.words),
-            length: fitter.auroc(&fitter.rank(&held_out(
+            words: classes.auroc(&fitter.words),
+            length: classes.auroc(&classes.rank(&held_out(
                 &lengths,
                 labels,
                 folds,
@@ -91,11 +76,10 @@ impl Fits {
 
 struct Fitter<'a> {
     job: &'a ProbeJob,
-    examples: &'a Examples,
+    classes: &'a Classes,
     shape: [usize; 3],
     read: Read<'a>,
     events: &'a Events,
-    bootstrap: Bootstrap,
     words: Result<Rankings, String>,
 }
 
@@ -106,11 +90,8 @@ impl Fitter<'_> {
         let advance = self
             .events
             .counting(format!("Probing {site}"), Unit::Layers, count);
-        let layers = for_each_layer(count, bytes, |layer| {
-            let fit = self.layer(&(self.read)(site, layer)?);
-            advance();
-            Ok::<_, Error>(fit)
-        })?;
+        let read = |layer| (self.read)(site, layer);
+        let layers = LayerProbe::of_layers([count, width], self.classes, read, advance)?;
         let best_layer = best(
             layers
                 .iter()
@@ -131,7 +112,7 @@ impl Fitter<'_> {
 
         let chosen = self.at_chosen_layers(&layers);
         let chosen_minus_words = match (&chosen, &self.words) {
-            (Ok(probe), Ok(words)) => probe.lead(words, &self.bootstrap),
+            (Ok(probe), Ok(words)) => probe.lead(words, &self.classes.bootstrap),
             (Err(reason), _) | (_, Err(reason)) => Err(reason.clone()),
         };
         Ok(SiteFits {
@@ -139,37 +120,13 @@ impl Fitter<'_> {
             layers,
             best_layer,
             shuffled,
-            chosen_layer: self.auroc(&chosen),
+            chosen_layer: self.classes.auroc(&chosen),
             chosen_minus_words,
         })
     }
 
-    fn layer(&self, values: &[f32]) -> LayerFit {
-        let Examples {
-            labels,
-            groups,
-            folds,
-            ..
-        } = self.examples;
-        let (width, params) = (self.shape[2], Params::default());
-        let x = Matrix::new(values, width);
-        let probes = (x.clone()).and_then(|x| Ok((x, CrossFit::new(x, labels, folds, &params)?)));
-        let nested = (probes.iter()).find_map(|(x, probes)| Some((*x, probes.as_nested()?)));
-        let logits = probes.and_then(|(x, probes)| probes.logits(x));
-        LayerFit {
-            auroc: self.auroc(&self.rank(&logits)),
-            logits: logits.ok(),
-            nested: match nested {
-                Some((x, fits)) => NestedFit::of(&fits, x, labels, folds),
-                None => NestedFit::new(values, labels, folds, &params),
-            },
-            probe: x.and_then(|x| Probe::fit(x, labels, groups, &params)).ok(),
-            mean_difference: mean_difference(values, labels, width),
-        }
-    }
-
     fn shuffled(&self, values: &[f32]) -> Stat {
-        let (Examples { labels, groups, .. }, job) = (self.examples, self.job);
+        let (Classes { labels, groups, .. }, job) = (self.classes, self.job);
         let ranking = |number| {
             let labels = SeededRng::new("shuffled labels", job.seed, number)
                 .pick(labels.clone(), labels.len());
@@ -182,11 +139,12 @@ impl Fitter<'_> {
             )
         };
         let rankings = (0..SHUFFLES).map(ranking).collect::<Fitted<_>>();
-        self.auroc(&rankings.map(Rankings).map_err(|why| why.to_string()))
+        self.classes
+            .auroc(&rankings.map(Rankings).map_err(|why| why.to_string()))
     }
 
     /// The best layer's own AUROC flatters it, because the same scores picked it.
-    fn at_chosen_layers(&self, layers: &[LayerFit]) -> Result<Rankings, String> {
+    fn at_chosen_layers(&self, layers: &[LayerProbe]) -> Result<Rankings, String> {
         let fits: Vec<_> = layers.iter().flat_map(|fit| &fit.nested).collect();
         let choose =
             |fold: usize| Some(fits[best(fits.iter().map(|fit| Some(fit.validation[fold])))?]);
@@ -195,21 +153,9 @@ impl Fitter<'_> {
             2 => "choosing a layer needs 3 folds or more",
             _ => "no layer has a probe",
         })?;
-        let folds = self.examples.folds.by_row().iter().enumerate();
+        let folds = self.classes.folds.by_row().iter().enumerate();
         let scores = folds.map(|(row, &fold)| chosen[fold].scores[row]);
-        self.rank(&Ok(scores.collect()))
-    }
-
-    fn rank(&self, logits: &Fitted<Vec<f64>>) -> Result<Rankings, String> {
-        let logits = logits.as_ref().map_err(ToString::to_string)?;
-        Ranking::new(logits, &self.examples.labels, self.examples.folds.by_row())
-            .map(|one| Rankings(vec![one]))
-            .map_err(|why| why.to_string())
-    }
-
-    fn auroc(&self, ranking: &Result<Rankings, String>) -> Stat {
-        let ranking = ranking.as_ref().map_err(Clone::clone)?;
-        ranking.estimate(&self.bootstrap)
+        self.classes.rank(&Ok(scores.collect()))
     }
 }
 
@@ -227,16 +173,4 @@ fn best(values: impl Iterator<Item = Option<f64>>) -> Option<usize> {
     known
         .min_by(|a, b| b.1.total_cmp(&a.1))
         .map(|(index, _)| index)
-}
-
-fn mean_difference(values: &[f32], labels: &[bool], width: usize) -> Vec<f32> {
-    let positives = labels.iter().filter(|&&label| label).count() as f64;
-    let shares = [-1.0 / (labels.len() as f64 - positives), 1.0 / positives];
-    let mut sums = vec![0.0; width];
-    for (row, &label) in values.chunks(width).zip(labels) {
-        for (sum, &value) in sums.iter_mut().zip(row) {
-            *sum += shares[usize::from(label)] * f64::from(value);
-        }
-    }
-    sums.into_iter().map(|sum| sum as f32).collect()
 }

@@ -21,7 +21,7 @@ const FORMAT_VERSION: u64 = 1;
 const SCORES: &str = "scores.parquet";
 const DIRECTIONS: &str = "directions.safetensors";
 const CARD: &str = "probe.json";
-pub const FILES: [&str; 10] = [
+pub const FILES: [&str; 15] = [
     "probe_auroc.csv",
     "probe_auroc.parquet",
     "probe_auroc.svg",
@@ -29,6 +29,11 @@ pub const FILES: [&str; 10] = [
     "probe_auroc.pdf",
     "controls.csv",
     "controls.parquet",
+    "transfer.csv",
+    "transfer.parquet",
+    "transfer.svg",
+    "transfer.png",
+    "transfer.pdf",
     SCORES,
     DIRECTIONS,
     CARD,
@@ -71,6 +76,17 @@ row! {
     }
 }
 
+pub fn write_table<R: table::Row>(stem: &Path, rows: &[R]) -> Result<()> {
+    table::write_csv(&stem.with_extension("csv"), rows)?;
+    table::write_parquet(&stem.with_extension("parquet"), rows)
+}
+
+pub fn write_figure(stem: &Path, figure: &Figure) -> Result<()> {
+    atomic::write(&stem.with_extension("svg"), figure.to_svg())?;
+    atomic::write(&stem.with_extension("png"), figure.to_png()?)?;
+    atomic::write(&stem.with_extension("pdf"), figure.to_pdf()?)
+}
+
 pub struct Outputs<'a> {
     pub job: &'a ProbeJob,
     pub model: &'a ModelEntry,
@@ -80,14 +96,9 @@ pub struct Outputs<'a> {
 
 impl Outputs<'_> {
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let (aurocs, controls, figure) = (self.aurocs(), self.controls(), self.figure());
-        table::write_csv(&folder.join("probe_auroc.csv"), &aurocs)?;
-        table::write_parquet(&folder.join("probe_auroc.parquet"), &aurocs)?;
-        atomic::write(&folder.join("probe_auroc.svg"), figure.to_svg())?;
-        atomic::write(&folder.join("probe_auroc.png"), figure.to_png()?)?;
-        atomic::write(&folder.join("probe_auroc.pdf"), figure.to_pdf()?)?;
-        table::write_csv(&folder.join("controls.csv"), &controls)?;
-        table::write_parquet(&folder.join("controls.parquet"), &controls)?;
+        write_table(&folder.join("probe_auroc"), &self.aurocs())?;
+        write_figure(&folder.join("probe_auroc"), &self.figure())?;
+        write_table(&folder.join("controls"), &self.controls())?;
         table::write_parquet(&folder.join(SCORES), &self.scores())?;
         self.write_directions(&folder.join(DIRECTIONS))?;
 
@@ -174,9 +185,9 @@ impl Outputs<'_> {
                 rows.push(ScoreRow {
                     id: example.record.id.clone(),
                     site: fits.site,
-                    label: examples.labels[index],
-                    group: examples.groups[index],
-                    fold: examples.folds.of(index),
+                    label: examples.classes.labels[index],
+                    group: examples.classes.groups[index],
+                    fold: examples.classes.folds.of(index),
                     p: logits
                         .map(|logits| Some(logistic(logits?[index])))
                         .collect(),
