@@ -83,6 +83,10 @@ template <class T> static const T* exchange(T own) {
   return all;
 }
 static float __shfl_xor_sync(int, float own, unsigned mask) { return exchange(own)[threadIdx.x % warpSize ^ mask]; }
+template <class T> T atomicAdd(T* to, T value) {
+  T old = *to;
+  return *to += value, old;
+}
 static unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
 
 // `mma.m16n8k16` in bf16, with its operands in the lanes that NVIDIA's PTX manual gives them.

@@ -126,7 +126,7 @@ mod tests {
 
     /// A layer of 1,024 × 1,024 with an update of rank 1, and an input of which half lies along it.
     #[test]
-    fn a_merged_update_loses_no_more_than_rounding_the_input_does() {
+    fn a_merged_update_loses_about_as_much_as_rounding_the_input_does() {
         const WIDTH: usize = 1024;
         let noise = |seed: usize| (mix(seed as u64) >> 40) as f32 / (1 << 23) as f32 - 1.0;
         let nearest =
@@ -159,7 +159,8 @@ mod tests {
             println!(
                 "{size}: {nearest:.2} and {unbiased:.2} times the error of rounding the input"
             );
-            assert!(nearest > 1.5 * unbiased && unbiased < 1.2);
+            // Rounding by chance has at most twice the variance of rounding to the nearest.
+            assert!(nearest > 1.5 * unbiased && unbiased < 2f64.sqrt());
         }
     }
 }

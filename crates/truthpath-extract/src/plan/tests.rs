@@ -195,7 +195,7 @@ fn a_shared_card_is_planned_by_the_pages_of_its_whole_memory() {
     let mut shared = cards(&[H100]);
     shared[0].free_bytes = Some(12_000_000_000);
     let [shared, small] =
-        [shared, cards(&[12_000_000_000])].map(|it| place("llama-3.2-1b", "cuda", &it).unwrap());
+        [shared, cards(&[12_000_000_000])].map(|it| place("llama-3.2-3b", "cuda", &it).unwrap());
     assert!(shared.token_budget() < small.token_budget());
     // Its transfers take a page of a sixty-fourth.
     assert!(shared.shares()[0].pinned_bytes > H100 / 64);

@@ -73,6 +73,10 @@ fn assert_matches_hooks(family: &str, change: impl FnOnce(&mut Options)) {
             }
         }
     }
+    // A reply needs a tokenizer, which the tiny Gemma lacks.
+    if family == "gemma2" {
+        return;
+    }
     let generation = Generation::default().max_tokens(5).past_the_end();
     let replies = model.generate(inputs(true), generation).all().unwrap();
     for (number, case) in cases.iter().enumerate() {

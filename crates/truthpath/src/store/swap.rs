@@ -27,7 +27,7 @@ impl Swap<'_> {
         self.root.join(STAGE).join(name)
     }
 
-    /// `fill` writes every one of the files into the folder that it is given.
+    /// `fill` writes the files into the folder that it is given. An old one that it leaves out is removed.
     pub fn replace(&self, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         fill(&self.staged(NEW))?;
         self.commit(|| Ok(()))?;
@@ -51,7 +51,12 @@ impl Swap<'_> {
         }
         for name in self.names {
             after_step()?;
-            atomic::rename(&self.staged(NEW).join(name), &self.root.join(name))?;
+            let (new, path) = (self.staged(NEW).join(name), self.root.join(name));
+            if new.exists() {
+                atomic::rename(&new, &path)?;
+            } else if path.symlink_metadata().is_ok() {
+                fs::remove_file(&path).at(&path)?;
+            }
         }
         Ok(())
     }

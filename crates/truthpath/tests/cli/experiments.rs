@@ -52,13 +52,13 @@ fn every_experiment_gives_a_table_and_a_figure_from_few_loadings() {
         &desk.read("whole/report.html"),
         "no reply restates its subject",
     );
-    // For all passes, and for saliency. So small a sample for gradients cannot finish PR.
+    // For all passes, for saliency and for steering. So small a sample for gradients cannot finish PR.
     assert!(!desk.read("whole/tables/detection.csv").contains(",pr,"));
     assert_has(
         &desk.read("whole/report.html"),
         "a --gradient-sample of about 8000",
     );
-    assert_eq!(WHOLE.0.err.matches("Loading").count(), 2, "{}", WHOLE.0.err);
+    assert_eq!(WHOLE.0.err.matches("Loading").count(), 3, "{}", WHOLE.0.err);
     assert_has(&WHOLE.0.out, "The paper's claims: ");
     assert_eq!(desk.parquet("whole/tables/claims.parquet").len(), 11);
 }
@@ -322,11 +322,11 @@ fn a_dry_run_counts_the_passes_and_says_when_gradients_do_not_fit() {
     let study = "run --model llama --data quiz.jsonl --gradient-sample 50 --dry-run --out run";
     let plan = desk.ok(&format!("{study} --experiments all")).out;
     assert_has(&plan, "further passes: 720 questions");
-    assert_has(&plan, "with gradients: 50 questions\n  memory on cpu");
-    // All 120 for saliency, and 60 steps of 20 for the reweighting.
+    assert_has(&plan, "with gradients: 100 questions\n  memory on cpu");
+    // All 120 for saliency and for steering, and 60 steps of 20 for the reweighting.
     let study = &study.replace("50", "1200");
     let plan = desk.ok(&format!("{study} --experiments all"));
-    assert_has(&plan.out, "with gradients: 1320 questions\n");
+    assert_has(&plan.out, "with gradients: 1440 questions\n");
     assert!(!desk.ok(study).out.contains("gradients"));
 
     // Small weights, and 600 GB of values that autodiff would keep.

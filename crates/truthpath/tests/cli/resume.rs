@@ -150,7 +150,7 @@ fn a_newer_format_is_refused() {
     for line in [&format!("{STUDY} --out run"), "report run"] {
         assert_has(
             &desk.fails(1, line),
-            "has format version 3, and this truthpath reads up to version 2",
+            "has format version 4, and this truthpath reads up to version 3",
         );
     }
 }

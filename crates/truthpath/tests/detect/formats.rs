@@ -135,6 +135,7 @@ fn resumes_grows_and_trains(format: u64) {
     // The steps and the pass that the stored runs predate.
     for added in [
         "results/llama/quiz/layer_choice-0",
+        "results/llama/quiz/steering",
         "results/llama/quiz/detection-mlp",
         "results/llama/quiz/detection-semantic_entropy",
         "passes/llama/quiz/samples/00000",

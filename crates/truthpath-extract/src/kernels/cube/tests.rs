@@ -120,7 +120,7 @@ fn captured<K: Kernels>(kernels: &K, rows: usize, width: usize, sites: usize) ->
     );
     let other = on(kernels, &values(42, sites * width, 8));
     let read = kernels.read(
-        &[&table, &other],
+        &[table.clone(), other.clone()],
         &kernels.index((0..16).map(|row| row * 5 % 41), 0),
     );
     vec![
