@@ -53,6 +53,13 @@ pub enum Error {
 impl Error {
     pub(crate) fn device(cause: impl std::fmt::Display) -> Self {
         let text = cause.to_string();
+        let says = |words: &[&str]| words.iter().any(|word| text.to_lowercase().contains(word));
+        if says(&["allocate", "out of memory", "out_of_memory"]) {
+            let remedy = "stop what else uses it, or lower the token budget";
+            return Self::DoesNotFit(format!("the device ran out of memory; {remedy}"));
+        } else if says(&["no space left", "quota"]) {
+            return Self::full_cache();
+        }
         // A compiler's message goes on to quote the whole kernel.
         Self::Device(
             text.split_whitespace()
@@ -62,7 +69,6 @@ impl Error {
         )
     }
 
-    #[cfg(any(feature = "cuda", feature = "wgpu"))]
     pub(crate) fn full_cache() -> Self {
         Self::DoesNotFit("the disk under the cache of compiled kernels is full; make room, or point XDG_CACHE_HOME at another disk".into())
     }

@@ -49,17 +49,9 @@ fn check(before: u64) -> Result<()> {
     if panics() == before {
         return Ok(());
     }
-    let cause = CAUSE.take().unwrap_or_else(|| "its thread failed".into());
-    let says = |words: &[&str]| words.iter().any(|word| cause.to_lowercase().contains(word));
-    Err(if says(&["allocate", "out of memory", "out_of_memory"]) {
-        Error::DoesNotFit(
-            "the GPU ran out of memory; stop what else uses it, or lower the token budget".into(),
-        )
-    } else if says(&["no space left", "quota"]) {
-        Error::full_cache()
-    } else {
-        Error::device(cause)
-    })
+    Err(Error::device(
+        CAUSE.take().unwrap_or_else(|| "its thread failed".into()),
+    ))
 }
 
 /// Hands the work to the device's thread. There CubeCL does each step at once, without a further
