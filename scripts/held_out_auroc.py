@@ -4,6 +4,7 @@
 
 Each detector comes from `truthpath train --run RUN --model MODEL`, so all hold out the same replies.
 Each dataset is measured by itself, since telling them apart would count as skill. Needs pyarrow.
+Train them with --keep-texts.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Times truthpath, transformers, llama.cpp and scikit-learn in turn, on the CPU.
+"""Times truthpath, transformers, nnsight, TransformerLens, llama.cpp and scikit-learn in turn, on the CPU.
 
 `cargo xtask bench --compare` builds the programs and starts this script.
 """
@@ -13,18 +13,22 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any, TypeVar
 
+import libraries
+import numpy as np
 import prefill
 import probes
 import pyarrow.parquet as pq
 import torch
 from extraction import Baseline, Question
+from transformers import AutoTokenizer
 
 T = TypeVar("T")
-PARTS = ["short", "plain", "shape", "prefill", "capture", "detect", "probes"]
+PARTS = ["short", "plain", "shape", "prefill", "capture", "detect", "probes", "libraries"]
 MAX_NEW_TOKENS = {"short": 16, "plain": 48}
 # Two sound f32 programs may break a near tie differently, but hardly ever.
 LEAST_AGREEMENT = 0.95
@@ -32,6 +36,8 @@ PRECISIONS = {"f32": torch.float32, "bf16": torch.bfloat16}
 RATE = "questions_per_second"
 TRIAL_QUESTIONS = 2
 TRAINING_QUESTIONS = 100
+SWEEP_TOKENS = 10
+LIBRARY_BATCHES = [16, 32, 64]
 
 
 def timed(work: Callable[[], T]) -> tuple[float, T]:
@@ -263,6 +269,48 @@ class Comparison:
             f"{median(ours):.1f} and {median(theirs):.1f} s",
         )
 
+    def libraries(self) -> None:
+        args, path = self.args, self.folder / "found.f32"
+        rows = run(args.truthpath, "data", args.data, "--limit", 2 * args.questions)
+        questions = [json.loads(row)["question"] for row in rows.splitlines()]
+        texts = AutoTokenizer.from_pretrained(args.model)(questions).input_ids
+        pair = [text[:SWEEP_TOKENS] for text in texts if len(text) >= SWEEP_TOKENS][:2]
+        peers: dict[str, libraries.Library] = {
+            "nnsight": libraries.Nnsight(args.model),
+            "TransformerLens": libraries.TransformerLens(args.model),
+        }
+        few = partial(libraries.sweep, most=max(LIBRARY_BATCHES))
+        for what, task, given, work, trial in [
+            (f"Activations of {len(texts)} texts", "read", texts, libraries.extract, libraries.extract),
+            (f"A patching sweep over {SWEEP_TOKENS} tokens", "sweep", pair, libraries.sweep, few),
+        ]:
+            sizes = {}
+            for name, peer in peers.items():
+                libraries.extract(peer, pair, 2)
+                tried = {size: timed(partial(trial, peer, given, size))[0] for size in LIBRARY_BATCHES}
+                say(f"{task}, {name}: {tried} s by batch size")
+                sizes[name] = min(tried, key=tried.__getitem__)
+            seconds: dict[str, list[float]] = {name: [] for name in ["int16", "f32", *peers]}
+            for _ in range(args.rounds):
+                for dtype in ["int16", "f32"]:
+                    found = self.timer(task, model=args.model, dtype=dtype, texts=given, out=str(path))
+                    seconds[dtype].append(found["seconds"])
+                for name, peer in peers.items():
+                    taken, theirs = timed(partial(work, peer, given, sizes[name]))
+                    ours = torch.from_numpy(np.fromfile(path, np.float32)).reshape(theirs.shape)
+                    apart = ((ours - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max()
+                    say(f"{task}, {name}: {taken:.1f} s, results {apart:.0e} apart")
+                    if not apart < 1e-4:
+                        sys.exit("error: the results differ, so the times cannot be compared")
+                    seconds[name].append(taken)
+            for dtype, name in product(["f32", "int16"], peers):
+                title = f"{what}, {dtype} over {name} (batches of {sizes[name]})"
+                report(
+                    title,
+                    [b / a for a, b in zip(seconds[dtype], seconds[name], strict=True)],
+                    f"{median(seconds[dtype]):.1f} and {median(seconds[name]):.1f} s",
+                )
+
 
 def report_flops(what: str, runs: list[dict[str, Any]], products: list[float]) -> None:
     rates = [found["flops_per_second"] for found in runs]
@@ -325,6 +373,7 @@ def main() -> None:
             "capture": comparison.capture,
             "detect": comparison.detect,
             "probes": comparison.probes,
+            "libraries": comparison.libraries,
         }
         for part in args.only:
             parts[part]()

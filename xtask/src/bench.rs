@@ -18,7 +18,7 @@ Examples:
   cargo xtask bench --compare --data-dir ~/benchmarks
   cargo xtask bench --compare -- --help")]
 pub struct Args {
-    /// Time truthpath, transformers and scikit-learn in turn on the same work
+    /// Time truthpath and its peers in turn on the same work
     #[arg(long)]
     compare: bool,
     /// A Python that already has benches/baseline/requirements.txt [default: set one up in target/]

@@ -1,4 +1,4 @@
-//! The Rust side of four comparisons in `baseline/compare.py`. Each reads a job from a JSON file and
+//! The Rust side of the comparisons in `baseline/compare.py`. Each reads a job from a JSON file and
 //! prints its result as JSON.
 
 use std::fs;
@@ -10,7 +10,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use truthpath::Record;
 use truthpath::detect::{Detector, LoadOptions};
-use truthpath_extract::{Reading, Request, Site};
+use truthpath_extract::{
+    Edit, Engine, Input, Model, Options, Plan, Positions, Precision, Read, Reading, Request, Site,
+};
 use truthpath_model::{Checkpoint, Hub, Weights};
 use truthpath_probe::{CrossFit, Folds, Matrix, Params, fold_auroc, for_each_layer};
 
@@ -138,6 +140,65 @@ fn detect(job: Generation) -> Result<Value> {
     })
 }
 
+#[derive(Deserialize)]
+struct Texts {
+    model: String,
+    dtype: Precision,
+    texts: Vec<Vec<u32>>,
+    /// Takes the results as raw f32 values.
+    out: PathBuf,
+}
+
+impl Texts {
+    /// The residual stream at each text's last token, or with `sweeps` the second text's logits under
+    /// each patch from the first.
+    fn time(self, sweeps: bool) -> Result<Value> {
+        let (checkpoint, mut options) = (
+            Checkpoint::open(&self.model, &Hub::from_env())?,
+            Options::default(),
+        );
+        (options.devices, options.precision) = (truthpath_benches::devices(), Some(self.dtype));
+        options.sites = Site::ALL.to_vec();
+        let engine = Engine::load(
+            &checkpoint.weights()?,
+            &Plan::new(checkpoint.config(), &options)?,
+        )?;
+        let (mut model, texts) = (
+            Model::new(engine, checkpoint),
+            Vec::from_iter(self.texts.into_iter().map(Input::ids)),
+        );
+        model.logits(texts[..2].to_vec(), Read::default()).all()?;
+
+        let started = Instant::now();
+        let found = if sweeps {
+            let every = Read::default().positions(Positions::All);
+            let source = model
+                .activations([texts[0].clone()], every)
+                .all()?
+                .remove(0);
+            let patches = source.layers.iter().flat_map(|&layer| {
+                let vectors = source.each(Site::ResidPost, layer).zip(0..);
+                vectors.map(move |(vector, at)| Edit::replace(vector, layer).positions([at]))
+            });
+            model
+                .logits(
+                    patches.map(|patch| texts[1].clone().edits([patch])),
+                    Read::default(),
+                )
+                .all()?
+        } else {
+            model.activations(texts, Read::default()).all()?
+        };
+        let seconds = started.elapsed().as_secs_f64();
+        let values = found.iter().flat_map(|one| &one.values);
+        fs::write(
+            self.out,
+            Vec::from_iter(values.flat_map(|value| value.to_le_bytes())),
+        )?;
+        Ok(json!({"seconds": seconds}))
+    }
+}
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let read = |path: &String| fs::read(path).with_context(|| path.clone());
@@ -146,7 +207,10 @@ fn main() -> Result<()> {
         [task, job] if task == "prefill" => prefill(serde_json::from_slice(&read(job)?)?)?,
         [task, job] if task == "capture" => capture(serde_json::from_slice(&read(job)?)?)?,
         [task, job] if task == "detect" => detect(serde_json::from_slice(&read(job)?)?)?,
-        _ => bail!("usage: timer probes|prefill|capture|detect JOB.json"),
+        [task, job] if task == "read" || task == "sweep" => {
+            Texts::time(serde_json::from_slice(&read(job)?)?, task == "sweep")?
+        }
+        _ => bail!("usage: timer probes|prefill|capture|detect|read|sweep JOB.json"),
     };
     println!("{result}");
     Ok(())

@@ -11,6 +11,7 @@ pub struct Fields {
     /// The rows' keys, used or not.
     seen: Vec<String>,
     notes: Vec<String>,
+    pub(crate) passage: Option<String>,
     /// Each label as it was typed, whether it marks a correct reply, and how many rows have it.
     labels: Vec<(String, bool, usize)>,
 }
@@ -26,6 +27,16 @@ impl Fields {
         let [wrong, correct] = [false, true].map(|of| class(of).unwrap_or("none".into()));
         let said = format!("rows taken for wrong: {wrong}; for correct: {correct}");
         (!self.labels.is_empty()).then_some(said)
+    }
+
+    /// The rows' keys that filled no role.
+    pub fn unused(&self) -> impl Iterator<Item = &String> {
+        self.seen.iter().filter(|key| !self.is_used(key))
+    }
+
+    /// A field that looks like a passage, and was not read as one.
+    pub fn unused_passage(&self) -> Option<&str> {
+        self.passage.as_deref()
     }
 
     pub(crate) fn count_label(&mut self, label: &str, correct: bool) {
@@ -77,7 +88,7 @@ impl fmt::Display for Fields {
                 listed(fields.iter().map(|it| it.join(".")))
             )
         });
-        let unused: Vec<_> = self.seen.iter().filter(|key| !self.is_used(key)).collect();
+        let unused: Vec<_> = self.unused().collect();
         let unused = (!unused.is_empty()).then(|| format!("unused: {}", listed(unused)));
         let notes = self.notes.iter().cloned();
         let parts: Vec<_> = used.chain(unused).chain(notes).collect();

@@ -107,8 +107,12 @@ pub struct ReadOptions {
     /// The rows will be scored and not graded. Gold answers and popularity are not read, labels and
     /// spans that cannot be read are passed over, and JSON Lines may hold bare questions.
     pub for_scoring: bool,
-    /// Set for rows of plain text, to their further fields.
-    pub(crate) text_fields: Option<Vec<String>>,
+    /// Without a `context_field`, take the passage from a field with a usual name, if a row has one.
+    pub finds_passage: bool,
+    /// Further fields, whose values go to [`Record::others`](crate::Record::others).
+    pub other_fields: Vec<String>,
+    /// Set for rows of plain text, which have no question.
+    pub(crate) is_text: bool,
 }
 
 /// The roles that the user can name, each with its word in `--WORD-field` and its option.
@@ -131,8 +135,8 @@ macro_rules! flags {
             /// What flags and messages call a role.
             pub(crate) fn word(&self, role: Role) -> &'static str {
                 match role {
-                    Role::Question if self.text_fields.is_some() => "text",
-                    Role::Answer if self.text_fields.is_some() => "label",
+                    Role::Question if self.is_text => "text",
+                    Role::Answer if self.is_text => "label",
                     $(Role::$role => $word,)*
                     _ => "answer",
                 }
@@ -157,7 +161,7 @@ impl ReadOptions {
     }
 
     pub(crate) fn needs_answers(&self) -> bool {
-        !self.answers_optional && !self.for_scoring && self.text_fields.is_none()
+        !self.answers_optional && !self.for_scoring && !self.is_text
     }
 
     /// The options for one sheet or key of a file, whose name may open the fields' paths.

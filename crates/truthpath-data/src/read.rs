@@ -37,7 +37,8 @@ impl Texts {
             question_field: options.text_field.clone(),
             answer_field: options.label_field.clone().or(no_label),
             skip_bad_rows: options.skip_bad_rows,
-            text_fields: Some(options.other_fields.clone()),
+            is_text: true,
+            other_fields: options.other_fields.clone(),
             ..ReadOptions::default()
         };
         let (path, mut records) = (path.as_ref(), Records::default());
@@ -50,6 +51,11 @@ impl Record {
     /// Reads one line of a stream: a JSON object with the fields that a file may have, or a bare
     /// question. `number` counts lines from 1, and is the id where the line has none.
     pub fn from_line(line: &str, number: usize, options: &ReadOptions) -> Result<Self> {
+        Ok(Self::with_fields(line, number, options)?.0)
+    }
+
+    /// As [`from_line`](Self::from_line), and also which fields were used.
+    pub fn with_fields(line: &str, number: usize, options: &ReadOptions) -> Result<(Self, Fields)> {
         let read = Records::only(number, options, |records| {
             let mut roles = Roles::new(options, records);
             let row = rows::line(line.trim_start_matches('\u{feff}').trim(), &roles);

@@ -86,6 +86,9 @@ pub struct Record {
     /// The stretches of `reply` that the user marked as wrong, in characters. All the rest is right.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spans: Option<Vec<Range<usize>>>,
+    /// Those of [`ReadOptions::other_fields`](crate::ReadOptions::other_fields) that the row has.
+    #[serde(skip)]
+    pub others: serde_json::Map<String, serde_json::Value>,
     /// A hash of a passage that the row has and the model is not shown, or else 0. It keeps equal
     /// questions about different passages from being merged.
     #[serde(skip)]

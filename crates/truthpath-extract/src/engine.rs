@@ -3,7 +3,7 @@
 use truthpath_model::Weights;
 
 use crate::pass::Forward;
-use crate::schedule::Opening;
+use crate::schedule::Kept;
 use crate::{
     Check, Device, Error, Outcome, Plan, Reader, Request, Result, Scope, Share, Work, backend,
     schedule,
@@ -17,7 +17,7 @@ pub struct Engine {
     checks: Vec<Check>,
     plan: Plan,
     work: Work,
-    opening: Option<Opening>,
+    kept: Kept,
 }
 
 impl Engine {
@@ -36,7 +36,7 @@ impl Engine {
             checks,
             plan: plan.clone(),
             work: Work::default(),
-            opening: None,
+            kept: Kept::default(),
         })
     }
 
@@ -62,7 +62,7 @@ impl Engine {
                 &self.plan,
                 &mut self.work,
                 scope,
-                &mut self.opening,
+                &mut self.kept,
                 requests,
                 reader,
             )
@@ -71,7 +71,7 @@ impl Engine {
 
     /// The logits of the token that follows `tokens`.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
-        self.opening = None;
+        self.kept = Kept::default();
         unchanged(&self.weights, || {
             schedule::logits(&mut *self.decoder, &self.plan, tokens)
         })
@@ -80,6 +80,11 @@ impl Engine {
     /// The logits that the final norm and the output head make of residual streams, `[rows, width]`.
     pub(crate) fn unembed(&mut self, rows: &[f32]) -> Result<Vec<f32>> {
         unchanged(&self.weights, || self.decoder.unembed(rows))
+    }
+
+    /// Fails if a file of the weights has been written to, as every run then would.
+    pub fn check_unchanged(&self) -> Result<()> {
+        Ok(self.weights.check_unchanged()?)
     }
 
     /// The plan that it was loaded by.

@@ -19,6 +19,9 @@ pub struct Scope {
     /// Keeps the last request's tokens in the cache, and shares those that the call before kept. A
     /// system prompt is then computed once for many small calls. On a GPU, the last bits of an
     /// outcome may then depend on the call before.
+    ///
+    /// If [`Reader::proceed`](crate::Reader::proceed) stops the call, the sequences under way stay too,
+    /// for as long as there is room. A later prompt that opens with one goes on from there.
     pub reuses_opening: bool,
 }
 

@@ -38,7 +38,7 @@ mod text;
 pub use error::{Error, Result};
 pub use figure::{Axis, Figure, LineStyle, Panel, Point, Series};
 pub use heat_map::HeatMap;
-pub use page::{Report, Section};
+pub use page::{MarkedText, Report, Section};
 pub use question::{Question, QuestionSet};
 pub use study::{Group, MIN_GROUP, PathwayRow, VerdictRow, answer_accuracy, verdict_split};
 pub use table::{Cell, Table};

@@ -56,18 +56,15 @@ pub use report::{PairSummary, Summary};
 pub use truthpath_data::{Grading, Offsets, Record};
 pub use truthpath_extract::{Device, Devices, Knockout, Precision, Site};
 
-/// What the command and the Python package share. It is no part of the library, and any release may
-/// change it.
+// It is no part of the library, and any release may change it.
 #[doc(hidden)]
-pub mod bindings {
-    pub use crate::detector::lines::{Detail, Row, row_options, score_rows};
-    pub use crate::probing::layer_probe::{Classes, LayerProbe};
-}
+pub mod bindings;
 
-/// What only the `truthpath` command needs. It is no part of the library either.
+/// What only the `truthpath` command needs. It is no part of the library.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod command {
+    pub use crate::base::count_rows;
     pub use crate::config::Target;
     pub use crate::detector::methods::trainable_methods;
     pub use crate::pipeline::inputs::read_datasets;
@@ -75,6 +72,7 @@ pub mod command {
     pub use crate::store::atomic::write as write_file;
     pub use crate::tools::bench::{BenchOptions, Rate, Throughput, bench};
     pub use crate::tools::doctor::{Diagnosis, Finding, doctor};
+    pub use crate::tools::evaluate::{EvaluateJob, evaluate};
     pub use crate::tools::extract::{ExtractJob, extract_activations};
     pub use crate::tools::inspect::{Inspection, inspect};
     pub use crate::tools::probe::{ProbeJob, probe_texts};

@@ -79,7 +79,7 @@ impl Sink for Records<'_> {
     fn row(&mut self, place: Place, row: &Value, layout: &Layout) -> Result<()> {
         let own_id = || layout.value(Role::Id, row)?.text();
         let id = own_id().unwrap_or_else(|| self.number(place).to_string());
-        if self.options.text_fields.is_some() {
+        if self.options.is_text {
             return match text::read(row, layout, &self.options, id, place) {
                 Err(cause) => self.reject(place, own_id(), cause.into()),
                 Ok(text) => {
@@ -270,7 +270,7 @@ impl<'a> Records<'a> {
         line: usize,
         options: &ReadOptions,
         read: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<Record, (String, String)> {
+    ) -> Result<(Record, Fields), (String, String)> {
         let mut rows = Self {
             options: options.clone(),
             numbers_by_line: true,
@@ -280,7 +280,7 @@ impl<'a> Records<'a> {
         rows.settle();
         match (rows.skipped.pop(), read, rows.records.pop()) {
             (Some(row), ..) => Err((row.id, row.cause)),
-            (_, Ok(()), Some(record)) if rows.records.is_empty() => Ok(record),
+            (_, Ok(()), Some(record)) if rows.records.is_empty() => Ok((record, rows.fields)),
             _ => Err((line.to_string(), "it does not hold one row".into())),
         }
     }

@@ -63,6 +63,7 @@ impl<'a> Row<'a> {
         let mut record = Record::new(id, question, Vec::new());
         (record.subject, record.property) = (text(Role::Subject), text(Role::Property));
         record.exact_answer = text(Role::ExactAnswer);
+        record.others = super::text::others(row, options, super::text::json);
         record.context = self.value(Role::Context).map(|it| passage::read(&it));
         self.converse(&mut record, conversation)?;
         match self.judge(&mut record) {
@@ -306,6 +307,7 @@ impl<'a> Row<'a> {
         let (path, value) =
             all.find(|(_, value)| value.as_ref().is_none_or(|it| !it.is_blank()))?;
         if !std::mem::replace(&mut self.columns.is_passage_named, true) {
+            self.fields.passage = Some(path.join("."));
             let (name, flag) = (quoted(&path.join(".")), flag("context", &path.join(".")));
             (self.fields).note(format!(
                 "{name} looks like a passage, and the model sees it only with {flag}"

@@ -8,6 +8,21 @@ use crate::roles::{Layout, missing, named};
 use crate::rows::Value;
 use crate::texts::TextRow;
 
+/// Those of the further fields that the row has.
+pub(super) fn others(
+    row: &Value,
+    options: &ReadOptions,
+    json: fn(&Value) -> Json,
+) -> serde_json::Map<String, Json> {
+    let other = |name: &String| {
+        let value = row
+            .at(&named(row, name)?)
+            .filter(|value| **value != Value::Null)?;
+        Some((name.clone(), json(&value)))
+    };
+    options.other_fields.iter().filter_map(other).collect()
+}
+
 pub(super) fn read(
     row: &Value,
     layout: &Layout,
@@ -15,13 +30,7 @@ pub(super) fn read(
     id: String,
     place: Place,
 ) -> Result<TextRow, String> {
-    let mut others = serde_json::Map::new();
-    for name in options.text_fields.iter().flatten() {
-        let value = named(row, name).and_then(|path| row.at(&path));
-        if let Some(value) = value.filter(|value| **value != Value::Null) {
-            others.insert(name.clone(), json(&value.opened()));
-        }
-    }
+    let others = others(row, options, |value| json(&value.opened()));
     let value = layout.value(Role::Question, row);
     let value = value.ok_or_else(|| missing(Role::Question, options, row))?;
     let is_tokens = layout[Role::Other].contains(&layout[Role::Question][0]);
@@ -47,7 +56,7 @@ pub(super) fn read(
 }
 
 /// A cell may spell a whole number, which comes from pandas as a float if its column has a blank.
-fn json(value: &Value) -> Json {
+pub(super) fn json(value: &Value) -> Json {
     let text = value.scalar().unwrap_or_default();
     let whole = text.strip_suffix(".0").unwrap_or(text).parse::<i64>();
     whole.map_or_else(|_| value.into(), Json::from)

@@ -157,7 +157,7 @@ impl<'a> Roles<'a> {
             let title = match role {
                 Role::Answer | Role::Alias | Role::Popularity if !grades => continue,
                 Role::Label | Role::Spans | Role::Choices | Role::Conversation => continue,
-                Role::Answer | Role::Alias if self.options.text_fields.is_none() => "answers",
+                Role::Answer | Role::Alias if !self.options.is_text => "answers",
                 Role::ExactAnswer => "exact answer",
                 Role::Context => "passage",
                 Role::System => "system prompt",

@@ -26,11 +26,19 @@ pub fn layout(row: &Value, options: &ReadOptions, evidence: &Evidence) -> Layout
         let chosen = options.chosen(role).and_then(|name| named(row, name));
         search.found[role].extend(chosen);
     }
-    match &options.text_fields {
-        Some(others) => search.texts(others),
-        None => search.questions(),
+    match options.is_text {
+        true => search.texts(&options.other_fields),
+        false => search.questions(),
     }
     search.fill(Role::Id, |search| search.first(names::ID));
+    if !options.is_text {
+        // Last, so that keeping a field takes no role from it.
+        let others = options
+            .other_fields
+            .iter()
+            .filter_map(|name| named(row, name));
+        search.found[Role::Other].extend(others);
+    }
     search.found
 }
 
@@ -69,6 +77,9 @@ impl Search<'_> {
         let beside = self.keys.split_off(top_level);
         self.answers();
         self.keys.extend(beside);
+        if self.options.finds_passage {
+            self.fill(Role::Context, |search| search.first(names::PASSAGE));
+        }
         if self.options.context_field.is_none() {
             let passages = names::PASSAGE.split(' ').filter_map(|it| self.first(it));
             self.found.unused_passages = passages.collect();

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::kept::Opening;
 use super::sequence::{Job, Sequence};
 use super::{Scheduler, draft};
 use crate::Result;
@@ -83,15 +84,36 @@ impl Scheduler<'_> {
             let can_share = class.is_some() && class == self.previous_class;
             // The prompt's last token is never shared: its logits and activations are its own.
             let shareable = (request.prompt_len - 1).min(previous.1.len());
-            let shared = (previous.0.filter(|_| can_share))
+            let mut shared = (previous.0.filter(|_| can_share))
                 .map_or(0, |other| request.opening_shared_with(other).min(shareable));
             self.slots.release(&previous.1.split_off(shared));
+            // A stopped sequence goes on, if this request opens with all that it may share of it.
+            let resumed = |opening: &Opening| {
+                let count = opening.slots.len().min(request.prompt_len - 1);
+                let fits = class.is_some()
+                    && class == opening.rope_class
+                    && opening.layers >= self.footprint.layers;
+                fits && count > shared && request.opening_shared_with(&opening.request) >= count
+            };
+            if let Some(found) = self.stopped.iter().rposition(resumed) {
+                self.slots.release(&previous.1);
+                *previous = (Some(request), self.stopped.remove(found).slots);
+                (shared, self.previous_class) =
+                    (previous.1.len().min(request.prompt_len - 1), class);
+                self.slots.release(&previous.1.split_off(shared));
+            }
 
             // The first prompt may overfill a pass of replies, or it could wait for ever.
             let rows = request.tokens.len() - shared;
             let fits = tasks.rows + rows <= limit || (tasks.rows == replies && replies < limit);
-            if !fits || !self.slots.promise(request.longest() - shared) {
+            if !fits {
                 break;
+            }
+            while !self.slots.promise(request.longest() - shared) {
+                if self.stopped.is_empty() {
+                    return Ok(());
+                }
+                self.slots.release(&self.stopped.remove(0).slots);
             }
             let mut slots = std::mem::take(&mut previous.1);
             slots.resize_with(request.tokens.len(), || self.slots.take());

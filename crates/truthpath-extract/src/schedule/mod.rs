@@ -5,6 +5,7 @@
 mod check;
 mod compose;
 mod draft;
+mod kept;
 mod sequence;
 mod settle;
 mod slots;
@@ -19,6 +20,8 @@ use crate::footprint::Footprint;
 use crate::pass::{Forward, Later, Output, Pass, Slot};
 use crate::{Device, Error, Outcome, Plan, Reader, Request, Result, Scope, Work};
 use compose::Tasks;
+pub(crate) use kept::Kept;
+use kept::Opening;
 use sequence::{Job, Sequence};
 use slots::Slots;
 
@@ -37,6 +40,8 @@ struct Scheduler<'a> {
     previous: (Option<&'a Request>, Vec<Slot>),
     /// The [`Sequence::rope_class`] of that request.
     previous_class: Option<usize>,
+    /// As in [`Kept`]. They give way to any request that needs their slots.
+    stopped: Vec<Opening>,
     /// Not yet started; the next is at the end.
     waiting: Vec<usize>,
     /// Started, with more tokens to compute than a pass may hold.
@@ -48,16 +53,6 @@ struct Scheduler<'a> {
     jobs: VecDeque<Job>,
 }
 
-/// The request that joined last in a call, whose keys and values are still in the cache.
-pub(crate) struct Opening {
-    request: Request,
-    slots: Vec<Slot>,
-    rope_class: Option<usize>,
-    layers: usize,
-    /// The cache's slots and spare slots. Asking for other slots, or more spare ones, clears it.
-    cache: (usize, usize),
-}
-
 /// A pass that has been started.
 struct InFlight {
     tasks: Tasks,
@@ -66,24 +61,35 @@ struct InFlight {
 }
 
 /// Runs every request. The result depends on nothing but the requests and the plan, and on
-/// `opening` if the scope reuses it.
+/// what is `kept` if the scope reuses that.
 pub(crate) fn run(
     decoder: &mut dyn Forward,
     plan: &Plan,
     work: &mut Work,
     scope: &Scope,
-    opening: &mut Option<Opening>,
+    kept: &mut Kept,
     requests: &[Request],
     reader: &mut dyn Reader,
 ) -> Result<Vec<Outcome>> {
-    let (mut plan, kept) = (plan.clone(), opening.take());
+    let (mut plan, mut earlier) = (plan.clone(), std::mem::take(kept));
     check::scope(scope, &plan.footprint).map_err(Error::Setting)?;
     plan.footprint.layers = scope.layers.unwrap_or(plan.footprint.layers);
-    let (layers, (count, spare)) = (plan.footprint.layers, prepare(decoder, &plan, requests)?);
-    let kept = kept.filter(|kept| kept.cache.0 == count && kept.cache.1 >= spare);
-    let cache = kept.as_ref().map_or((count, spare), |kept| kept.cache);
-    let kept = kept.filter(|kept| scope.reuses_opening && kept.layers >= layers);
-    let held = kept.as_ref().map_or(&[][..], |kept| &kept.slots);
+    // A cache that has grown for a stopped sequence stays as large.
+    let holds_stopped = scope.reuses_opening && !earlier.stopped.is_empty();
+    let least = if holds_stopped { earlier.cache.0 } else { 0 };
+    let (layers, (count, spare)) = (
+        plan.footprint.layers,
+        prepare(decoder, &plan, requests, least)?,
+    );
+    if !scope.reuses_opening || earlier.cache.0 != count || earlier.cache.1 < spare {
+        earlier = Kept {
+            cache: (count, spare),
+            ..Kept::default()
+        };
+    }
+    earlier.last.take_if(|last| last.layers < layers);
+    let slots = Slots::new(count, earlier.slots());
+    let (last, cache) = (earlier.last.as_ref(), earlier.cache);
     let rope = &plan.footprint.config.architecture.ropes[0];
     let sequences: Vec<_> = requests
         .iter()
@@ -104,9 +110,12 @@ pub(crate) fn run(
         reader,
         requests,
         sequences,
-        slots: Slots::new(count, held),
-        previous: (kept.as_ref().map(|kept| &kept.request), held.to_vec()),
-        previous_class: kept.as_ref().and_then(|kept| kept.rope_class),
+        slots,
+        previous: last.map_or((None, Vec::new()), |it| {
+            (Some(&it.request), it.slots.clone())
+        }),
+        previous_class: last.and_then(|last| last.rope_class),
+        stopped: earlier.stopped,
         waiting,
         prefilling: VecDeque::new(),
         decoding: VecDeque::new(),
@@ -121,20 +130,25 @@ pub(crate) fn run(
     scheduler.work.waits += after.waits - before.waits;
     scheduler.work.copied_bytes += after.bytes - before.bytes;
     // After an error, the device may still be writing into the host's memory.
-    if let Some(InFlight { output, .. }) = in_flight {
-        let _ = output();
-    }
-    result?;
-    let (last, slots) = scheduler.previous;
-    *opening = last
-        .filter(|_| scope.reuses_opening)
-        .map(|request| Opening {
+    let is_sound = in_flight.is_none_or(|InFlight { output, .. }| output().is_ok());
+    if scope.reuses_opening && is_sound && matches!(result, Ok(()) | Err(Error::Stopped(_))) {
+        let (last, slots) = scheduler.previous;
+        let last = last.filter(|_| result.is_ok()).map(|request| Opening {
             request: request.clone(),
             slots,
             rope_class: scheduler.previous_class,
             layers,
-            cache,
         });
+        let mut stopped = scheduler.stopped;
+        let under_way = scheduler.sequences.iter();
+        stopped.extend(under_way.filter_map(|one| Opening::of(one, one.rope_class(rope), layers)));
+        *kept = Kept {
+            last,
+            stopped,
+            cache,
+        };
+    }
+    result?;
     let sites = &scope.copied_sites(&plan.footprint.sites);
     let sequences = scheduler.sequences.into_iter();
     Ok(sequences.map(|sequence| sequence.outcome(sites)).collect())
@@ -146,6 +160,7 @@ pub(crate) fn logits(decoder: &mut dyn Forward, plan: &Plan, tokens: &[u32]) -> 
         decoder,
         plan,
         &[Request::given(tokens.to_vec(), Vec::new()).scored()],
+        0,
     )?;
     let slots: Vec<Slot> = (0..tokens.len() as Slot).collect();
     let mut pass = Pass {
@@ -162,9 +177,14 @@ pub(crate) fn logits(decoder: &mut dyn Forward, plan: &Plan, tokens: &[u32]) -> 
 }
 
 /// Checks the requests and sizes the cache, which outgrows the budget only for one long request.
-/// Gives its slots and spare slots.
-fn prepare(decoder: &mut dyn Forward, plan: &Plan, requests: &[Request]) -> Result<(usize, usize)> {
-    let (mut slots, mut spare) = (plan.token_budget(), plan.footprint.read_rows());
+/// Gives its slots, which are at `least` so many, and its spare slots.
+fn prepare(
+    decoder: &mut dyn Forward,
+    plan: &Plan,
+    requests: &[Request],
+    least: usize,
+) -> Result<(usize, usize)> {
+    let (mut slots, mut spare) = (plan.token_budget().max(least), plan.footprint.read_rows());
     // Room for the rows that share a long request's passage to be answered together. The CPU pays
     // only for slots in use.
     let beside = if plan.footprint.kind == Device::Cpu {

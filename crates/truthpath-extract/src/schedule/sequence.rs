@@ -41,6 +41,7 @@ pub(super) struct Sequence {
     pub intervened: Vec<(Vec<Arc<Values>>, Option<EdgeGradients>)>,
     /// The reads and jobs that are queued or in flight. They need the slots.
     pub unfinished: usize,
+    pub has_left: bool,
 }
 
 /// The part of one sequence that one intervention recomputes.
@@ -75,6 +76,7 @@ impl Sequence {
             clean: Vec::new(),
             intervened: Vec::new(),
             unfinished: 0,
+            has_left: false,
         }
     }
 

@@ -188,6 +188,7 @@ impl Scheduler<'_> {
         let sequence = &mut self.sequences[index];
         sequence.unfinished -= 1;
         if sequence.unfinished == 0 {
+            sequence.has_left = true;
             self.slots.release(&sequence.slots);
             self.slots.withdraw(sequence.longest - sequence.slots.len());
             self.reader.finished(index);

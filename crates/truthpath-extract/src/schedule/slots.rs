@@ -12,10 +12,10 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    /// Each of `held` starts with one holder.
-    pub fn new(count: usize, held: &[Slot]) -> Self {
+    /// A slot starts with a holder for each time that it is `held`.
+    pub fn new(count: usize, held: impl Iterator<Item = Slot>) -> Self {
         let mut holders = vec![0; count];
-        held.iter().for_each(|&slot| holders[slot as usize] = 1);
+        held.for_each(|slot| holders[slot as usize] += 1);
         let all = (0..count as Slot).rev();
         Self {
             free: all.filter(|&slot| holders[slot as usize] == 0).collect(),

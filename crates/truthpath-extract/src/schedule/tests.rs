@@ -162,7 +162,7 @@ fn run_and_check(
         &plan,
         &mut work,
         &Scope::default(),
-        &mut None,
+        &mut Kept::default(),
         &requests,
         &mut script,
     )

@@ -141,3 +141,57 @@ fn a_call_can_reuse_the_opening_of_the_call_before() {
     assert_eq!(call(&scope, 4, 0).0, 21);
     assert_eq!(call(&scope, 5, 600).0, 621);
 }
+
+/// Stops after so many passes, and keeps each reply so far.
+struct Pausing {
+    passes: usize,
+    replies: Vec<Vec<u32>>,
+}
+
+impl truthpath_extract::Reader for Pausing {
+    fn step(&mut self, row: usize, reply: &[u32]) -> truthpath_extract::Step {
+        self.replies[row] = reply.into();
+        truthpath_extract::Step::Continue
+    }
+
+    fn reading(&mut self, _: usize, _: &[u32]) -> Reading {
+        Reading::default()
+    }
+
+    fn proceed(&mut self) -> Result<(), truthpath_extract::Cause> {
+        self.passes = self.passes.checked_sub(1).ok_or("paused")?;
+        Ok(())
+    }
+}
+
+#[test]
+fn stopped_replies_go_on_after_another_call_without_being_computed_again() {
+    let (mut engine, mut scope) = (tiny("llama", |_| {}).0, Scope::default());
+    scope.reuses_opening = true;
+    let prompts = [Vec::from_iter(10..40), Vec::from_iter(50..70)];
+    let requests = prompts.clone().map(|prompt| Request::generate(prompt, 40));
+    let whole = engine.run(&requests, &mut Vec::new()).unwrap();
+    // The second of these needs the whole cache.
+    for (between, is_kept) in [(100, true), (380, false)] {
+        let mut reader = Pausing {
+            passes: 3,
+            replies: vec![Vec::new(); 2],
+        };
+        assert!(engine.run_within(&scope, &requests, &mut reader).is_err());
+        let other = [Request::generate(vec![7; between], between / 3)];
+        engine.run_within(&scope, &other, &mut Vec::new()).unwrap();
+
+        let rest = prompts.iter().zip(&reader.replies).map(|(prompt, reply)| {
+            assert!((1..40).contains(&reply.len()));
+            Request::generate([&prompt[..], reply].concat(), 40 - reply.len())
+        });
+        let before = engine.work().prefill.tokens;
+        let found = engine
+            .run_within(&scope, &Vec::from_iter(rest), &mut Vec::new())
+            .unwrap();
+        assert_eq!(engine.work().prefill.tokens - before == 2, is_kept);
+        for ((start, end), whole) in reader.replies.iter().zip(found).zip(&whole) {
+            assert_eq!([&start[..], &end.reply].concat(), whole.reply);
+        }
+    }
+}

@@ -130,6 +130,17 @@ impl Checkpoint {
         stored == self.revision || sampled().is_ok_and(|sampled| sampled == stored)
     }
 
+    /// A hash of its files as they are now, also in the hub's cache, where the revision does not
+    /// show an edit. Each file is read once for as long as it stays as it is.
+    pub fn digest(&self, hub: &Hub) -> Vec<u8> {
+        let sources = std::iter::once(&self.source).chain(self.adapter.iter().map(|it| &it.source));
+        let mut paths = Vec::from_iter(sources.flat_map(Source::files_to_watch));
+        paths.sort();
+        let mut hash = sha2::Sha256::default();
+        digests::add_whole(hub, &mut hash, &paths);
+        sha2::Digest::finalize(hash).to_vec()
+    }
+
     /// Every end-of-sequence id of `config.json` and `generation_config.json`, in ascending order.
     pub fn stop_tokens(&self) -> &[u32] {
         &self.stop_tokens

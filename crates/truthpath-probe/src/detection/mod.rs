@@ -23,4 +23,4 @@ pub use calibration::{Calibration, logistic};
 pub use cuts::{Cut, cuts};
 pub use forecast::{Bin, Forecast};
 pub use measure::Measure;
-pub use network::mlp_logits;
+pub use network::{Mlp, mlp_logits};

@@ -1,4 +1,4 @@
-//! A probe with one hidden layer, as a baseline for the linear ones.
+//! A probe with one hidden layer.
 
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -33,6 +33,80 @@ pub fn mlp_logits(
     held_out: usize,
     seed: u64,
 ) -> Result<Vec<f64>> {
+    Ok(fit(x, labels, folds, held_out, seed, false)?.1)
+}
+
+/// The mean of some networks, as one. It takes features as they are.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Mlp {
+    /// `[units, features]`.
+    pub weights: Vec<f32>,
+    /// One for each unit.
+    pub biases: Vec<f32>,
+    /// The weight of each unit in the logit.
+    pub outputs: Vec<f32>,
+    /// The logit's own bias.
+    pub bias: f32,
+}
+
+impl Mlp {
+    /// As [`mlp_logits`], but each step hides a quarter of each row's features. Also gives the
+    /// network that scored the held-out fold.
+    ///
+    /// # Errors
+    /// As [`mlp_logits`].
+    pub fn with_dropout(
+        x: Matrix<'_>,
+        labels: &[bool],
+        folds: &Folds,
+        held_out: usize,
+        seed: u64,
+    ) -> Result<(Self, Vec<f64>)> {
+        fit(x, labels, folds, held_out, seed, true)
+    }
+
+    /// The logit of one row, which must not be empty.
+    pub fn logit(&self, row: &[f32]) -> f64 {
+        let units = self
+            .weights
+            .chunks(row.len())
+            .zip(&self.biases)
+            .zip(&self.outputs);
+        let terms =
+            units.map(|((weights, bias), output)| (dot(weights, row) + bias).max(0.0) * output);
+        terms.map(f64::from).sum::<f64>() + f64::from(self.bias)
+    }
+
+    /// Adds a `share` of a network that takes standardised rows.
+    fn add(&mut self, network: &Network, rows: &Standardised, share: f32) {
+        let (first, last) = network.0.split_at(HIDDEN * rows.width);
+        for unit in first.chunks(rows.width) {
+            let weights = unit
+                .iter()
+                .zip(&rows.spreads)
+                .map(|(&weight, spread)| f64::from(weight) / spread);
+            let shift: f64 = weights
+                .clone()
+                .zip(&rows.means)
+                .map(|(weight, mean)| weight * mean)
+                .sum();
+            self.weights.extend(weights.map(|weight| weight as f32));
+            self.biases.push(unit[rows.width - 1] - shift as f32);
+        }
+        self.outputs
+            .extend(last[..HIDDEN].iter().map(|output| share * output));
+        self.bias += share * last[HIDDEN];
+    }
+}
+
+fn fit(
+    x: Matrix<'_>,
+    labels: &[bool],
+    folds: &Folds,
+    held_out: usize,
+    seed: u64,
+    drops: bool,
+) -> Result<(Mlp, Vec<f64>)> {
     check_length("labels", x.rows(), labels.len())?;
     let members = folds.members(labels)?;
     if members.len() < 3 || held_out >= members.len() {
@@ -46,21 +120,30 @@ pub fn mlp_logits(
         let trains = |row: &usize| ![held_out, fold].contains(&folds.of(*row));
         let training = Vec::from_iter((0..x.rows()).filter(trains));
         let rows = Standardised::new(x, &training);
-        let network = Network::train(&rows, labels, training, &members[fold], seed);
-        Vec::from_iter((0..x.rows()).map(|row| network.forward(rows.get(row)).1))
+        let network = Network::train(&rows, labels, training, &members[fold], seed, drops);
+        let logits = Vec::from_iter((0..x.rows()).map(|row| network.forward(rows.get(row)).1));
+        let values = Vec::new();
+        ((network, Standardised { values, ..rows }), logits)
     };
-    let logits: Vec<_> = others.par_iter().map(fit).collect();
+    let ((networks, logits), mut mean): ((Vec<_>, Vec<_>), _) =
+        (others.par_iter().map(fit).unzip(), Mlp::default());
+    for (network, rows) in &networks {
+        mean.add(network, rows, 1.0 / networks.len() as f32);
+    }
     let of_row = |row| match others.binary_search(&folds.of(row)) {
         Ok(network) => logits[network][row],
         Err(_) => logits.iter().map(|all| all[row]).sum::<f64>() / logits.len() as f64,
     };
-    Ok((0..x.rows()).map(of_row).collect())
+    Ok((mean, (0..x.rows()).map(of_row).collect()))
 }
 
 /// Every row, scaled by the training rows' mean and spread, with a last feature of 1 for the biases.
 struct Standardised {
     values: Vec<f32>,
     width: usize,
+    means: Vec<f64>,
+    /// Infinite for a constant feature.
+    spreads: Vec<f64>,
 }
 
 impl Standardised {
@@ -76,24 +159,35 @@ impl Standardised {
         };
         let means = mean_of(&|_, value| value);
         let variances = mean_of(&|column, value| (value - means[column]).powi(2));
-        let scaled = |((&value, mean), variance): ((&f32, &f64), &f64)| {
-            let is_constant = variance.sqrt() <= 1e-9 * mean.abs();
-            let spread = if is_constant {
-                f64::INFINITY
-            } else {
-                variance.sqrt()
-            };
+        let spread = |(variance, mean): (&f64, &f64)| match variance.sqrt() {
+            spread if spread <= 1e-9 * mean.abs() => f64::INFINITY,
+            spread => spread,
+        };
+        let spreads = Vec::from_iter(variances.iter().zip(&means).map(spread));
+        let scaled = |((&value, mean), spread): ((&f32, &f64), &f64)| {
             ((f64::from(value) - mean) / spread) as f32
         };
-        let of_row = |row| (x.row(row).iter().zip(&means).zip(&variances).map(scaled)).chain([1.0]);
+        let of_row = |row| (x.row(row).iter().zip(&means).zip(&spreads).map(scaled)).chain([1.0]);
         Self {
             values: (0..x.rows()).flat_map(of_row).collect(),
             width: x.columns() + 1,
+            means,
+            spreads,
         }
     }
 
     fn get(&self, row: usize) -> &[f32] {
         &self.values[row * self.width..][..self.width]
+    }
+}
+
+/// The others grow, so that the expected row stays the same.
+fn drop_a_quarter(features: &mut [f32], random: &mut ChaCha8Rng) {
+    for features in features.chunks_mut(32) {
+        let bits: u64 = random.random();
+        for (at, feature) in features.iter_mut().enumerate() {
+            *feature *= f32::from(bits >> (2 * at) & 3 != 0) * (4.0 / 3.0);
+        }
     }
 }
 
@@ -108,6 +202,7 @@ impl Network {
         mut training: Vec<usize>,
         validation: &[usize],
         seed: u64,
+        drops: bool,
     ) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let inputs = std::iter::repeat_n(rows.width, HIDDEN * rows.width).chain([HIDDEN; HIDDEN]);
@@ -123,7 +218,11 @@ impl Network {
             for batch in training.chunks(BATCH) {
                 gradient.fill(0.0);
                 for &row in batch {
-                    network.add_gradient(rows.get(row), labels[row], batch.len(), &mut gradient);
+                    let mut shown = rows.get(row).to_vec();
+                    if drops {
+                        drop_a_quarter(&mut shown[..rows.width - 1], &mut random);
+                    }
+                    network.add_gradient(&shown, labels[row], batch.len(), &mut gradient);
                 }
                 step += 1;
                 network.descend(&gradient, &mut moments, step);
@@ -178,5 +277,30 @@ impl Network {
             let direction = *mean / first / ((*square / second).sqrt() + 1e-8);
             *weight -= LEARNING_RATE * (direction + WEIGHT_DECAY * *weight);
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mean_network_scores_the_held_out_fold_and_learns_what_no_line_can() {
+        let mut random = ChaCha8Rng::seed_from_u64(0);
+        let signs = Vec::from_iter((0..400).map(|row| [row % 2, row / 2 % 2]));
+        let mut feature = |sign: usize| 50.0 + 3.0 * sign as f32 + random.random_range(-0.5..0.5);
+        let values = Vec::from_iter(
+            signs
+                .iter()
+                .flat_map(|&[a, b]| [a, a, a, b, b, b].map(&mut feature)),
+        );
+        let labels = Vec::from_iter(signs.iter().map(|[a, b]| a == b));
+        let folds = Folds::stratified(&labels, &Vec::from_iter(0..400), 4, 0).unwrap();
+        let x = Matrix::new(&values, 6).unwrap();
+        let (mlp, logits) = Mlp::with_dropout(x, &labels, &folds, 1, 0).unwrap();
+        for row in (0..400).filter(|&row| folds.of(row) == 1) {
+            assert!((mlp.logit(x.row(row)) - logits[row]).abs() < 1e-2);
+            assert_eq!(logits[row] > 0.0, labels[row]);
+        }
     }
 }

@@ -84,6 +84,30 @@ fn block(out: &mut String, block: &Block) {
             table.to_html()
         ),
         Block::Questions(sets) => question_table::write(out, sets),
+        Block::Marked(text) => {
+            put!(
+                out,
+                "<article class=\"marked\"><h3>{}</h3>\n",
+                escape(&text.title)
+            );
+            put!(out, "<p class=\"subtitle\">{}</p>\n<p>", escape(&text.lead));
+            for (piece, is_marked) in &text.pieces {
+                match is_marked {
+                    true => put!(out, "<mark>{}</mark>", escape(piece)),
+                    false => put!(out, "{}", escape(piece)),
+                }
+            }
+            out.push_str("</p>\n");
+            for (name, text) in &text.details {
+                put!(
+                    out,
+                    "<details><summary>{}</summary><p>{}</p></details>\n",
+                    escape(name),
+                    escape(text)
+                );
+            }
+            out.push_str("</article>\n");
+        }
         Block::Settings(settings) => {
             out.push_str("<dl>\n");
             for (name, value) in settings {

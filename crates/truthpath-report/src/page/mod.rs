@@ -61,6 +61,19 @@ impl Report {
     }
 }
 
+/// A text with marked words, such as a reply with its doubtful ones. Line ends are kept.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MarkedText {
+    /// Stands above it in bold.
+    pub title: String,
+    /// A line between the title and the text.
+    pub lead: String,
+    /// The text in pieces, each marked or not.
+    pub pieces: Vec<(String, bool)>,
+    /// Further texts, each folded away under its name.
+    pub details: Vec<(String, String)>,
+}
+
 /// A heading and what stands under it, in the order added. All text is plain text, never markup.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
@@ -78,6 +91,7 @@ enum Block {
     Table(Table),
     Questions(Vec<QuestionSet>),
     Settings(Vec<(String, String)>),
+    Marked(MarkedText),
 }
 
 impl Section {
@@ -129,6 +143,11 @@ impl Section {
             .into_iter()
             .map(|(name, value)| (name.into(), value.into()));
         self.with(Block::Settings(settings.collect()))
+    }
+
+    /// Adds a text with some of its words marked.
+    pub fn marked(self, text: MarkedText) -> Self {
+        self.with(Block::Marked(text))
     }
 
     fn with(mut self, block: Block) -> Self {

@@ -92,3 +92,14 @@ impl Events {
         })
     }
 }
+
+/// Reports how many rows of a stream have been scored.
+#[cfg(feature = "cli")]
+pub fn count_rows(on_event: &impl Fn(Event<'_>), done: usize) {
+    on_event(Event::Progress {
+        task: "Scoring",
+        unit: Unit::Texts,
+        done: done as u64,
+        total: None,
+    });
+}

@@ -9,6 +9,8 @@ mod text;
 pub(crate) use error::At;
 pub use error::{Error, Result};
 pub(crate) use event::Events;
+#[cfg(feature = "cli")]
+pub use event::count_rows;
 pub use event::{Event, Unit};
 pub(crate) use named::named;
 pub(crate) use rng::SeededRng;

@@ -7,8 +7,8 @@ use crate::data::escape_controls;
 
 const DOUBTFUL: Style = AnsiColor::Red.on_default();
 
-/// The same JSON. In `reply`, the flagged sentences are coloured, or the whole of a flagged reply if
-/// the line has no sentences.
+/// The same JSON. In `reply`, the doubtful words are coloured, or else the flagged sentences, or the
+/// whole of a flagged reply if the line has no sentences.
 pub fn doubtful_in_red(line: &Value) -> String {
     let field = |(name, value): (&String, &Value)| match (name.as_str(), value.as_str()) {
         ("reply", Some(reply)) => format!("\"reply\":\"{}\"", coloured(reply, line)),
@@ -21,7 +21,10 @@ pub fn doubtful_in_red(line: &Value) -> String {
 fn coloured(reply: &str, line: &Value) -> String {
     let mut characters = Vec::from_iter(reply.chars().map(|character| (character, false)));
     let whole = [json!({"start": 0, "end": characters.len(), "flagged": line["flagged"]})];
-    let spans = line["spans"].as_array().map_or(&whole[..], Vec::as_slice);
+    let words = line["words"].as_array().filter(|words| !words.is_empty());
+    let spans = words
+        .or(line["spans"].as_array())
+        .map_or(&whole[..], Vec::as_slice);
     for span in spans.iter().filter(|span| span["flagged"] == true) {
         let [start, end] = ["start", "end"].map(|end| span[end].as_u64().unwrap_or(0) as usize);
         for (_, is_doubtful) in characters.iter_mut().take(end).skip(start) {

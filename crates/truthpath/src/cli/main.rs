@@ -8,6 +8,7 @@ mod completions;
 mod data;
 mod detect;
 mod doctor;
+mod evaluate;
 mod extract;
 mod flags;
 mod inspect;
@@ -36,6 +37,7 @@ Examples:
   truthpath run --preset quick
   truthpath run --model HuggingFaceTB/SmolLM2-360M --data questions.csv --out runs/mine
   truthpath data questions.csv
+  truthpath evaluate --input log.jsonl
   truthpath train --model HuggingFaceTB/SmolLM2-360M --data questions.csv --out my-detector"
 )]
 struct Cli {
@@ -53,6 +55,7 @@ enum Command {
     Probe(probe::Args),
     Train(train::Args),
     Detect(detect::Args),
+    Evaluate(evaluate::Args),
     #[cfg(feature = "serve")]
     Serve(serve::Args),
     Slurm(slurm::Args),
@@ -85,6 +88,7 @@ fn dispatch() -> anyhow::Result<()> {
         Command::Probe(args) => probe::run(args),
         Command::Train(args) => train::run(args),
         Command::Detect(args) => detect::run(args),
+        Command::Evaluate(args) => evaluate::run(args),
         #[cfg(feature = "serve")]
         Command::Serve(args) => serve::run(args),
         Command::Slurm(args) => slurm::run(args),

@@ -10,11 +10,15 @@ use crate::terminal;
 /// SIGTERM or Ctrl-C finishes the requests that have begun, and a second one stops at once.
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
+  truthpath serve --upstream https://api.openai.com/v1
   truthpath serve --detector my-detector
   curl localhost:8000/v1/score -d '{"question": "Who wrote Dune?", "reply": "Frank Herbert"}'"#)]
 pub struct Args {
     #[command(flatten)]
     detector: DetectorFlags,
+    /// Pass chat completions on to this OpenAI-compatible base URL, and add the scores to its replies
+    #[arg(long, value_name = "URL")]
+    upstream: Option<String>,
     /// The address to listen on; any but loopback needs --api-key or --no-api-key
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
@@ -38,13 +42,14 @@ pub struct Args {
     /// The largest request body; a larger one gets 413
     #[arg(long, value_name = "BYTES", default_value = "1048576")]
     max_body_bytes: NonZeroUsize,
-    /// The most tokens in a reply that the model writes; a request for more gets 400
+    /// The most tokens in a reply that the model writes; a request for more gets so many
     #[arg(long, value_name = "N", default_value = "512")]
     max_new_tokens: NonZeroUsize,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let service = Service::bind(ServeOptions {
+        upstream: args.upstream,
         host: args.host,
         port: args.port,
         api_key: args.api_key,

@@ -42,6 +42,12 @@ pub struct Args {
     /// The most gradient steps of --method pr, which ends once the validation loss stops falling [default: 400]
     #[arg(long, value_name = "N")]
     pr_steps: Option<usize>,
+    /// With --method spans, do not also learn from contradictions that are made from the right replies
+    #[arg(long)]
+    no_contradictions: bool,
+    /// Keep the held-out rows whole in the detector's folder [default: only their ids, labels and scores]
+    #[arg(long)]
+    keep_texts: bool,
     /// Read the data, tell the download, memory, disk and time that answering it needs, and stop
     #[arg(long)]
     dry_run: bool,
@@ -76,6 +82,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     job.method = args.method;
     job.target_precision = args.target_precision;
     job.pr_steps = args.pr_steps.unwrap_or(job.pr_steps);
+    (job.contradictions, job.keep_texts) = (!args.no_contradictions, args.keep_texts);
     if args.dry_run {
         return match truthpath::command::plan_training(&job, terminal::progress())? {
             TrainingPlan::Answer(needs) => {

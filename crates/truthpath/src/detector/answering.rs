@@ -4,47 +4,38 @@ use truthpath_data::Record;
 
 use super::{Detector, Verdict};
 use crate::base::{Error, Result};
-use crate::inference::workers::Scoped;
-use crate::inference::{Completion, CompletionRequest, OnText};
-
-/// A reply, and its verdict or why it has none.
-#[cfg(feature = "serve")]
-type Answered = (Completion, Result<Verdict>);
+use crate::inference::{Completion, Draft, OnText};
 
 impl Detector {
-    /// The outer error is the model's, and an inner one is for a request that got no reply.
-    #[cfg(feature = "serve")]
-    pub(crate) fn answer(
+    /// See [`Generator::write`](crate::inference::Generator::write).
+    pub(crate) fn write(
         &mut self,
-        requests: &[CompletionRequest],
-        on_text: OnText,
-    ) -> Result<Vec<Result<Answered>>> {
-        let written = self.write(requests, on_text)?;
-        let rows = (requests.iter().zip(&written))
-            .filter_map(|(request, written)| Some((request.record, Some(written.as_ref().ok()?))));
-        let mut verdicts = self.judge_written(&Vec::from_iter(rows))?.into_iter();
-        let answered =
-            |written: Result<_>| written.map(|one| Some((one, verdicts.next()?))).transpose();
-        Ok(written.into_iter().filter_map(answered).collect())
-    }
-
-    pub(super) fn write(
-        &mut self,
-        requests: &[CompletionRequest],
-        on_text: OnText,
-    ) -> Result<Vec<Result<Completion>>> {
-        if requests.is_empty() {
-            return Ok(Vec::new());
-        }
-        let layers = self.card.model.layers;
-        self.with_engine(layers, |this, engine| {
-            let scope = Self::scope(layers);
-            (this.generator()).complete(&mut Scoped { engine, scope }, requests, on_text)
+        drafts: &mut [&mut Draft],
+        on_text: Option<OnText>,
+    ) -> Result<()> {
+        self.with_engine(self.card.model.layers, |this, engine| {
+            this.generator().write(engine, drafts, on_text)
         })
     }
 
+    /// A reply for each record. An inner error is for a prompt that cannot be written.
+    pub(super) fn complete(&mut self, records: &[&Record]) -> Result<Vec<Result<Completion>>> {
+        let draft = |record: &&Record| {
+            self.intake.grounded(record)?;
+            self.generator()
+                .draft(record, self.intake.settings.max_new_tokens)
+        };
+        let mut drafts = Vec::from_iter(records.iter().map(draft));
+        let mut open = Vec::from_iter(drafts.iter_mut().flatten().filter(|draft| !draft.is_whole));
+        if !open.is_empty() {
+            self.write(&mut open, None)?;
+        }
+        let completion = |draft: Result<Draft>| self.generator().completion(&draft?);
+        Ok(drafts.into_iter().map(completion).collect())
+    }
+
     /// A verdict for each record, on the reply that was written for it if there is one.
-    pub(super) fn judge_written(
+    pub(crate) fn judge_written(
         &mut self,
         rows: &[(&Record, Option<&Completion>)],
     ) -> Result<Vec<Result<Verdict>>> {

@@ -18,7 +18,7 @@ use crate::base::{At, Error, Result, hex};
 use crate::config::{Grading, Knockout, Method, SpanRule, Thinking};
 use crate::store::{ModelEntry, atomic, parse_versioned};
 
-pub const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 3;
 pub const CARD: &str = "detector.json";
 pub const WEIGHTS: &str = "weights.safetensors";
 
@@ -81,24 +81,39 @@ impl Card {
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
-        let path = folder.join(CARD);
-        if !path.is_file() {
+        if !folder.join(CARD).is_file() {
             let reason = format!("it has no {CARD}; name a folder that `truthpath train` wrote");
             return Err(Error::content(folder, reason));
         }
+        Self::parse(folder, |name| {
+            fs::read(folder.join(name)).at(&folder.join(name))
+        })
+    }
+
+    /// What `scripts/train_builtin.py` made.
+    pub fn builtin() -> Result<Self> {
+        Self::parse("builtin".as_ref(), |name| {
+            Ok(match name {
+                CARD => include_bytes!("../../builtin/detector.json").into(),
+                _ => include_bytes!("../../builtin/weights.safetensors").into(),
+            })
+        })
+    }
+
+    fn parse(folder: &Path, read: impl Fn(&str) -> Result<Vec<u8>>) -> Result<Self> {
         let damaged = |path: &Path, reason: &dyn std::fmt::Display| {
             Error::content(
                 path,
                 format!("{reason}; restore the detector, or train it again"),
             )
         };
-        let json = fs::read(&path).at(&path)?;
+        let (path, json) = (folder.join(CARD), read(CARD)?);
         let mut card: Self =
             parse_versioned(&json, FORMAT_VERSION, &path, &|why| damaged(&path, why))?;
         card.check().map_err(|fault| damaged(&path, &fault))?;
 
         let path = folder.join(WEIGHTS);
-        let bytes = fs::read(&path).at(&path)?;
+        let bytes = read(WEIGHTS)?;
         if hex(&Sha256::digest(&bytes)) != card.weights_sha256 {
             return Err(damaged(
                 &path,

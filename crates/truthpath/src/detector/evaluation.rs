@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use truthpath_probe::detection::{self, Forecast, cuts};
-use truthpath_probe::{Bootstrap, Estimate};
+use truthpath_probe::{Bootstrap, Estimate, Ranking};
 use truthpath_report::{Cell, Table, fixed};
 
 use super::spans::measure_title;
@@ -51,18 +51,39 @@ pub struct Measure {
 }
 
 impl Measure {
-    /// For a statistic of cross-fitted scores that lies from 0 to 1, and rests on so many `trials`.
-    pub(super) fn cross_fitted(
+    /// For a statistic that lies from 0 to 1, and rests on so many `trials`.
+    pub(crate) fn of_share(
         bootstrap: &Bootstrap,
         trials: f64,
+        is_cross_fitted: bool,
         statistic: impl Fn(&[f64]) -> Option<f64> + Sync,
     ) -> Self {
         Self {
             value: statistic(&vec![1.0; bootstrap.rows()]),
             interval: (bootstrap.estimate(statistic).ok())
-                .map(|found| found.cross_fitted().as_share(trials))
+                .map(|found| {
+                    if is_cross_fitted {
+                        found.cross_fitted()
+                    } else {
+                        found
+                    }
+                })
+                .map(|found| found.as_share(trials))
                 .map(|found| [found.low, found.high]),
         }
+    }
+
+    /// A baseline counts in whichever direction is the better one.
+    pub(crate) fn auroc(
+        ranking: &Ranking,
+        bootstrap: &Bootstrap,
+        is_baseline: bool,
+        is_cross_fitted: bool,
+    ) -> Self {
+        let is_reversed = is_baseline && ranking.auroc(&vec![1.0; bootstrap.rows()]) < Some(0.5);
+        Self::of_share(bootstrap, ranking.trials(), is_cross_fitted, |weights| {
+            (ranking.auroc(weights)).map(|auroc| if is_reversed { 1.0 - auroc } else { auroc })
+        })
     }
 }
 
@@ -157,6 +178,20 @@ impl Evaluation {
 
 impl fmt::Display for Evaluation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tables = self.tables(
+            "held-out",
+            "On all replies, with each fifth held out in turn",
+        );
+        let texts = tables
+            .iter()
+            .map(|table| table.to_text().trim_end().to_owned());
+        f.write_str(&Vec::from_iter(texts).join("\n\n"))
+    }
+}
+
+impl Evaluation {
+    /// `kind` describes its replies, and `further` is the caption of any further measures.
+    pub(crate) fn tables(&self, kind: &str, further: &str) -> Vec<Table> {
         let rows = [
             ("AUROC", &self.auroc),
             ("AUPRC, finding correct replies", &self.auprc),
@@ -181,21 +216,22 @@ impl fmt::Display for Evaluation {
         };
         let table = |caption: String, rows: &[(&str, &Measure)]| {
             let empty = Table::new(["Measure", "Value", "95% interval"]).caption(caption);
-            let table = rows.iter().copied().map(cells).fold(empty, Table::row);
-            table.to_text().trim_end().to_owned()
+            rows.iter().copied().map(cells).fold(empty, Table::row)
         };
         let caption = format!(
-            "On {} held-out replies, of which {} are correct",
+            "On {} {kind} replies, of which {} are correct",
             self.questions, self.correct
         );
-        f.write_str(&table(caption, rows))?;
-        if self.cross_validated.is_empty() {
-            return Ok(());
-        }
-        let rows = self.cross_validated.iter();
-        let rows = Vec::from_iter(rows.map(|(name, measure)| (measure_title(name), measure)));
-        let caption = "On all replies, with each fifth held out in turn";
-        write!(f, "\n\n{}", table(caption.into(), &rows))
+        let mut tables = vec![table(caption, rows)];
+        let titles = Vec::from_iter(
+            self.cross_validated
+                .iter()
+                .map(|(name, _)| measure_title(name)),
+        );
+        let rows = titles.iter().zip(&self.cross_validated);
+        let rows = Vec::from_iter(rows.map(|(title, (_, measure))| (&**title, measure)));
+        tables.extend((!rows.is_empty()).then(|| table(further.into(), &rows)));
+        tables
     }
 }
 

@@ -59,8 +59,7 @@ impl Judge for Scorer {
     fn judge(
         &self,
         detector: &Detector,
-        engine: &mut Engine,
-        depth: usize,
+        engine: &mut Scoped,
         records: &[Record],
     ) -> Result<Vec<Result<Verdict>>> {
         let purpose = Purpose::Detection {
@@ -68,18 +67,14 @@ impl Judge for Scorer {
         };
         let (mut verdicts, mut waiting) = (Vec::new(), vec![records]);
         while let Some(batch) = waiting.pop() {
-            let mut scoped = Scoped {
-                engine,
-                scope: Detector::scope(depth),
-            };
-            match (detector.generator()).generate_for(purpose, &mut scoped, batch, &mut || {}) {
+            match (detector.generator()).generate_for(purpose, engine, batch, &mut || {}) {
                 // A text that cannot be tokenised fails its batch before the model runs. Halving finds it.
                 Err(Error::Model(cause)) if batch.len() == 1 => verdicts.push(Err(cause.into())),
                 Err(Error::Model(_)) => {
                     let (first, second) = batch.split_at(batch.len() / 2);
                     waiting.extend([second, first]);
                 }
-                rows => verdicts.extend(self.verdicts(detector, engine, batch, &rows?)?),
+                rows => verdicts.extend(self.verdicts(detector, engine.engine, batch, &rows?)?),
             }
         }
         Ok(verdicts)
@@ -145,7 +140,7 @@ impl Features for LiveFeatures<'_> {
         let mut matrix = Vec::with_capacity(self.rows.len() * self.width());
         for row in &self.rows {
             let values = row
-                .activations(source.site, source.capture, &self.detector.settings)
+                .activations(source.site, source.capture, &self.detector.intake.settings)
                 .and_then(|layers| layers.chunks(self.width()).nth(layer))
                 .ok_or_else(|| {
                     Error::Unscorable(format!("the engine returned no {}", source.site))

@@ -11,24 +11,30 @@ use crate::config::{Precision, Site};
 use crate::inference::ModelLoader;
 use crate::store::ModelEntry;
 
+pub fn source(model: &ModelEntry, load: &LoadOptions) -> Result<String> {
+    Ok(
+        match load
+            .model
+            .as_ref()
+            .filter(|&source| *source != model.source)
+        {
+            Some(source) => source.clone(),
+            None if model.is_folder() && !Path::new(&model.source).is_dir() => {
+                let reason = "the model is no longer here; pass --model with its folder";
+                return Err(Error::content(model.source.as_ref(), reason));
+            }
+            None => model.pinned_source(),
+        },
+    )
+}
+
 pub fn open(
     model: &ModelEntry,
     load: &LoadOptions,
     sites: &[Site],
     events: &Events,
 ) -> Result<ModelLoader> {
-    let source = match load
-        .model
-        .as_ref()
-        .filter(|&source| *source != model.source)
-    {
-        Some(source) => source.clone(),
-        None if model.is_folder() && !Path::new(&model.source).is_dir() => {
-            let reason = "the model is no longer here; pass --model with its folder";
-            return Err(Error::content(model.source.as_ref(), reason));
-        }
-        None => model.pinned_source(),
-    };
+    let source = source(model, load)?;
     let checkpoint = Checkpoint::open(&source, &events.hub())?;
     let config = checkpoint.config();
     if !checkpoint.has_revision(&model.revision)

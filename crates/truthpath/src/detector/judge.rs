@@ -1,12 +1,12 @@
 //! What a saved detector's scorer must do, whatever its kind.
 
 use truthpath_data::Record;
-use truthpath_extract::Engine;
 
 use super::features::Source;
 use super::{Detector, Verdict};
 use crate::base::Result;
 use crate::config::Site;
+use crate::inference::workers::Scoped;
 
 /// A name, a number of layers, and weights of the shape `[layers, width]`.
 pub type Tensor<'a> = (String, usize, &'a mut Vec<f32>);
@@ -35,12 +35,11 @@ pub trait Judge {
     /// Refuses a stored form whose parts do not fit together.
     fn check(&self) -> Result<(), &'static str>;
 
-    /// A verdict for each record, from the model's first `depth` layers.
+    /// A verdict for each record.
     fn judge(
         &self,
         detector: &Detector,
-        engine: &mut Engine,
-        depth: usize,
+        engine: &mut Scoped,
         records: &[Record],
     ) -> Result<Vec<Result<Verdict>>>;
 }

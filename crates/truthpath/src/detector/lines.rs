@@ -14,7 +14,11 @@ pub type Row = Result<Record, (String, String)>;
 pub fn row_options(detector: &Detector, given: &Study) -> ReadOptions {
     let mut options = given.read_options();
     options.for_scoring = true;
-    let trained = detector.context_field().map(str::to_owned);
+    options.finds_passage = detector.is_builtin();
+    let trained = detector
+        .context_field()
+        .filter(|_| !detector.is_builtin())
+        .map(str::to_owned);
     options.context_field = options.context_field.or(trained);
     options
 }
@@ -41,18 +45,80 @@ impl Detail {
     }
 }
 
-/// Each row's scores, or its `error`.
-pub fn score_rows(detector: &mut Detector, batch: &[Row], detail: Detail) -> Result<Vec<Value>> {
+/// Each row's verdict, or why it has none.
+pub fn judge_rows(detector: &mut Detector, batch: &[Row]) -> Result<Vec<Result<Verdict, String>>> {
     let records: Vec<Record> = batch.iter().flatten().cloned().collect();
     let mut verdicts = detector.score(&records)?.into_iter();
-    let line = |row: &Row| match row {
-        Err((id, fault)) => Some(json!({"id": id, "error": fault})),
-        Ok(record) => Some(match verdicts.next()? {
-            Ok(verdict) => scored(record, &verdict, detail),
-            Err(fault) => json!({"id": record.id, "error": fault.to_string()}),
-        }),
+    let verdict = |row: &Row| match row {
+        Err((_, fault)) => Some(Err(fault.clone())),
+        Ok(_) => Some(verdicts.next()?.map_err(|fault| fault.to_string())),
     };
-    Ok(batch.iter().filter_map(line).collect())
+    Ok(batch.iter().filter_map(verdict).collect())
+}
+
+/// Each row's scores, or its `error`.
+pub fn score_rows(detector: &mut Detector, batch: &[Row], detail: Detail) -> Result<Vec<Value>> {
+    let verdicts = judge_rows(detector, batch)?;
+    let lines = batch.iter().zip(&verdicts);
+    Ok(lines
+        .map(|(row, verdict)| whole_line(detector, row, verdict, detail))
+        .collect())
+}
+
+/// With all that the model was shown, so that the line can be labelled and trained on.
+pub fn whole_line(
+    detector: &Detector,
+    row: &Row,
+    verdict: &Result<Verdict, String>,
+    detail: Detail,
+) -> Value {
+    let (record, mut line) = match (row, verdict) {
+        (Err((id, fault)), _) => return json!({"id": id, "error": fault}),
+        (Ok(record), Err(fault)) => (record, json!({"id": record.id, "error": fault})),
+        (Ok(record), Ok(verdict)) => {
+            let mut line = scored(record, verdict, detail);
+            add_setting(&mut line, record, detector.context_field());
+            (record, line)
+        }
+    };
+    for (name, value) in &record.others {
+        // A kept field never hides one of ours.
+        let is_taken = line.get(name).is_some_and(|own| own != value);
+        line[if is_taken {
+            format!("input.{name}")
+        } else {
+            name.clone()
+        }] = value.clone();
+    }
+    line
+}
+
+/// Adds what goes with the question and the reply, in the form that the reader takes.
+pub fn add_setting(line: &mut Value, record: &Record, context_field: Option<&str>) {
+    let context = context_field
+        .filter(|name| !name.contains('.'))
+        .unwrap_or("context");
+    for (name, value) in [
+        (context, json!(record.context)),
+        ("messages", json!(record.messages)),
+        ("choices", json!(record.choices)),
+        ("subject", json!(record.subject)),
+        ("property", json!(record.property)),
+    ] {
+        if !value.is_null() && value != json!([]) {
+            line[name] = value;
+        }
+    }
+}
+
+/// Whether so many rows are enough for one call of the model, so that progress shows.
+pub fn is_full(batch: &[Row]) -> bool {
+    let bytes = |record: &Record| {
+        let turns = record.messages.iter().map(|turn| &turn.content);
+        let texts = turns.chain(&record.context).chain(&record.reply);
+        record.question.len() + texts.map(String::len).sum::<usize>()
+    };
+    batch.len() >= 256 || batch.iter().flatten().map(bytes).sum::<usize>() >= 64 << 10
 }
 
 pub fn scored(record: &Record, verdict: &Verdict, detail: Detail) -> Value {
@@ -89,6 +155,7 @@ pub fn scored(record: &Record, verdict: &Verdict, detail: Detail) -> Value {
     };
     if detail.sentences {
         line["spans"] = verdict.spans.iter().map(part).collect();
+        line["words"] = verdict.words.iter().map(part).collect();
     }
     if detail.tokens {
         line["tokens"] = verdict.tokens.iter().map(part).collect();

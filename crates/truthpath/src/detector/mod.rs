@@ -7,6 +7,7 @@ pub mod evaluation;
 pub mod features;
 mod heads;
 pub mod identity;
+pub mod intake;
 pub mod judge;
 pub mod lines;
 pub mod methods;
@@ -19,4 +20,6 @@ mod verdict;
 
 pub use evaluation::{Evaluation, Measure};
 pub use scoring::{Detector, LoadOptions};
+#[cfg(feature = "cli")]
+pub use spans::{f1, groups, marked_bytes, overlap};
 pub use verdict::{Span, Verdict};

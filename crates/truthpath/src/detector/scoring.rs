@@ -4,15 +4,17 @@ use std::path::Path;
 
 use truthpath_data::Record;
 use truthpath_extract::{Engine, Scope};
-use truthpath_model::{PromptStyle, Prompter};
+use truthpath_model::Prompter;
 
 use super::card::{Card, prompt_style};
 use super::features::Source;
+use super::intake::{Intake, Passages};
 use super::scorer::Score;
 use super::{Evaluation, Verdict, identity};
 use crate::base::{Error, Event, Events, Result};
 use crate::config::{Devices, Extraction, Method, Precision, REASONING_TOKENS, Thinking};
-use crate::inference::{CompletionRequest, Generator, ModelLoader, exact_answer, reasoning};
+use crate::inference::workers::{Pause, Scoped, is_pause};
+use crate::inference::{Generator, ModelLoader, exact_answer, reasoning};
 use crate::store::rows::{Answer, LeftOut};
 
 /// Bounds the activations that are in memory.
@@ -41,9 +43,11 @@ pub struct LoadOptions {
 pub struct Detector {
     pub(super) card: Card,
     loader: ModelLoader,
-    style: PromptStyle,
-    prompter: Prompter,
-    pub(super) settings: Extraction,
+    /// Where the model was found.
+    source: String,
+    pub(crate) intake: Intake,
+    /// Set while the service shares the model among requests.
+    pub(crate) pause: Option<Box<Pause>>,
     /// With the number of layers that it was asked to hold.
     engine: Option<(usize, Engine)>,
 }
@@ -69,11 +73,25 @@ impl Detector {
         options: &LoadOptions,
         on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Result<Self> {
+        Self::new(Card::read(folder.as_ref())?, options, Events::new(on_event))
+    }
+
+    /// The ready-made detector for replies to passages, on SmolLM2-360M-Instruct. It takes the passage
+    /// from a record's `context` and from its system and tool messages, and refuses a record without one.
+    pub fn builtin(
+        options: &LoadOptions,
+        on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let mut detector = Self::new(Card::builtin()?, options, Events::new(on_event))?;
+        detector.intake.passages = Passages::Anywhere;
+        Ok(detector)
+    }
+
+    fn new(mut card: Card, options: &LoadOptions, events: Events) -> Result<Self> {
         if options.threshold.is_some_and(|p| !(0.0..=1.0).contains(&p)) {
             let fault = "the threshold must be from 0 to 1, such as 0.5";
             return Err(Error::Setting(fault.into()));
         }
-        let mut card = Card::read(folder.as_ref())?;
         card.threshold = options.threshold.unwrap_or(card.threshold);
         let judge = card.scorer.judge();
         let sources = || judge.sources().into_iter();
@@ -82,7 +100,6 @@ impl Detector {
             prompt_style(&card.prompt),
         );
         let clean_only = !sources().any(Source::is_knocked_out);
-        let events = Events::new(on_event);
         let loader = identity::open(&card.model, options, &sites, &events)?;
         let thinking = options.thinking.unwrap_or(card.thinking);
         if thinking != card.thinking {
@@ -91,8 +108,14 @@ impl Detector {
                 card.thinking
             ));
         }
-        Ok(Self {
-            prompter: Prompter::with_thinking(&loader.checkpoint, &style, !thinking.is_off())?,
+        let intake = Intake {
+            checkpoint: loader.checkpoint.clone(),
+            prompter: Prompter::with_thinking(&loader.checkpoint, &style, !thinking.is_off())?
+                .into(),
+            passages: match card.context_field {
+                Some(_) => Passages::InContext,
+                None => Passages::Unused,
+            },
             settings: Extraction {
                 prompt: card.prompt.clone(),
                 system: card.system.clone(),
@@ -109,9 +132,14 @@ impl Detector {
                 chunk_size: ROWS_AT_ONCE,
                 clean_only,
             },
+            style,
+        };
+        Ok(Self {
+            source: identity::source(&card.model, options)?,
             card,
             loader,
-            style,
+            intake,
+            pause: None,
             engine: None,
         })
     }
@@ -137,6 +165,11 @@ impl Detector {
         self.card.context_field.as_deref()
     }
 
+    /// Whether it is the [`builtin`](Self::builtin) one.
+    pub fn is_builtin(&self) -> bool {
+        self.intake.passages == Passages::Anywhere
+    }
+
     /// Judges each record's `reply`, or the model's own where it has none. Gold answers and labels
     /// are not looked at. Many records at once are far faster than one at a time.
     ///
@@ -146,15 +179,8 @@ impl Detector {
     pub fn score(&mut self, records: &[Record]) -> Result<Vec<Result<Verdict>>> {
         let reads_while_writing = self.card.scorer.judge().reads_while_writing();
         let is_written_first = |record: &Record| record.reply.is_none() && !reads_while_writing;
-        let requests = records.iter().filter(|record| is_written_first(record));
-        let requests = Vec::from_iter(requests.map(|record| CompletionRequest {
-            record,
-            max_tokens: self.settings.max_new_tokens,
-            may_shorten: true,
-            sampling: None,
-            stops: &[],
-        }));
-        let mut written = self.write(&requests, &mut |_, _| true)?.into_iter();
+        let unanswered = records.iter().filter(|record| is_written_first(record));
+        let mut written = self.complete(&Vec::from_iter(unanswered))?.into_iter();
         let written = records.iter().map(|record| {
             let completion = is_written_first(record).then(|| written.next());
             completion.flatten().transpose()
@@ -183,58 +209,78 @@ impl Detector {
                 .max()
                 .unwrap_or(1),
         };
-        self.with_engine(depth, |this, engine| {
-            let mut verdicts = Vec::with_capacity(records.len());
-            for batch in records.chunks(ROWS_AT_ONCE) {
-                verdicts.extend(this.card.scorer.judge().judge(this, engine, depth, batch)?);
-            }
-            Ok(verdicts)
-        })
+        let grounded = records.iter().map(|record| self.intake.grounded(record));
+        let grounded = Vec::from_iter(grounded);
+        let records = Vec::from_iter(grounded.iter().flatten().map(|record| (**record).clone()));
+        let mut verdicts = Vec::with_capacity(records.len());
+        for batch in records.chunks(ROWS_AT_ONCE) {
+            let judge = |this: &Self, engine: &mut Scoped| {
+                this.card.scorer.judge().judge(this, engine, batch)
+            };
+            verdicts.extend(self.with_engine(depth, judge)?);
+        }
+        let mut verdicts = verdicts.into_iter();
+        let verdict = |row: Result<_>| row.map_or_else(|why| Some(Err(why)), |_| verdicts.next());
+        Ok(grounded.into_iter().filter_map(verdict).collect())
     }
 
+    /// Its model's name, and the hub id or folder that it came from.
+    pub(crate) fn model_names(&self) -> [&str; 2] {
+        [&self.card.model.name, &self.card.model.source]
+    }
+
+    /// Loads every layer now, so that no later call waits for the weights. Gives the hash of the model's files.
     #[cfg(feature = "serve")]
-    pub(crate) fn model_name(&self) -> &str {
-        &self.card.model.name
+    pub(crate) fn prepare_to_serve(&mut self) -> Result<Vec<u8>> {
+        self.with_engine(self.card.model.layers, |_, _| Ok(()))?;
+        Ok(self.loader.checkpoint.digest(&self.loader.events.hub()))
     }
 
-    /// Loads every layer now, so that no later call waits for the weights, and bounds the replies that
-    /// [`score`](Self::score) writes.
+    /// Loads the model again if it has failed or its files were touched. They must still have this `digest`.
     #[cfg(feature = "serve")]
-    pub(crate) fn prepare_to_serve(&mut self, max_new_tokens: usize) -> Result<()> {
-        self.settings.max_new_tokens = self.settings.max_new_tokens.min(max_new_tokens);
-        self.with_engine(self.card.model.layers, |_, _| Ok(()))
+    pub(crate) fn revive(&mut self, digest: &[u8]) -> Result<()> {
+        self.engine
+            .take_if(|(_, engine)| engine.check_unchanged().is_err());
+        if self.engine.is_some() {
+            return Ok(());
+        }
+        let (hub, source) = (self.loader.events.hub(), self.source.clone());
+        self.loader.checkpoint = truthpath_model::Checkpoint::open(&source, &hub)?;
+        if self.loader.checkpoint.digest(&hub) != digest {
+            let reason = "its files have changed while it was served; restore them, or train the detector again";
+            return Err(Error::content(source.as_ref(), reason));
+        }
+        self.prepare_to_serve().map(drop)
     }
 
-    /// Does `work` with an engine of at least `depth` layers. After an error it is loaded afresh.
+    /// Does `work` with the model's first `depth` layers. After an error it is loaded afresh.
     pub(super) fn with_engine<T>(
         &mut self,
         depth: usize,
-        work: impl FnOnce(&Self, &mut Engine) -> Result<T>,
+        work: impl FnOnce(&Self, &mut Scoped) -> Result<T>,
     ) -> Result<T> {
         // Too shallow an engine is dropped before the deeper one is loaded.
-        let (depth, mut engine) = match self.engine.take().filter(|(held, _)| *held >= depth) {
+        let (held, mut engine) = match self.engine.take().filter(|(held, _)| *held >= depth) {
             Some(loaded) => loaded,
             None => (depth, self.loader.engine(depth, false)?),
         };
-        let done = work(self, &mut engine)?;
-        self.engine = Some((depth, engine));
-        Ok(done)
-    }
-
-    /// Calls are often small, so each reuses the opening of the last, such as a system prompt.
-    pub(super) fn scope(depth: usize) -> Scope {
+        // Calls are often small, so each reuses the opening of the last, such as a system prompt.
         let mut scope = Scope::default();
         (scope.layers, scope.reuses_opening) = (Some(depth), true);
-        scope
+        let mut scoped = Scoped {
+            engine: &mut engine,
+            scope,
+            pause: self.pause.as_deref(),
+        };
+        let done = work(self, &mut scoped);
+        if done.as_ref().err().is_none_or(is_pause) {
+            self.engine = Some((held, engine));
+        }
+        done
     }
 
     pub(super) fn generator(&self) -> Generator<'_> {
-        Generator {
-            checkpoint: &self.loader.checkpoint,
-            prompter: &self.prompter,
-            style: &self.style,
-            settings: &self.settings,
-        }
+        self.intake.generator()
     }
 
     pub(super) fn verdict(
@@ -243,10 +289,6 @@ impl Detector {
         answer: &Answer,
         score: Option<Score>,
     ) -> Result<Verdict> {
-        if self.context_field().is_some() && record.context.is_none() {
-            let reason = "the detector was trained with passages; give the record a `context`";
-            return Err(Error::Unscorable(reason.into()));
-        }
         let score = score.filter(|score| score.logit.is_finite());
         let p_correct = match (score, answer.left_out) {
             (Some(score), _) => self.card.calibration.apply(score.logit),
@@ -283,6 +325,7 @@ impl Detector {
             truncated: answer.truncated,
             spans: Vec::new(),
             tokens: Vec::new(),
+            words: Vec::new(),
         })
     }
 }

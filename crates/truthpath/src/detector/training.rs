@@ -11,6 +11,7 @@ use truthpath_probe::detection::Calibration;
 use super::card::{Card, FORMAT_VERSION, Training};
 use super::corpus::Corpus;
 use super::evaluation::threshold;
+use super::lines::add_setting;
 use super::methods::Saved;
 use super::{Evaluation, LoadOptions};
 use crate::base::{Events, Result};
@@ -61,12 +62,16 @@ pub struct Lesson<'a> {
     pub origin: Origin,
     /// As the model read them, with their grades. In a dry run, some may have no reply yet.
     pub records: Vec<Record>,
+    /// For each record, its place among the origin's datasets.
+    pub datasets: Vec<usize>,
     /// The same rows in a run, if there is one.
     pub corpus: Option<&'a Corpus<'a>>,
     pub load: LoadOptions,
     pub token_budget: Option<usize>,
     pub target_precision: Option<f64>,
     pub gradient_steps: usize,
+    pub makes_contradictions: bool,
+    pub keeps_texts: bool,
     /// A folder that stays until the detector is saved.
     pub work: PathBuf,
     pub events: &'a Events,
@@ -154,11 +159,12 @@ impl Tested {
         let context_field = datasets.find_map(|dataset| dataset.selection.context_field.clone());
         let rows = (0..p_correct.len()).filter(|&row| graded.folds.of(row) == TEST_FOLD);
         let lines = rows.map(|row| {
-            let scored = (graded.labels[row], p_correct[row]);
-            format!(
-                "{}\n",
-                line(graded.records[row], scored, context_field.as_ref())
-            )
+            let record = graded.records[row];
+            let mut line = json!({"id": record.id, "correct": graded.labels[row], "p_correct": p_correct[row]});
+            if lesson.keeps_texts {
+                add_texts(&mut line, record, context_field.as_deref());
+            }
+            format!("{line}\n")
         });
         let (lines, extraction) = (lines.collect(), origin.extraction);
         let card = Card {
@@ -213,33 +219,11 @@ fn warn(lesson: &Lesson, held_out: &Evaluation) {
     }
 }
 
-/// A held-out row with all that the model was shown, in a form that `detect` reads.
-fn line(
-    record: &Record,
-    (correct, p_correct): (bool, f64),
-    context_field: Option<&String>,
-) -> Value {
-    let mut line = json!({
-        "id": record.id,
-        "question": record.question,
-        "subject": record.subject,
-        "property": record.property,
-        "reply": record.reply,
-        "exact_answer": record.exact_answer,
-        "correct": correct,
-        "p_correct": p_correct,
-    });
+fn add_texts(line: &mut Value, record: &Record, context_field: Option<&str>) {
+    (line["question"], line["reply"]) = (json!(record.question), json!(record.reply));
     if let Some(spans) = &record.spans {
         line["spans"] = json!(spans);
     }
-    if !record.messages.is_empty() {
-        line["messages"] = json!(record.messages);
-    }
-    if !record.choices.is_empty() {
-        line["choices"] = json!(record.choices);
-    }
-    if let Some(field) = context_field {
-        line[field] = json!(record.context.as_deref().unwrap_or_default());
-    }
-    line
+    line["exact_answer"] = json!(record.exact_answer);
+    add_setting(line, record, context_field);
 }

@@ -24,9 +24,11 @@ pub struct Verdict {
     pub spans: Vec<Span>,
     /// From a span detector, each token after any reasoning block.
     pub tokens: Vec<Span>,
+    /// From a span detector, the doubtful stretches of a flagged reply.
+    pub words: Vec<Span>,
 }
 
-/// A sentence or a token of a reply, with its own score.
+/// A sentence, a token or a stretch of a reply, with its own score.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Span {
@@ -34,7 +36,7 @@ pub struct Span {
     pub bytes: Range<usize>,
     /// The probability that nothing in it is wrong.
     pub p_correct: f64,
-    /// Whether `p_correct` is below the threshold.
+    /// Whether `p_correct` is below the threshold. Doubtful words always are flagged.
     pub flagged: bool,
 }
 
@@ -42,7 +44,11 @@ impl Verdict {
     /// Takes the reasoning block, which has so many bytes, off the start of `reply`.
     pub(super) fn drop_block(&mut self, bytes: usize) {
         self.reply.drain(..bytes);
-        let parts = self.spans.iter_mut().chain(&mut self.tokens);
+        let parts = self
+            .spans
+            .iter_mut()
+            .chain(&mut self.tokens)
+            .chain(&mut self.words);
         for range in parts
             .map(|part| &mut part.bytes)
             .chain(&mut self.answer_span)

@@ -1,21 +1,24 @@
 //! Writes replies without reading their activations, and hands over their text as it grows.
 
 use truthpath_data::Record;
-use truthpath_extract::{Reader, Reading, Request, Sampling, Step};
+use truthpath_extract::{Cause, Reader, Reading, Request, Sampling, Step};
 
-use super::workers::RunRequests;
+use super::workers::{Paused, RunRequests};
 use super::{Generator, reasoning, stop};
-use crate::base::{Error, Result};
+use crate::base::Result;
 
-pub struct CompletionRequest<'a> {
-    pub record: &'a Record,
-    pub max_tokens: usize,
-    /// Whether fewer will do, where the model's context has no room for so many.
-    pub may_shorten: bool,
+/// A reply as far as it has been written.
+pub struct Draft {
+    prompt: Vec<u32>,
+    max_tokens: usize,
     /// Without it, the reply is greedy.
     pub sampling: Option<Sampling>,
     /// The reply ends before the first of these.
-    pub stops: &'a [String],
+    pub stops: Vec<String>,
+    tokens: Vec<u32>,
+    sent: String,
+    truncated: bool,
+    pub is_whole: bool,
 }
 
 #[derive(Default)]
@@ -33,65 +36,59 @@ pub struct Completion {
     pub reply_tokens: usize,
 }
 
-/// Gets a request's index and its reply's new text, which may be empty, after each token. Returns
-/// whether the reply is still wanted.
+/// Gets a draft's index and its new text, which may be empty, after each token. Returns whether the
+/// reply is still wanted.
 pub type OnText<'a> = &'a mut dyn FnMut(usize, &str) -> bool;
 
 impl Generator<'_> {
-    /// An inner error is for a prompt that cannot be written, or a reply that is no longer wanted.
-    pub fn complete(
+    /// An empty reply, of at most `max_tokens` or as many as the model's context has room for.
+    pub fn draft(&self, record: &Record, max_tokens: usize) -> Result<Draft> {
+        let prompt = self.prompt(record, &record.question)?.tokens().to_vec();
+        let max_tokens = max_tokens.min(self.checkpoint.config().max_positions - prompt.len());
+        Ok(Draft {
+            prompt,
+            max_tokens,
+            sampling: None,
+            stops: Vec::new(),
+            tokens: Vec::new(),
+            sent: String::new(),
+            truncated: max_tokens == 0,
+            is_whole: max_tokens == 0,
+        })
+    }
+
+    /// Writes on until the drafts are whole, or the engine is paused. None may be whole yet. With
+    /// `on_text`, it also pauses once one is whole, whose caller waits for it.
+    pub fn write(
         &self,
         engine: &mut dyn RunRequests,
-        requests: &[CompletionRequest],
-        on_text: OnText,
-    ) -> Result<Vec<Result<Completion>>> {
-        let (mut results, mut submitted, mut rows) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, request) in requests.iter().enumerate() {
-            let prompt = self.prompt(request.record, &request.record.question);
-            results.push(prompt.map_err(Error::from).and_then(|prompt| {
-                let tokens = prompt.tokens().to_vec();
-                let room = self.checkpoint.config().max_positions - tokens.len();
-                if request.max_tokens > room && !request.may_shorten {
-                    return Err(Error::Unscorable(format!(
-                        "after the prompt, the model's context has room for {room} tokens; ask for no more, or shorten the prompt"
-                    )));
-                }
-                let greedy = Request::generate(tokens, request.max_tokens.min(room));
-                submitted.push(request.sampling.into_iter().fold(greedy, Request::sampled));
-                rows.push(Streamed {
-                    index,
-                    stops: request.stops,
-                    sent: String::new(),
-                    is_wanted: true,
-                });
-                Ok(prompt.tokens().len())
-            }));
-        }
+        drafts: &mut [&mut Draft],
+        on_text: Option<OnText>,
+    ) -> Result<()> {
+        let request = |draft: &&mut Draft| {
+            let room = draft.max_tokens - draft.tokens.len();
+            let greedy = Request::generate([&draft.prompt[..], &draft.tokens].concat(), room);
+            draft.sampling.into_iter().fold(greedy, Request::sampled)
+        };
+        let requests = Vec::from_iter(drafts.iter().map(request));
         let mut reader = StreamReader {
             generator: self,
-            rows,
+            drafts,
             on_text,
         };
-        let mut outcomes = engine
-            .run(&submitted, &mut reader)?
-            .into_iter()
-            .zip(reader.rows);
-        let finish = |prompt: Result<usize>| {
-            let prompt_tokens = prompt?;
-            let wanted = outcomes.next().filter(|(_, row)| row.is_wanted);
-            let abandoned = || Error::Unscorable("the reply is no longer wanted".into());
-            let (outcome, row) = wanted.ok_or_else(abandoned)?;
-            let whole = self.prompter.tokenizer().decode(&outcome.reply)?;
-            let said = self.said(&whole, row.stops);
-            Ok(Completion {
-                block: whole[..said.as_ref().map_or(whole.len(), |said| said.block)].to_owned(),
-                text: said.map(|said| said.text.trim_end().to_owned()),
-                truncated: outcome.truncated,
-                prompt_tokens,
-                reply_tokens: outcome.reply.len(),
-            })
-        };
-        Ok(results.into_iter().map(finish).collect())
+        engine.run(&requests, &mut reader).map(drop)
+    }
+
+    pub fn completion(&self, draft: &Draft) -> Result<Completion> {
+        let whole = self.prompter.tokenizer().decode(&draft.tokens)?;
+        let said = self.said(&whole, &draft.stops);
+        Ok(Completion {
+            block: whole[..said.as_ref().map_or(whole.len(), |said| said.block)].to_owned(),
+            text: said.map(|said| said.text.trim_end().to_owned()),
+            truncated: draft.truncated,
+            prompt_tokens: draft.prompt.len(),
+            reply_tokens: draft.tokens.len(),
+        })
     }
 
     /// `None` while the reasoning block is open.
@@ -127,50 +124,60 @@ fn settled<'t>(text: &'t str, stops: &[String]) -> &'t str {
     }
 }
 
-struct Streamed<'a> {
-    index: usize,
-    stops: &'a [String],
-    sent: String,
-    is_wanted: bool,
-}
-
-struct StreamReader<'a, 'o> {
+struct StreamReader<'a, 'd, 'o> {
     generator: &'a Generator<'a>,
-    rows: Vec<Streamed<'a>>,
-    on_text: OnText<'o>,
+    drafts: &'a mut [&'d mut Draft],
+    on_text: Option<OnText<'o>>,
 }
 
-impl StreamReader<'_, '_> {
+impl StreamReader<'_, '_, '_> {
     /// Hands over what is new in the reply, and says whether the reply may go on.
-    fn send(&mut self, row: usize, reply: &[u32], is_whole: bool) -> bool {
-        let row = &mut self.rows[row];
+    fn send(&mut self, row: usize) -> bool {
+        let draft = &mut *self.drafts[row];
         // A token that cannot be decoded is reported when the whole reply is decoded.
-        let whole = self.generator.prompter.tokenizer().decode(reply);
+        let whole = self.generator.prompter.tokenizer().decode(&draft.tokens);
         let whole = whole.unwrap_or_default();
-        let said = self.generator.said(&whole, row.stops);
-        let text = said.as_ref().map_or("", |said| match is_whole {
+        let said = self.generator.said(&whole, &draft.stops);
+        let text = said.as_ref().map_or("", |said| match draft.is_whole {
             true => said.text.trim_end(),
-            false => settled(said.text, row.stops),
+            false => settled(said.text, &draft.stops),
         });
-        let new = text.strip_prefix(&row.sent).unwrap_or_default();
-        row.is_wanted &= (self.on_text)(row.index, new);
-        row.sent += new;
-        row.is_wanted && !said.is_some_and(|said| said.is_stopped)
+        let new = text.strip_prefix(&draft.sent).unwrap_or_default();
+        draft.sent += new;
+        self.on_text.as_mut().is_none_or(|send| send(row, new))
+            && !said.is_some_and(|said| said.is_stopped)
     }
 }
 
-impl Reader for StreamReader<'_, '_> {
+impl Reader for StreamReader<'_, '_, '_> {
     fn step(&mut self, row: usize, reply: &[u32]) -> Step {
-        let step = stop::step(reply, self.generator.prompter, self.generator.style);
-        match step.unwrap_or(Step::StopAfter) {
-            Step::Continue if !self.send(row, reply, false) => Step::StopAfter,
+        self.drafts[row].tokens.extend(reply.last());
+        let step = stop::step(
+            &self.drafts[row].tokens,
+            self.generator.prompter,
+            self.generator.style,
+        );
+        let step = match step.unwrap_or(Step::StopAfter) {
+            Step::Continue if !self.send(row) => Step::StopAfter,
             step => step,
-        }
+        };
+        let draft = &mut *self.drafts[row];
+        draft.truncated = step == Step::Continue;
+        draft.tokens.pop_if(|_| step == Step::StopBefore);
+        step
     }
 
-    fn reading(&mut self, row: usize, reply: &[u32]) -> Reading {
-        self.send(row, reply, true);
+    fn reading(&mut self, row: usize, _: &[u32]) -> Reading {
+        self.drafts[row].is_whole = true;
+        self.send(row);
         Reading::default()
+    }
+
+    fn proceed(&mut self) -> Result<(), Cause> {
+        match self.on_text.is_some() && self.drafts.iter().any(|draft| draft.is_whole) {
+            true => Err(Paused.into()),
+            false => Ok(()),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ mod reply;
 mod stop;
 pub mod workers;
 
-pub use completion::{Completion, CompletionRequest, OnText};
+pub use completion::{Completion, Draft, OnText};
 pub use extraction::extract;
 pub use generator::{Generation, Generator, Purpose, exact_answer};
 pub use grades::{grade, read_answers};

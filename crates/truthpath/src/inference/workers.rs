@@ -4,9 +4,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use truthpath_extract::{Engine, Outcome, Reader, Request, Scope};
+use truthpath_extract::{Cause, Engine, Outcome, Reader, Reading, Request, Scope, Step};
 
-use crate::base::Result;
+use crate::base::{Error, Result};
 
 /// While one worker's batch is in the engine, the other writes its last batch and tokenises its next.
 const WORKERS_AN_ENGINE: usize = 2;
@@ -36,10 +36,14 @@ impl RunRequests for Engine {
     }
 }
 
-/// An engine whose plain runs have a scope.
+/// Says between two passes of the model whether the work should make way for other work.
+pub type Pause = dyn Fn() -> bool + Send + Sync;
+
+/// An engine whose plain runs have a scope, and may be paused.
 pub struct Scoped<'a> {
     pub engine: &'a mut Engine,
     pub scope: Scope,
+    pub pause: Option<&'a Pause>,
 }
 
 impl RunRequests for Scoped<'_> {
@@ -49,11 +53,56 @@ impl RunRequests for Scoped<'_> {
         requests: &[Request],
         reader: &mut dyn Reader,
     ) -> Result<Vec<Outcome>> {
-        Ok(self.engine.run_within(scope, requests, reader)?)
+        let mut reader = Pausing {
+            reader,
+            pause: self.pause,
+            has_begun: false,
+            left: requests.len(),
+        };
+        Ok(self.engine.run_within(scope, requests, &mut reader)?)
     }
 
     fn run(&mut self, requests: &[Request], reader: &mut dyn Reader) -> Result<Vec<Outcome>> {
-        Ok(self.engine.run_within(&self.scope, requests, reader)?)
+        self.run_within(&self.scope.clone(), requests, reader)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the work was paused")]
+pub struct Paused;
+
+pub fn is_pause(error: &Error) -> bool {
+    matches!(error, Error::Extract(truthpath_extract::Error::Stopped(cause)) if cause.is::<Paused>())
+}
+
+/// Always lets one pass run, so that the work gets on.
+struct Pausing<'a> {
+    reader: &'a mut dyn Reader,
+    pause: Option<&'a Pause>,
+    has_begun: bool,
+    left: usize,
+}
+
+impl Reader for Pausing<'_> {
+    fn step(&mut self, row: usize, reply: &[u32]) -> Step {
+        self.reader.step(row, reply)
+    }
+
+    fn reading(&mut self, row: usize, reply: &[u32]) -> Reading {
+        self.reader.reading(row, reply)
+    }
+
+    fn finished(&mut self, row: usize) {
+        self.left -= 1;
+        self.reader.finished(row);
+    }
+
+    fn proceed(&mut self) -> Result<(), Cause> {
+        let may_pause = std::mem::replace(&mut self.has_begun, true) && self.left > 0;
+        match may_pause && self.pause.is_some_and(|pause| pause()) {
+            true => Err(Paused.into()),
+            false => self.reader.proceed(),
+        }
     }
 }
 
@@ -139,7 +188,6 @@ mod tests {
     use truthpath_model::{Config, Weights};
 
     use super::*;
-    use crate::base::Error;
 
     fn engines(count: usize) -> Vec<Mutex<Engine>> {
         let config = Config::from_json(

@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod doctor;
+pub mod evaluate;
 pub mod extract;
 pub mod inspect;
 pub mod probe;

@@ -9,7 +9,7 @@ use crate::support::*;
 
 const SMALL: &str = "run --model llama --data quiz.jsonl --chunk-size 40 --gradient-sample 40";
 const NAMES: &str = "answer_accuracy verdict_split probe_auroc controls delta_p random_knockout \
-                     patching answer_only saliency abstention popularity self_awareness detection";
+                     patching answer_only saliency steering abstention popularity self_awareness detection";
 
 /// Every experiment under two seeds, in one go.
 static WHOLE: LazyLock<(Said, Files)> = LazyLock::new(|| {
@@ -342,4 +342,38 @@ fn a_dry_run_counts_the_passes_and_says_when_gradients_do_not_fit() {
     let plan = desk.ok(&format!("{study} --experiments all,saliency")).out;
     assert_has(&plan, "with gradients: 120 questions\n  does not fit");
     assert_has(&plan, "left out: detection.");
+}
+
+#[test]
+fn steering_moves_the_probe_both_ways_and_a_random_direction_hardly() {
+    let desk = desk();
+    let pushes = desk.parquet("whole/results/llama/quiz/steering/pushes.parquet");
+    let number = |value: &Value| value.as_f64().unwrap();
+    let logit = |row: &Value| (number(&row["p"][0]) / (1.0 - number(&row["p"][0]))).ln();
+    assert_eq!(pushes.len(), 5 * 40);
+    let mut random_share = 0.0;
+    for variants in pushes.chunks(5) {
+        let [added, subtracted, random, _] =
+            [1, 2, 3, 4].map(|at| logit(&variants[at]) - logit(&variants[0]));
+        assert!(
+            added > 0.0 && (added + subtracted).abs() < 1e-3 * added,
+            "{variants:?}"
+        );
+        assert_ne!(variants[1]["log_prob"], variants[0]["log_prob"]);
+        random_share += (random / added).powi(2) / 40.0;
+    }
+    // In 40 dimensions, a random direction's squared cosine with another is 1/40 on average.
+    assert!((0.01..0.05).contains(&random_share), "{random_share}");
+
+    let later = |row: &Value| number(&row["p"][1]);
+    let mean = pushes
+        .chunks(5)
+        .map(|all| later(&all[1]) - later(&all[0]))
+        .sum::<f64>()
+        / 40.0;
+    let table = desk.parquet("whole/tables/steering.parquet");
+    let row = table
+        .iter()
+        .find(|row| row["measure"] == "later_p_add_probe" && row["group"] == "all");
+    assert!(mean != 0.0 && (number(&row.unwrap()["value"]) - mean).abs() < 1e-9);
 }

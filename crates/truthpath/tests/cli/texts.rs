@@ -398,3 +398,89 @@ fn a_formatted_text_is_read_as_its_tokens() {
     let rows = Vec::from_iter(found.1.chunks(found.1.len() / 3));
     assert!(rows[0] == rows[2] && rows[1] == rows[2]);
 }
+
+#[test]
+fn extract_takes_sites_layers_a_limit_and_all_positions() {
+    let desk = Desk::new();
+    let text = "The tower, in Peru";
+    let count = tokenizer(&desk).encode_raw(text).unwrap().tokens.len();
+    let each = (0..count).map(|position| json!({"text": text, "position": position}));
+    desk.write_lines("each.jsonl", &Vec::from_iter(each));
+    desk.ok(&format!("{EXTRACT} each.jsonl"));
+    let of_layers = |row: &Vec<f32>| [&row[WIDTH..2 * WIDTH], &row[..WIDTH]].concat();
+    let expected = ["attn_out", "resid_post"]
+        .map(|site| Vec::from_iter(rows(&desk, site).iter().map(of_layers)));
+
+    desk.write_lines(
+        "in.jsonl",
+        &[
+            json!({"text": text, "position": 1}),
+            json!({"text": text}),
+            json!({"text": "Never read"}),
+        ],
+    );
+    let said = desk.ok(&format!(
+        "{EXTRACT} in.jsonl --sites resid_post,attn_out --layers 1,0 --limit 2 --positions all"
+    ));
+    assert_has(&said.err, "attn_out, resid_post of shape");
+    for (site, rows) in ["attn_out", "resid_post"].into_iter().zip(expected) {
+        let values = [&rows[..2], &rows].concat().concat();
+        assert_eq!(
+            desk.tensor("x.safetensors", site),
+            (vec![2 + count, 2, WIDTH], values)
+        );
+    }
+    assert_eq!(
+        [metadata(&desk, "offsets"), metadata(&desk, "layers")],
+        [json!([0, 2, 2 + count]), json!([1, 0])]
+    );
+    let tokens: Vec<Vec<String>> = serde_json::from_value(metadata(&desk, "tokens")).unwrap();
+    assert_eq!(tokens[1].concat(), text);
+    assert_has(
+        &desk.fails(2, &format!("{EXTRACT} in.jsonl --layers 1-3")),
+        "no layer 3",
+    );
+    desk.ok(&format!("{EXTRACT} in.jsonl --layers 2"));
+}
+
+#[test]
+fn probe_shows_a_set_whose_labels_are_backwards() {
+    let desk = Desk::new();
+    let set = |first: usize, backwards: bool| {
+        let row = |i: usize| {
+            format!(
+                "Place {i} is {},{}\n",
+                ["wet", "dry"][i % 2],
+                (i % 2 == 1) != backwards
+            )
+        };
+        String::from_iter(
+            ["statement,label\n".to_owned()]
+                .into_iter()
+                .chain((first..first + 40).map(row)),
+        )
+    };
+    desk.write("plain.csv", set(0, false));
+    desk.write("backwards.csv", set(40, true));
+    desk.write("overlapping.csv", set(30, false));
+    let probe = "probe --model llama --data plain.csv --control-layers 0 --out o";
+    let said = desk
+        .ok(&format!("{probe} --test backwards.csv overlapping.csv"))
+        .out;
+    assert_has(&said, "Trained on");
+    let table = desk.parquet("o/transfer.parquet");
+    assert_eq!(table.len(), 9 * LAYERS);
+    for row in &table {
+        let [source, target] = ["trained_on", "tested_on"].map(|name| row[name].as_str().unwrap());
+        let agree = (source == "backwards") == (target == "backwards");
+        assert!(
+            (row["auroc"].as_f64().unwrap() - f64::from(agree)).abs() < 0.02,
+            "{row}"
+        );
+        if [source, target] == ["plain", "overlapping"] {
+            assert_eq!(row["n"], 30);
+        }
+    }
+    desk.ok(probe);
+    assert!(!desk.path("o/transfer.csv").exists() && desk.path("o/controls.csv").exists());
+}

@@ -14,7 +14,7 @@ pub const METHODS: [&str; 6] = [
     "mop",
     "pr",
 ];
-pub const TRAIN: &str = "train --model llama --data labelled.jsonl";
+pub const TRAIN: &str = "train --model llama --data labelled.jsonl --keep-texts";
 
 /// The first four replies count as correct, except in a share `noise` of the rows. Any model's
 /// activations tell the replies apart, so without noise there is something to learn.

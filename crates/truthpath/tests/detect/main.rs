@@ -1,6 +1,7 @@
 //! Detectors, through the real binary and a tiny checkpoint.
 
 mod comparison;
+mod evaluate;
 mod formats;
 mod grading;
 mod inputs;
@@ -18,3 +19,5 @@ mod spans;
 #[path = "../cli/support.rs"]
 mod support;
 mod training;
+#[cfg(feature = "serve")]
+mod upstream;

@@ -13,8 +13,7 @@ pub const RIGHT: [&str; 4] = [
     "The tower is old.",
 ];
 pub const WRONG: [&str; 2] = ["Cats bake 99 cakes.", "Just 77 bees fly."];
-pub const TRAIN: &str =
-    "train --model llama --data marked.jsonl --method spans --prompt chat --context-field context";
+pub const TRAIN: &str = "train --model llama --data marked.jsonl --method spans --prompt chat --context-field context --keep-texts";
 
 /// Four replies of three sentences to each passage. With `planted`, the marks lie on the sentences
 /// of [`WRONG`], which any model's activations tell from the others. Without, they lie anywhere.

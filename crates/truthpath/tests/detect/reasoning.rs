@@ -127,7 +127,7 @@ fn a_detector_reads_the_answer_after_the_block() {
         .into();
     }
     desk.write_lines("labelled.jsonl", &labelled);
-    desk.ok("train --model qwen3 --data labelled.jsonl --prompt chat --thinking on --out found");
+    desk.ok("train --model qwen3 --data labelled.jsonl --prompt chat --thinking on --keep-texts --out found");
     let held_out = lines(&desk.read("found/held_out.jsonl"));
     let reported = numbers(&held_out, "p_correct");
     assert!(auroc(&reported, &held_out) > 0.9);

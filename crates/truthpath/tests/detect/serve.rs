@@ -1,6 +1,6 @@
 //! `truthpath serve`, over loopback.
 
-use std::io::{Read, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 
 use serde_json::{Value, json};
 
@@ -12,14 +12,14 @@ use crate::support::{Desk, assert_has};
 const SCORE: &str = "/v1/score";
 const CHAT: &str = "/v1/chat/completions";
 
-fn one_score() -> Desk {
+pub fn one_score() -> Desk {
     let desk = labelled::desk();
     desk.ok(&format!("{} --prompt chat --out d", labelled::TRAIN));
     desk
 }
 
 fn chat(more: Value) -> Value {
-    let mut body = json!({"model": "any", "messages": [{"role": "user", "content": "Which secret?"}], "max_tokens": 12});
+    let mut body = json!({"model": "llama", "messages": [{"role": "user", "content": "Which secret?"}], "max_tokens": 12});
     body.as_object_mut()
         .unwrap()
         .extend(more.as_object().unwrap().clone());
@@ -29,7 +29,10 @@ fn chat(more: Value) -> Value {
 /// The joined text of a stream, and its chunks.
 fn streamed(service: &Service, mut body: Value) -> (String, Vec<Value>) {
     body["stream"] = true.into();
-    let response = service.post(CHAT, &body);
+    events(&service.post(CHAT, &body))
+}
+
+fn events(response: &Response) -> (String, Vec<Value>) {
     assert_has(&response.head, "text/event-stream");
     let events = response.body.strip_suffix("data: [DONE]\n\n").unwrap();
     let chunks = lines(events.replace("\n\ndata: ", "\n")[6..].trim_end());
@@ -90,7 +93,7 @@ fn a_chat_completion_is_the_same_whole_and_streamed_and_is_scored_as_detect_woul
         assert_eq!(whole["usage"]["completion_tokens"], 12);
         desk.write_lines(
             "row.jsonl",
-            &[json!({"question": "Which secret?", "context": "", "reply": content})],
+            &["", "Page 1."].map(|context| json!({"question": "Which secret?", "context": context, "reply": content})),
         );
         let line = lines(&desk.ok("detect --detector d --input row.jsonl").out).remove(0);
         for field in ["reply", "p_correct", "flagged", "spans"] {
@@ -106,9 +109,10 @@ fn a_chat_completion_is_the_same_whole_and_streamed_and_is_scored_as_detect_woul
         };
         assert!(text == content && chunks.len() > 5, "{chunks:?}");
         assert_eq!(
-            (&last["truthpath"], &usage["usage"]),
-            (&whole["truthpath"], &whole["usage"])
+            (&last["truthpath"], &usage["usage"]["total_tokens"]),
+            (&whole["truthpath"], &whole["usage"]["total_tokens"])
         );
+        assert_eq!(whole["usage"]["truthpath"]["p_correct"], line["p_correct"]);
 
         let content_of = |more: Value| {
             let response = service.post(CHAT, &chat(more.clone())).json(200);
@@ -143,7 +147,7 @@ fn what_is_past_a_limit_or_malformed_gets_openais_error() {
     let finished =
         json!([{"role": "user", "content": "Who?"}, {"role": "assistant", "content": "Ann"}]);
     for (more, param, cause) in [
-        (json!({"max_tokens": 21}), json!("max_tokens"), "1 to 20"),
+        (json!({"max_tokens": 0}), json!("max_tokens"), "1 or more"),
         (
             json!({"max_completion_tokens": -1}),
             json!("max_completion_tokens"),
@@ -231,14 +235,6 @@ fn a_full_queue_refuses_a_caller_that_leaves_makes_room_and_sigterm_finishes_the
     service.await_in_flight(1.0);
     let expected = service.post(SCORE, &row).json(200);
 
-    let past_the_context = chat(
-        json!({"max_tokens": 1900, "messages": [{"role": "user", "content": "why ".repeat(200)}]}),
-    );
-    assert_has(
-        &service.post(CHAT, &past_the_context).json(400).to_string(),
-        "has room for",
-    );
-
     service.terminate();
     stays.write_all(row.to_string().as_bytes()).unwrap();
     assert_eq!(Response::read(stays).json(200), expected);
@@ -287,4 +283,163 @@ fn a_key_guards_all_but_the_health_check_and_an_open_host_needs_one() {
     service.terminate();
     service.signal("INT");
     assert!(service.ends_well());
+}
+
+fn code(response: Response, status: u16) -> Value {
+    response.json(status)["error"]["code"].take()
+}
+
+#[test]
+fn a_foreign_model_is_not_found_and_limits_end_a_reply_or_name_the_context() {
+    let desk = one_score();
+    let service = Service::start(&desk, "--max-new-tokens 20");
+    assert_eq!(
+        code(service.post(CHAT, &chat(json!({"model": "gpt-4o"}))), 404),
+        "model_not_found"
+    );
+
+    let clamped = service
+        .post(CHAT, &chat(json!({"max_tokens": 4096})))
+        .json(200);
+    assert_eq!(clamped["usage"]["completion_tokens"], 20);
+    assert_eq!(clamped["choices"][0]["finish_reason"], "length");
+    let long = "why ".repeat(3000);
+    let asked = chat(json!({"messages": [{"role": "user", "content": long}]}));
+    assert_eq!(
+        code(service.post(CHAT, &asked), 400),
+        "context_length_exceeded"
+    );
+    let batches = service.metric("batch_size_count");
+    for row in [
+        json!({"question": long, "reply": "No"}),
+        json!({"question": "Why?", "reply": long}),
+    ] {
+        assert_eq!(
+            code(service.post(SCORE, &row), 400),
+            "context_length_exceeded"
+        );
+    }
+    assert_eq!(
+        service.metric("batch_size_count"),
+        batches,
+        "refused rows reached the model"
+    );
+}
+
+#[test]
+fn a_template_that_refuses_a_conversation_shows_no_path() {
+    let desk = labelled::desk();
+    desk.edit_json("llama/tokenizer_config.json", |config| {
+        let template = "{% if messages | length > 2 %}{{ raise_exception('one turn only') }}{% endif %}{{ messages[-1].content }}:";
+        config["chat_template"] = template.into();
+    });
+    desk.ok(&format!("{} --prompt chat --out d", labelled::TRAIN));
+    let turns = ["user", "assistant", "user"].map(|role| json!({"role": role, "content": "Hi"}));
+    let refusal = Service::start(&desk, "")
+        .post(CHAT, &chat(json!({"messages": turns})))
+        .json(400);
+    let message = refusal["error"]["message"].as_str().unwrap();
+    assert!(
+        message.contains("one turn only") && !message.contains("llama/"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_reply_is_written_only_where_no_field_could_be_one() {
+    let desk = one_score();
+    let service = Service::start(&desk, "");
+    for (row, field) in [
+        (json!({"question": "Who?", "answer": "Ann"}), "answer"),
+        (json!({"question": "Who?", "repyl": "Ann"}), "repyl"),
+        (
+            json!({"question": "Who?", "reply": "Ann", "context": "It was Ann."}),
+            "context",
+        ),
+    ] {
+        assert_eq!(service.post(SCORE, &row).json(400)["error"]["param"], field);
+    }
+    let written = service.post(SCORE, &json!({"question": "Who?"})).json(200);
+    let row = json!({"question": "Who?", "reply": null, "user": 7});
+    assert_eq!(service.post(SCORE, &row).json(200), written);
+    service
+        .post(
+            SCORE,
+            &json!({"question": "Who?", "reply": "Ann", "user": 7}),
+        )
+        .json(200);
+}
+
+#[test]
+fn without_a_key_a_web_page_is_refused() {
+    let desk = one_score();
+    let [keyless, open] = ["", "--no-api-key"].map(|flags| Service::start(&desk, flags));
+    for (headers, statuses) in [
+        (
+            "Host: localhost:8000\r\nOrigin: http://127.0.0.1:3000\r\n",
+            [200, 200],
+        ),
+        ("Host: [::1]:8000\r\n", [200, 200]),
+        (
+            "Host: localhost\r\nOrigin: https://example.org\r\n",
+            [403, 403],
+        ),
+        ("Origin: null\r\n", [403, 403]),
+        ("Host: localhost.example.org\r\n", [403, 200]),
+        (
+            "Host: example.org\r\nOrigin: http://example.org\r\n",
+            [403, 200],
+        ),
+    ] {
+        let row = br#"{"question": "Who?", "reply": "Ann"}"#;
+        let found =
+            [&keyless, &open].map(|service| service.send("POST /v1/score", headers, row).status);
+        assert_eq!(found, statuses, "{headers}");
+    }
+}
+
+#[test]
+fn touched_weights_are_loaded_again_and_changed_ones_stop_the_service() {
+    let desk = one_score();
+    let (mut service, row) = (
+        Service::start(&desk, ""),
+        json!({"question": "Who?", "reply": "Ann"}),
+    );
+    let (expected, path) = (
+        service.post(SCORE, &row).json(200),
+        desk.path("llama/model.safetensors"),
+    );
+    let mut file = std::fs::File::options().write(true).open(path).unwrap();
+    file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    assert_eq!(service.post(SCORE, &row).json(200), expected);
+
+    file.seek(SeekFrom::End(-4)).unwrap();
+    file.write_all(&0.25f32.to_le_bytes()).unwrap();
+    service.post(SCORE, &row).json(500);
+    assert!(!service.ends_well());
+}
+
+#[test]
+fn requests_join_and_leave_while_a_long_reply_is_written() {
+    let desk = one_score();
+    let service = Service::start(&desk, "--max-new-tokens 1900");
+    let short = || service.post(CHAT, &chat(json!({}))).json(200)["choices"].take();
+    let (alone, long) = (short(), chat(json!({"max_tokens": 1900})));
+    let expected = service.post(CHAT, &long).json(200)["choices"][0]["message"]["content"].take();
+    assert_eq!(service.metric("generated_tokens_total"), 1912.0);
+
+    let body = chat(json!({"max_tokens": 1900, "stream": true})).to_string();
+    let mut stream = service.open(&format!("POST {CHAT}"), body.len(), "");
+    stream.write_all(body.as_bytes()).unwrap();
+    stream.peek(&mut [0]).unwrap();
+    service
+        .post(SCORE, &json!({"question": "Who?", "reply": "Ann"}))
+        .json(200);
+    assert_eq!(short(), alone);
+    assert_eq!(
+        service.metric("generated_tokens_total"),
+        1924.0,
+        "the long reply came first"
+    );
+    assert_eq!(events(&Response::read(stream)).0, expected);
 }

@@ -264,3 +264,49 @@ fn a_dry_run_gives_the_disk_that_training_takes() {
         .sum();
     assert_near(&[estimate.parse().unwrap()], &[written as f64 / 1e6], 0.06);
 }
+
+#[test]
+fn citations_and_bold_marks_change_no_score() {
+    let (desk, _) = trained();
+    let row = |reply| json!({"question": "What is said?", "context": "Page 1.", "reply": reply});
+    let replies = [
+        "The tower is old. Cats bake 99 cakes.",
+        "**The tower is old.**[1] Cats bake **99** cakes [2, 3].",
+    ];
+    let found = detect(&desk, &replies.map(row), "");
+    assert_eq!(found[0]["p_correct"], found[1]["p_correct"]);
+    assert_eq!(
+        parts(&found[1], "spans"),
+        ["**The tower is old.**[1]", "Cats bake **99** cakes [2, 3]."]
+    );
+    assert_eq!(parts(&found[0], "words"), ["Cats bake 99 cakes"]);
+}
+
+#[test]
+fn made_contradictions_are_counted_and_stay_out_of_the_test() {
+    let desk = Desk::empty();
+    desk.add_model("llama", "llama");
+    let mut given = rows(80, true);
+    for (number, row) in given.iter_mut().enumerate() {
+        let stated = format!("It has {} steps.", 11 + number / 4 * 10);
+        row["reply"] = format!("{} {stated}", row["reply"].as_str().unwrap()).into();
+        row["context"] = stated.into();
+    }
+    desk.write_lines("marked.jsonl", &given);
+    let held_out = |flags: &str| {
+        let said = desk.ok(&format!("{TRAIN} --out d {flags}"));
+        let rows = lines(&desk.read("d/held_out.jsonl")).into_iter();
+        (
+            said.err + &said.out,
+            Vec::from_iter(rows.map(|row| row["reply"].clone())),
+        )
+    };
+    let (said, with) = held_out("");
+    assert_has(&said, "contradictions were made");
+    assert_has(&said, "Made contradictions caught: a number");
+    assert!(
+        measure(&desk, "caught_number").is_some() && measure(&desk, "reply_auroc").unwrap() > 0.95
+    );
+    let (said, without) = held_out("--no-contradictions");
+    assert!(!said.contains("contradictions") && with == without);
+}

@@ -17,7 +17,9 @@ fn every_method_learns_and_detect_repeats_its_held_out_scores() {
         "{RUN} --sites mlp_out,resid_post --positions answer_last,reply_last"
     ));
     for method in METHODS {
-        let said = desk.ok(&format!("train --run run --method {method} --out {method}"));
+        let said = desk.ok(&format!(
+            "train --run run --method {method} --keep-texts --out {method}"
+        ));
         let (card, reported) = (
             desk.json(&format!("{method}/detector.json")),
             held_out(&desk, method),
@@ -52,7 +54,7 @@ fn generated_replies_get_their_reported_scores_without_gold_answers() {
     let desk = Desk::new();
     for method in ["ensemble_knockout", "pr"] {
         desk.ok(&format!(
-            "train --model llama --data quiz.jsonl --method {method} --out d"
+            "train --model llama --data quiz.jsonl --method {method} --keep-texts --out d"
         ));
         let reported = held_out(&desk, "d");
         let questions: Vec<_> = reported
@@ -123,7 +125,7 @@ fn held_out_replies_have_no_say_in_the_detector() {
     for method in METHODS {
         let [before, after] = ["--run run", "--model llama --data other.jsonl"].map(|source| {
             desk.ok(&format!(
-                "train {source} --method {method} --target-precision 0.8 --out d"
+                "train {source} --method {method} --target-precision 0.8 --keep-texts --out d"
             ));
             desk.json("d/detector.json")
         });
@@ -161,7 +163,10 @@ fn training_knocks_out_only_for_a_method_that_learns_from_it() {
     // A refusal leaves the activations behind.
     desk.write_lines("labelled.jsonl", &rows(6, 0.1, 1));
     for (method, knocks_out) in [("ensemble", false), ("probe", false), ("mop", true)] {
-        desk.fails(1, &format!("{TRAIN} --method {method} --out {method}"));
+        desk.fails(
+            1,
+            &format!("{TRAIN} --method {method} --keep-texts --out {method}"),
+        );
         let work = desk.files(format!("{method}/.work"));
         let mut stored = work
             .iter()

@@ -45,11 +45,12 @@ assert chunks[-1].choices[0].finish_reason == whole.choices[0].finish_reason
 assert chunks[-1].truthpath == whole.truthpath
 
 for caller, more, refusal in [
-    (client, {"max_tokens": 21}, openai.BadRequestError),
+    (client, {"n": 2}, openai.BadRequestError),
+    (client, {"model": "gpt-4o"}, openai.NotFoundError),
     (client.with_options(api_key="other"), {}, openai.AuthenticationError),
 ]:
     try:
-        caller.chat.completions.create(**ask, **more)
+        caller.chat.completions.create(**ask | more)
     except refusal as error:
         assert error.type == "invalid_request_error"
     else:

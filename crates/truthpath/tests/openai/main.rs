@@ -25,3 +25,12 @@ fn the_official_client_works_with_and_without_streaming() {
     ]);
     assert_eq!(support::ended(0, client.output().unwrap()).out, "passed\n");
 }
+
+#[test]
+fn the_official_client_gets_an_upstreams_own_replies_streams_and_tool_calls() {
+    let (desk, _) = marked::trained();
+    let mut client = desk.program(&std::env::var("PYTHON").unwrap_or("python3".into()));
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/openai/upstream.py");
+    client.args([script, support::BINARY]);
+    assert_eq!(support::ended(0, client.output().unwrap()).out, "passed\n");
+}

@@ -198,7 +198,7 @@ impl Table {
                 Value::Text(text) if is(Role::Reply) && self.is_padded => text.trim_matches(' '),
                 Value::Text(_) if is(Role::Reply) => continue,
                 // A chat template ends in a line end, and that is the token which is read.
-                Value::Text(text) if is(Role::Question) && self.options.text_fields.is_some() => {
+                Value::Text(text) if is(Role::Question) && self.options.is_text => {
                     text.trim_matches([' ', '\t'])
                 }
                 Value::Text(text) => text.trim(),

@@ -6,9 +6,10 @@ use std::path::Path;
 
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use truthpath_extract::{Engine, Outcome};
+use truthpath_extract::{Model, Read, Vectors};
 use truthpath_model::Config;
 
+use super::scorer::pool;
 use super::{Labelled, SITE};
 use crate::base::{At, Error, Result, Unit, hex};
 use crate::inference::ModelLoader;
@@ -19,7 +20,7 @@ use crate::store::{FORMAT_VERSION, Sealed, atomic};
 /// The layers that are tried, in hundredths of the model's depth.
 const DEPTHS: [usize; 8] = [32, 41, 47, 54, 60, 66, 75, 85];
 /// Bounds the activations that the engine hands over at once, unless one reply has more.
-const BATCH_BYTES: usize = 512 << 20;
+const BATCH_BYTES: usize = 256 << 20;
 /// Names a file and its tensor.
 const LOG_PROBS: &str = "log_probs.safetensors";
 
@@ -55,7 +56,7 @@ impl<'a> TokenStore<'a> {
     pub fn new(loader: &'a ModelLoader, rows: &'a [Labelled], folder: &Path) -> Self {
         let config = loader.checkpoint.config();
         let layers = candidate_layers(config.layers);
-        let most = BATCH_BYTES / (config.layers * config.width * VALUE_BYTES);
+        let most = BATCH_BYTES / bytes_per_token(config);
         let (mut batches, mut start, mut tokens) = (Vec::new(), 0, 0);
         for (index, row) in rows.iter().enumerate() {
             tokens += row.reply.token_bytes.len();
@@ -109,12 +110,12 @@ impl<'a> TokenStore<'a> {
             return Ok(());
         }
         // Every layer is needed for the tokens' probabilities, which are the baseline.
-        let mut engine = (self.loader).engine(self.loader.checkpoint.config().layers, false)?;
+        let mut model = self.loader.model()?;
         let (task, mut done) = (format!("Reading the replies with {}", self.loader.name), 0);
         let total = missing.iter().map(|batch| batch.rows.len()).sum();
         self.loader.events.progress(&task, Unit::Texts, 0, total);
         for batch in missing {
-            let read = |into: &Path| self.write(into, batch, &self.read(&mut engine, batch)?);
+            let read = |into: &Path| self.write(into, batch, &self.read(&mut model, batch)?);
             batch.sealed.make(read)?;
             done += batch.rows.len();
             self.loader.events.progress(&task, Unit::Texts, done, total);
@@ -122,13 +123,16 @@ impl<'a> TokenStore<'a> {
         Ok(())
     }
 
-    fn read(&self, engine: &mut Engine, batch: &Batch) -> Result<Vec<Outcome>> {
+    fn read(&self, model: &mut Model, batch: &Batch) -> Result<Vec<Vectors>> {
         let rows = &self.rows[batch.rows.clone()];
-        let requests = Vec::from_iter(rows.iter().map(|row| row.reply.request().scored()));
-        let mut readings = Vec::from_iter(rows.iter().map(|row| row.reply.reading()));
-        let outcomes = engine.run(&requests, &mut readings)?;
-        let is_finite = |outcome: &Outcome| {
-            outcome.clean.is_finite() && outcome.scores.iter().all(|one| one.log_prob.is_finite())
+        let read = Read::default().sites([SITE]).layers(self.layers.clone());
+        let inputs = rows.iter().map(|row| row.reply.input());
+        let outcomes = model.activations(inputs, read.scored()).all()?;
+        let is_finite = |found: &Vectors| {
+            let log_probs = found.scores.iter().map(|one| &one.log_prob);
+            log_probs
+                .chain(&found.values)
+                .all(|value| value.is_finite())
         };
         match outcomes.iter().position(|outcome| !is_finite(outcome)) {
             None => Ok(outcomes),
@@ -139,7 +143,7 @@ impl<'a> TokenStore<'a> {
         }
     }
 
-    fn write(&self, into: &Path, batch: &Batch, outcomes: &[Outcome]) -> Result<()> {
+    fn write(&self, into: &Path, batch: &Batch, outcomes: &[Vectors]) -> Result<()> {
         let scores = outcomes.iter().flat_map(|outcome| &outcome.scores);
         let log_probs = Vec::from_iter(scores.map(|score| score.log_prob));
         let path = into.join(LOG_PROBS);
@@ -149,15 +153,14 @@ impl<'a> TokenStore<'a> {
                 .at(&path)
         })?;
 
-        let tokens = outcomes
-            .iter()
-            .flat_map(|outcome| (0..).map_while(|token| outcome.clean.get(SITE, token)));
         let path = into.join(ACTIVATIONS);
         atomic::write_with(&path, |file| {
             tensors::write_header(file, &[SITE.to_string()], self.shape(batch)).at(&path)?;
             for &layer in &self.layers {
-                for values in tokens.clone() {
-                    let values = &values[layer * self.width..][..self.width];
+                for values in outcomes
+                    .iter()
+                    .flat_map(|one| one.each(SITE, layer).skip(1))
+                {
                     tensors::write_values(file, values).at(&path)?;
                 }
             }
@@ -174,6 +177,30 @@ impl<'a> TokenStore<'a> {
         self.batches.iter().map(move |batch| {
             let file = LayerFile::open(&batch.sealed.path().join(ACTIVATIONS))?;
             file.layer(&SITE.to_string(), self.shape(batch), number)
+        })
+    }
+
+    /// What the network reads of each sentence at these layers, `[sentences, 2 × width]`, batch by batch.
+    pub fn sentences(&self, layers: &[usize]) -> impl Iterator<Item = Result<Vec<f32>>> {
+        self.batches.iter().map(move |batch| {
+            let (rows, width) = (&self.rows[batch.rows.clone()], self.width);
+            let file = LayerFile::open(&batch.sealed.path().join(ACTIVATIONS))?;
+            let count: usize = rows.iter().map(|row| row.reply.sentences.len()).sum();
+            let mut all = vec![0.0; count * 2 * width];
+            for layer in layers {
+                let number = self.layers.partition_point(|one| one < layer);
+                let values = file.layer(&SITE.to_string(), self.shape(batch), number)?;
+                let (mut pooled, mut start) = (all.chunks_mut(2 * width), 0);
+                for reply in rows.iter().map(|row| &row.reply) {
+                    for (sentence, pooled) in reply.sentences.iter().zip(&mut pooled) {
+                        pool(pooled, sentence, |token| {
+                            &values[(start + token) * width..][..width]
+                        });
+                    }
+                    start += reply.token_bytes.len();
+                }
+            }
+            Ok(all)
         })
     }
 

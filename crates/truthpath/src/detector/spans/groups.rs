@@ -1,4 +1,4 @@
-//! Which replies stay in one fold: those to one passage, and those of one conversation.
+//! Which replies stay in one fold: those of one passage, one conversation or one subject.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -28,7 +28,15 @@ pub fn groups(records: &[&Record]) -> Vec<usize> {
         keys.subject = passage.or(topic).map(str::to_owned);
         keys
     });
-    fold_groups(&Vec::from_iter(keys))
+    let by_text = fold_groups(&Vec::from_iter(keys));
+    let with_subject = |(group, record): (&usize, &&Record)| {
+        let mut keys = Record::new("", group.to_string(), Vec::new());
+        keys.subject.clone_from(&record.subject);
+        keys
+    };
+    fold_groups(&Vec::from_iter(
+        by_text.iter().zip(records).map(with_subject),
+    ))
 }
 
 /// The results of its tools and its system messages, which may hold a passage, and the user's, in order.
@@ -113,5 +121,7 @@ mod tests {
         }
         let expected = [0, 0, 1, 1, 2, 2, 3, 3].into_iter().chain(4..16);
         assert_eq!(groups(&Vec::from_iter(&records)), Vec::from_iter(expected));
+        (records[1].subject, records[3].subject) = (Some("Rain".into()), Some("Rain".into()));
+        assert_eq!(groups(&Vec::from_iter(&records))[..5], [0, 0, 0, 0, 1]);
     }
 }

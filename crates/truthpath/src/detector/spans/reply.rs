@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use truthpath_data::{Record, split_reasoning};
-use truthpath_extract::{Reading, Request};
-use unicode_segmentation::UnicodeSegmentation;
+use truthpath_extract::{Input, Reading, Request};
 
 use super::novelty::Novelty;
+use super::sentences::{markup, sentences, unicode_sentences};
 use crate::base::Result;
 use crate::inference::{Generator, reasoning};
 use crate::store::rows::LeftOut;
@@ -30,16 +30,34 @@ pub struct Sentence {
 }
 
 impl Reply {
-    /// The record's own reply, or why it has nothing to score.
-    pub fn new(generator: &Generator, record: &Record) -> Result<Result<Self, LeftOut>> {
+    /// The record's own reply, or why it has nothing to score. Unless it is read `as_written`, the
+    /// model does not see its markup.
+    pub fn new(
+        generator: &Generator,
+        record: &Record,
+        as_written: bool,
+    ) -> Result<Result<Self, LeftOut>> {
         let reply = record.reply.as_deref().unwrap_or_default();
-        let (block, Some(said)) = split_reasoning(reply) else {
+        let (block, Some(whole)) = split_reasoning(reply) else {
             return Ok(Err(LeftOut::UnclosedReasoning));
         };
+        let (cuts, markup) = match as_written {
+            true => (unicode_sentences(whole), Vec::new()),
+            false => (sentences(whole), markup(whole)),
+        };
+        let mut plain = Plain::new(whole, &markup);
+        if plain.text.trim().is_empty() {
+            plain = Plain::new(whole, &[]);
+        }
+        let said = &plain.text;
         let encoded = generator
             .prompt(record, &record.question)
             .and_then(|prompt| {
-                let text = reasoning::encode_reply(generator.prompter, &prompt, reply)?;
+                let text = reasoning::encode_reply(
+                    generator.prompter,
+                    &prompt,
+                    &format!("{block}{said}"),
+                )?;
                 Ok((prompt, text))
             });
         let (prompt, text) = match encoded {
@@ -53,10 +71,11 @@ impl Reply {
         // The model may be shown another block than the reply's, but the same text after it.
         let start = text.text.len().saturating_sub(said.len());
         let scored = text.tokens_in(start..text.text.len());
-        let in_reply = |at: usize| at.max(start) - start + block.len();
-        let token_bytes = text.token_bytes()[scored.clone()].iter();
-        let token_bytes =
-            Vec::from_iter(token_bytes.map(|at| in_reply(at.start)..in_reply(at.end)));
+        let in_reply = |at: &Range<usize>| {
+            let found = plain.in_whole(at.start.max(start) - start..at.end.max(start) - start);
+            block.len() + found.start..block.len() + found.end
+        };
+        let token_bytes = Vec::from_iter(text.token_bytes()[scored.clone()].iter().map(in_reply));
         if said.trim().is_empty() || scored.is_empty() {
             return Ok(Err(LeftOut::EmptyReply));
         }
@@ -73,7 +92,7 @@ impl Reply {
         Ok(Ok(Self {
             prompt: [prompt.tokens(), &text.tokens[..scored.start]].concat(),
             tokens: text.tokens[scored.clone()].to_vec(),
-            sentences: sentences(said).into_iter().map(sentence).collect(),
+            sentences: cuts.into_iter().map(sentence).collect(),
             novelty: Novelty::new(prompt.text(), reply, &token_bytes),
             token_bytes,
         }))
@@ -89,49 +108,57 @@ impl Reply {
         Reading::new(positions.collect(), Vec::new())
     }
 
+    /// Reads every scored token, after the one before them.
+    pub fn input(&self) -> Input {
+        let (ids, first) = (self.token_ids().concat(), self.prompt.len() as isize - 1);
+        Input::ids(ids).positions(first..=first + self.tokens.len() as isize)
+    }
+
     /// The tokens before the scored ones, and the scored ones.
     pub fn token_ids(&self) -> [&[u32]; 2] {
         [&self.prompt, &self.tokens]
     }
 }
 
-/// By Unicode's rules, without the white space around them. A list's number joins its item.
-fn sentences(text: &str) -> Vec<Range<usize>> {
-    let (mut found, mut joins): (Vec<Range<usize>>, _) = (Vec::new(), false);
-    for (at, piece) in text.split_sentence_bound_indices() {
-        let words = piece.trim();
-        if words.is_empty() {
-            continue;
+/// A text without its markup.
+struct Plain {
+    text: String,
+    /// For each piece that was left out: where it stood in `text`, and the bytes left out up to its end.
+    gaps: Vec<(usize, usize)>,
+}
+
+impl Plain {
+    fn new(whole: &str, markup: &[Range<usize>]) -> Self {
+        let (mut text, mut gaps, mut start) = (String::new(), Vec::new(), 0);
+        for piece in markup {
+            text += &whole[start..piece.start];
+            gaps.push((text.len(), piece.end - text.len()));
+            start = piece.end;
         }
-        let start = at + piece.len() - piece.trim_start().len();
-        let joined = found.pop_if(|_| joins);
-        found.push(joined.map_or(start, |number| number.start)..start + words.len());
-        let opens_line = at == 0 || text[..at].ends_with('\n');
-        joins = opens_line && !words.contains(char::is_alphabetic) && !piece.ends_with('\n');
+        text += &whole[start..];
+        Self { text, gaps }
     }
-    found
+
+    /// The same bytes of the whole text, without the markup at their edges.
+    fn in_whole(&self, bytes: Range<usize>) -> Range<usize> {
+        let shift = |gaps: usize| gaps.checked_sub(1).map_or(0, |last| self.gaps[last].1);
+        let start = bytes.start + shift(self.gaps.partition_point(|gap| gap.0 <= bytes.start));
+        let end = bytes.end + shift(self.gaps.partition_point(|gap| gap.0 < bytes.end));
+        start..end.max(start)
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::sentences;
+    use super::*;
 
     #[test]
-    fn sentences_are_found_in_any_script_and_in_lists() {
-        for (text, expected) in [
-            (" Sure! It is 3.5 km.  ", &["Sure!", "It is 3.5 km."][..]),
-            (
-                "Do:\r\n\r\n1. Mix.\n2. Bake\n42\nEnd",
-                &["Do:", "1. Mix.", "2. Bake", "42", "End"],
-            ),
-            ("它是首都。人口很多！", &["它是首都。", "人口很多！"]),
-            ("यह सच है। वह नहीं।", &["यह सच है।", "वह नहीं।"]),
-            ("ما هذا؟ كتاب.", &["ما هذا؟", "كتاب."]),
-            ("When? 1945. Yes.", &["When?", "1945.", "Yes."]),
-            (" \n", &[]),
-        ] {
-            let found = sentences(text).into_iter().map(|bytes| &text[bytes]);
-            assert_eq!(Vec::from_iter(found), expected);
-        }
+    fn bytes_of_the_plain_text_lead_back_to_the_reply() {
+        let whole = "**Zürich** lies here [1]. Go";
+        let plain = Plain::new(whole, &markup(whole));
+        assert_eq!(plain.text, "Zürich lies here. Go");
+        let found =
+            [0..7, 7..12, 12..17, 17..18, 18..21, 3..10].map(|at| &whole[plain.in_whole(at)]);
+        assert_eq!(found, ["Zürich", " lies", " here", ".", " Go", "rich** li"]);
     }
 }

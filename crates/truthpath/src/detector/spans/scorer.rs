@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use truthpath_extract::{Direction, Outcome, Site};
-use truthpath_probe::detection::logistic;
+use truthpath_extract::Site;
+use truthpath_probe::detection::{Mlp, logistic};
 
 use super::novelty::Novelty;
 use super::reply::{Reply, Sentence};
@@ -13,8 +13,10 @@ use super::reply::{Reply, Sentence};
 pub const SITE: Site = Site::ResidPost;
 /// How many tokens on either side the three moving means take in.
 const REACHES: [usize; 3] = [2, 7, 20];
-/// The features of a token, of a sentence and of a reply.
-pub const WIDTHS: [usize; 3] = [11, 3, 6];
+/// The features of a token, of a sentence and of a reply, after they are [`crossed`].
+pub const WIDTHS: [usize; 3] = [25, 9, 15];
+/// Those that format 2 had, which come first.
+pub const FIRST_WIDTHS: [usize; 3] = [11, 3, 6];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename = "spans")]
@@ -28,6 +30,52 @@ pub struct SpanScorer {
     pub token: Regression,
     pub sentence: Regression,
     pub reply: Regression,
+    /// Absent in format 2.
+    #[serde(default, with = "stored_network")]
+    pub network: Option<Mlp>,
+    /// In a flagged reply, the words with a token whose probability is below this are doubtful.
+    #[serde(default = "even_odds")]
+    pub word_threshold: f64,
+}
+
+fn even_odds() -> f64 {
+    0.5
+}
+
+/// Its weights are stored as a tensor.
+mod stored_network {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use truthpath_probe::detection::Mlp;
+
+    #[derive(Serialize, Deserialize)]
+    struct Stored {
+        biases: Vec<f32>,
+        outputs: Vec<f32>,
+        bias: f32,
+    }
+
+    pub fn serialize<S: Serializer>(network: &Option<Mlp>, to: S) -> Result<S::Ok, S::Error> {
+        let stored = |it: &Mlp| Stored {
+            biases: it.biases.clone(),
+            outputs: it.outputs.clone(),
+            bias: it.bias,
+        };
+        network.as_ref().map(stored).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Mlp>, D::Error> {
+        let network = |Stored {
+                           biases,
+                           outputs,
+                           bias,
+                       }| Mlp {
+            weights: Vec::new(),
+            biases,
+            outputs,
+            bias,
+        };
+        Ok(Option::deserialize(from)?.map(network))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,18 +89,19 @@ impl Regression {
     pub fn worst_sentence() -> Self {
         Self {
             bias: 0.0,
-            weights: vec![0.0, 0.0, 1.0, 0.0, 0.0, 0.0],
+            weights: (0..WIDTHS[2]).map(|at| f64::from(at == 2)).collect(),
         }
     }
 
-    pub fn logits(&self, features: &[f32]) -> Vec<f64> {
+    /// Each row has `width` features. Those past the last weight do not count.
+    pub fn logits(&self, features: &[f32], width: usize) -> Vec<f64> {
         let logit = |row: &[f32]| {
             let terms = row.iter().zip(&self.weights);
             terms.fold(self.bias, |sum, (&value, weight)| {
                 sum + weight * f64::from(value)
             })
         };
-        features.chunks(self.weights.len()).map(logit).collect()
+        features.chunks(width).map(logit).collect()
     }
 }
 
@@ -65,31 +114,55 @@ pub struct Logits {
 }
 
 impl SpanScorer {
-    pub fn directions(&self) -> Vec<Direction> {
-        let weights = self.weights.chunks(self.weights.len() / self.layers.len());
-        let direction =
-            |(&layer, values): (&usize, &[f32])| Direction::new(SITE, layer, values.into());
-        self.layers.iter().zip(weights).map(direction).collect()
-    }
-
-    /// `outcome` holds the reply's dot products with the [`directions`](Self::directions).
-    pub fn logits(&self, reply: &Reply, outcome: &Outcome) -> Logits {
-        let dots = (0..).map_while(|token| outcome.clean.dots(token));
-        let probed = dots.map(|dots| {
-            dots.iter()
-                .fold(self.bias, |sum, &dot| sum + f64::from(dot))
-        });
-        let features = token_features(&Vec::from_iter(probed), &reply.sentences, &reply.novelty);
-        let tokens = self.token.logits(&features);
-        let sentences = self
-            .sentence
-            .logits(&sentence_features(&tokens, &reply.sentences));
-        let features = reply_features(&tokens, &sentences, &reply.novelty);
+    /// `activation` gives the vector of a scored token at a layer.
+    pub fn logits<'a>(
+        &self,
+        reply: &Reply,
+        activation: impl Fn(usize, usize) -> &'a [f32],
+    ) -> Logits {
+        let width = self.weights.len() / self.layers.len();
+        let probe = |token: usize| {
+            let values = self
+                .layers
+                .iter()
+                .flat_map(|&layer| activation(token, layer));
+            (values.zip(&self.weights)).fold(self.bias, |sum, (&value, &weight)| {
+                sum + f64::from(value * weight)
+            })
+        };
+        let probed = Vec::from_iter((0..reply.token_bytes.len()).map(probe));
+        let read = |sentence: &Sentence| {
+            let mut pooled = vec![0.0; 2 * width];
+            for &layer in &self.layers {
+                pool(&mut pooled, sentence, |token| activation(token, layer));
+            }
+            self.network
+                .as_ref()
+                .map_or(0.0, |network| network.logit(&pooled))
+        };
+        let read = Vec::from_iter(reply.sentences.iter().map(read));
+        let features = token_features(&probed, &read, &reply.sentences, &reply.novelty);
+        let tokens = self.token.logits(&features, WIDTHS[0]);
+        let features = sentence_features(&tokens, &read, &reply.sentences);
+        let sentences = self.sentence.logits(&features, WIDTHS[1]);
+        let features = reply_features(&tokens, &sentences, &read, &reply.novelty);
         Logits {
-            reply: self.reply.logits(&features)[0],
+            reply: self.reply.logits(&features, WIDTHS[2])[0],
             tokens,
             sentences,
         }
+    }
+}
+
+/// Adds one layer to what the network reads of a sentence: its last token, and its tokens' mean.
+pub fn pool<'a>(pooled: &mut [f32], sentence: &Sentence, token: impl Fn(usize) -> &'a [f32]) {
+    let (last, mean) = pooled.split_at_mut(pooled.len() / 2);
+    let add = |sums: &mut [f32], at, share: f32| {
+        (sums.iter_mut().zip(token(at))).for_each(|(sum, value)| *sum += share * value);
+    };
+    add(last, sentence.tokens.end - 1, 1.0);
+    for at in sentence.tokens.clone() {
+        add(mean, at, 1.0 / sentence.tokens.len() as f32);
     }
 }
 
@@ -101,8 +174,16 @@ fn least(values: &[f64]) -> f64 {
     values.iter().copied().fold(f64::INFINITY, f64::min)
 }
 
-fn narrowed<const N: usize>(rows: impl Iterator<Item = [f64; N]>) -> Vec<f32> {
-    rows.flatten().map(|value| value as f32).collect()
+/// Each row, then the logarithm of the number of sentences, and then the row times that. A short reply
+/// is mostly wrong by a contradiction and a long one by additions, so they need other weights.
+fn crossed<const N: usize>(rows: impl Iterator<Item = [f64; N]>, sentences: usize) -> Vec<f32> {
+    let length = (sentences as f64).ln();
+    let cross = |row: [f64; N]| {
+        row.into_iter()
+            .chain([length])
+            .chain(row.map(|it| it * length))
+    };
+    rows.flat_map(cross).map(|value| value as f32).collect()
 }
 
 fn moving_means(values: &[f64], reach: usize) -> Vec<f64> {
@@ -111,27 +192,40 @@ fn moving_means(values: &[f64], reach: usize) -> Vec<f64> {
     (0..values.len()).map(around).collect()
 }
 
-/// For each token, the mean over its sentence. White space between sentences goes with the one before it.
-fn sentence_means(values: &[f64], sentences: &[Sentence]) -> Vec<f64> {
-    let mut means = vec![mean(&values[sentences[0].tokens.clone()]); values.len()];
+/// For each of `count` tokens, its sentence's value. White space between sentences goes with the one before it.
+fn by_token(count: usize, sentences: &[Sentence], value: impl Fn(usize) -> f64) -> Vec<f64> {
+    let mut values = vec![value(0); count];
     for (number, sentence) in sentences.iter().enumerate() {
         let Range { start, end } = sentence.tokens;
         let next = sentences
             .get(number + 1)
-            .map_or(values.len(), |next| next.tokens.start);
-        means[start..next.max(end)].fill(mean(&values[start..end]));
+            .map_or(count, |next| next.tokens.start);
+        values[start..next.max(end)].fill(value(number));
     }
-    means
+    values
 }
 
-/// A token's activations cannot show what follows it, so its neighbours' logits count too.
-pub fn token_features(probed: &[f64], sentences: &[Sentence], novelty: &Novelty) -> Vec<f32> {
+fn sentence_means(values: &[f64], sentences: &[Sentence]) -> Vec<f64> {
+    by_token(values.len(), sentences, |number| {
+        mean(&values[sentences[number].tokens.clone()])
+    })
+}
+
+/// A token's activations cannot show what follows it, so its neighbours' logits count too. `read` has the
+/// network's logit for each sentence.
+pub fn token_features(
+    probed: &[f64],
+    read: &[f64],
+    sentences: &[Sentence],
+    novelty: &Novelty,
+) -> Vec<f32> {
     let moving = REACHES.map(|reach| moving_means(probed, reach));
     let of_sentence = sentence_means(probed, sentences);
     let (whole, worst) = (mean(probed), least(&moving[1]));
     let new_nearby = moving_means(&novelty.tokens, REACHES[1]);
     let new_in_sentence = sentence_means(&novelty.tokens, sentences);
-    narrowed((0..probed.len()).map(|at| {
+    let read = by_token(probed.len(), sentences, |number| read[number]);
+    let rows = (0..probed.len()).map(|at| {
         let [near, middle, far] = moving.each_ref().map(|means| means[at]);
         [
             probed[at],
@@ -145,18 +239,26 @@ pub fn token_features(probed: &[f64], sentences: &[Sentence], novelty: &Novelty)
             novelty.tokens[at],
             new_nearby[at],
             new_in_sentence[at],
+            read[at],
         ]
-    }))
+    });
+    crossed(rows, sentences.len())
 }
 
-pub fn sentence_features(tokens: &[f64], sentences: &[Sentence]) -> Vec<f32> {
-    narrowed(sentences.iter().map(|sentence| {
+pub fn sentence_features(tokens: &[f64], read: &[f64], sentences: &[Sentence]) -> Vec<f32> {
+    let rows = sentences.iter().zip(read).map(|(sentence, &read)| {
         let own = &tokens[sentence.tokens.clone()];
-        [mean(own), least(own), (own.len() as f64).ln()]
-    }))
+        [mean(own), least(own), (own.len() as f64).ln(), read]
+    });
+    crossed(rows, sentences.len())
 }
 
-pub fn reply_features(tokens: &[f64], sentences: &[f64], novelty: &Novelty) -> Vec<f32> {
+pub fn reply_features(
+    tokens: &[f64],
+    sentences: &[f64],
+    read: &[f64],
+    novelty: &Novelty,
+) -> Vec<f32> {
     let expected_wrong: f64 = sentences.iter().map(|&logit| logistic(-logit)).sum();
     let row = [
         mean(tokens),
@@ -165,8 +267,9 @@ pub fn reply_features(tokens: &[f64], sentences: &[f64], novelty: &Novelty) -> V
         expected_wrong.max(f64::MIN_POSITIVE).ln(),
         (tokens.len() as f64).ln(),
         (novelty.words as f64).ln_1p(),
+        least(read),
     ];
-    narrowed([row].into_iter())
+    crossed([row].into_iter(), sentences.len())
 }
 
 #[cfg(test)]
@@ -180,26 +283,31 @@ mod tests {
             bytes: 0..0,
             tokens,
         });
-        let logits = [1.0, 3.0, 8.0, -2.0, 0.0];
+        let (logits, read) = ([1.0, 3.0, 8.0, -2.0, 0.0], [7.0, 6.0]);
         let novelty = Novelty {
             tokens: vec![1.0, 0.0, 0.0, 1.0, 1.0],
             words: 1,
         };
-        let tokens = token_features(&logits, &sentences, &novelty);
+        let tokens = token_features(&logits, &read, &sentences, &novelty);
         let column = |at| Vec::from_iter(tokens.chunks(WIDTHS[0]).map(|row| row[at]));
         assert_eq!(column(1), [4.0, 2.5, 2.0, 2.25, 2.0]);
         assert_eq!(column(4), [2.0, 2.0, 2.0, -1.0, -1.0]);
         assert_eq!(tokens[..8], [1.0, 4.0, 2.0, 2.0, 2.0, 2.0, 2.0, 0.0]);
         assert_eq!(tokens[8..11], [1.0, 0.6, 0.5]);
         assert_eq!(column(10), [0.5, 0.5, 0.5, 1.0, 1.0]);
+        assert_eq!(column(11), [7.0, 7.0, 7.0, 6.0, 6.0]);
+        let (mut pooled, values) = ([0.0, 10.0], logits.map(|logit| [logit as f32]));
+        pool(&mut pooled, &sentences[0], |token| &values[token]);
+        assert_eq!(pooled, [3.0, 12.0]);
         let two = 2f32.ln();
+        let found = sentence_features(&logits, &read, &sentences);
+        assert_eq!(found[..7], [2.0, 1.0, two, 7.0, two, 2.0 * two, two]);
+        assert_eq!(found[WIDTHS[1]..][..4], [-1.0, -2.0, two, 6.0]);
+        let found = reply_features(&logits, &[0.0, 0.0], &read, &novelty);
         assert_eq!(
-            sentence_features(&logits, &sentences),
-            [2.0, 1.0, two, -1.0, -2.0, two]
+            found[..9],
+            [2.0, -2.0, 0.0, 0.0, 5f32.ln(), two, 6.0, two, 2.0 * two]
         );
-        assert_eq!(
-            reply_features(&logits, &[0.0, 0.0], &novelty),
-            [2.0, -2.0, 0.0, 0.0, 5f32.ln(), two]
-        );
+        assert_eq!(found.len(), WIDTHS[2]);
     }
 }

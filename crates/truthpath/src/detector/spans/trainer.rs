@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use truthpath_data::Record;
 use truthpath_model::Prompter;
 
 use super::activations::{TokenStore, bytes_per_token};
+use super::contradictions::contradict;
 use super::fit::fit;
-use super::measures::cross_validate;
+use super::measures::CrossValidation;
 use super::{Labelled, Reply, SITE, SpanCorpus};
 use crate::base::{Error, Events, Result, bytes};
 use crate::config::{Study, Target};
@@ -78,22 +78,30 @@ impl Trainer for SpanTrainer {
             )));
         }
         store.fill()?;
-        let fits = fit(&corpus, &store, events)?;
+        let fits = fit(&corpus, &store, seed, events)?;
 
+        let given = || corpus.given.iter().copied();
         let graded = Graded {
-            labels: &corpus.replies.correct,
-            groups: &corpus.groups,
-            folds: &corpus.replies.folds,
-            scores: &Vec::from_iter(fits[TEST_FOLD].logits.iter().map(|one| one.reply)),
+            labels: &Vec::from_iter(given().map(|row| corpus.replies.correct[row])),
+            groups: &Vec::from_iter(given().map(|row| corpus.groups[row])),
+            folds: &corpus.replies.folds.of_parts(&corpus.given),
+            scores: &Vec::from_iter(given().map(|row| fits[TEST_FOLD].logits[row].reply)),
             has_both_grades: corpus.has_both_grades,
-            records: corpus.rows.iter().map(|row| &row.record).collect(),
+            records: given().map(|row| &corpus.rows[row].record).collect(),
         };
         let scorer = Saved::Spans(fits[TEST_FOLD].scorer.clone());
         let mut tested = Tested::new(lesson, scorer, None, &graded)?;
         let card = &mut tested.card;
         card.model.dtype = loader.options.precision;
+        let validation = CrossValidation {
+            corpus: &corpus,
+            fits: &fits,
+            calibration: &card.calibration,
+            threshold: card.threshold,
+            seed,
+        };
         card.held_out.cross_validated =
-            cross_validate(&corpus, &fits, &store.log_probs()?, card.threshold, seed)?;
+            validation.measures(&store.log_probs()?, &card.training.datasets)?;
         Ok(tested)
     }
 }
@@ -117,15 +125,55 @@ fn read(lesson: &Lesson) -> Result<(ModelLoader, Vec<Labelled>)> {
         style: &style,
         settings,
     };
-    let rows = tokenise(&generator, &lesson.records, events)?;
-    Ok((loader, rows))
+    let rows = tokenise(&generator, lesson)?;
+    match lesson.makes_contradictions {
+        true => Ok((
+            loader.clone(),
+            with_contradictions(rows, &generator, origin.seed)?,
+        )),
+        false => Ok((loader, rows)),
+    }
+}
+
+/// Puts the rows that can be made of a passage after its own.
+fn with_contradictions(
+    given: Vec<Labelled>,
+    generator: &Generator,
+    seed: u64,
+) -> Result<Vec<Labelled>> {
+    let (mut rows, mut given, mut start) = (Vec::new(), given.into_iter().peekable(), 0);
+    while let Some(row) = given.next() {
+        let is_last = given
+            .peek()
+            .is_none_or(|next| next.record.context != row.record.context);
+        rows.push(row);
+        if !is_last {
+            continue;
+        }
+        let right = (start..rows.len()).filter(|&row| rows[row].correct);
+        let right = Vec::from_iter(right.map(|row| (row, &rows[row].record)));
+        for (record, made) in contradict(&right, seed) {
+            let reply = Reply::new(generator, &record, false)?;
+            let row = reply.map(|reply| Labelled {
+                correct: record.correct == Some(true),
+                dataset: rows[made.source].dataset,
+                made: Some(made),
+                record,
+                reply,
+            });
+            rows.extend(row);
+        }
+        start = rows.len();
+    }
+    Ok(rows)
 }
 
 /// The replies that can be scored, with those of one passage side by side.
-fn tokenise(generator: &Generator, records: &[Record], events: &Events) -> Result<Vec<Labelled>> {
+fn tokenise(generator: &Generator, lesson: &Lesson) -> Result<Vec<Labelled>> {
     let (mut rows, mut left_out) = (Vec::new(), BTreeMap::<_, Vec<String>>::new());
-    for record in records.iter().filter(|one| one.reply.is_some()).cloned() {
-        let reply = Reply::new(generator, &record).map_err(|cause| {
+    let records = lesson.records.iter().cloned().zip(&lesson.datasets);
+    for (record, &dataset) in records.filter(|(record, _)| record.reply.is_some()) {
+        let reply = Reply::new(generator, &record, false).map_err(|cause| {
             Error::Untrainable(format!("the row `{}` cannot be read: {cause}", record.id))
         })?;
         let why = match reply {
@@ -135,6 +183,8 @@ fn tokenise(generator: &Generator, records: &[Record], events: &Events) -> Resul
                     record,
                     reply,
                     correct,
+                    dataset,
+                    made: None,
                 });
                 continue;
             }
@@ -146,7 +196,7 @@ fn tokenise(generator: &Generator, records: &[Record], events: &Events) -> Resul
     }
     for (why, ids) in left_out {
         let (count, first) = (ids.len(), &ids[0]);
-        events.notice(format!(
+        lesson.events.notice(format!(
             "{count} replies {why} and are left out; the first has the id `{first}`"
         ));
     }
@@ -156,19 +206,21 @@ fn tokenise(generator: &Generator, records: &[Record], events: &Events) -> Resul
 
 /// Shows a few marks, since offsets that are counted in another way fail without a sign.
 fn describe(corpus: &SpanCorpus, events: &Events) {
-    let wrong = corpus
-        .replies
-        .correct
-        .iter()
-        .filter(|&&right| !right)
-        .count();
+    let given = || corpus.given.iter().map(|&row| &corpus.rows[row]);
     events.notice(format!(
-        "{} replies with {} sentences and {} tokens, to {} passages or conversations; {wrong} replies are wrong",
-        corpus.rows.len(),
-        corpus.sentences.owners.len(),
-        corpus.tokens.owners.len(),
-        corpus.groups.iter().max().map_or(0, |last| last + 1)
+        "{} replies with {} sentences and {} tokens, to {} passages or conversations; {} replies are wrong",
+        given().count(),
+        given().map(|row| row.reply.sentences.len()).sum::<usize>(),
+        given().map(|row| row.reply.token_bytes.len()).sum::<usize>(),
+        corpus.groups.iter().max().map_or(0, |last| last + 1),
+        given().filter(|row| !row.correct).count()
     ));
+    if let made @ 2.. = corpus.rows.len() - corpus.given.len() {
+        events.notice(format!(
+            "{} contradictions were made from the right replies, each with a right twin; they teach, and count in no test",
+            made / 2
+        ));
+    }
     if !corpus.has_both_grades {
         events.notice("Too few replies are wholly right to fit a reply's score, so it is that of its worst sentence");
     }
@@ -180,6 +232,7 @@ fn describe(corpus: &SpanCorpus, events: &Events) {
         .rows
         .iter()
         .zip(&corpus.marks)
+        .filter(|(row, _)| row.made.is_none())
         .filter_map(|(row, marks)| {
             let mark = marks.as_ref()?.first()?.clone();
             Some((&row.record.reply.as_ref()?[mark], &row.record.id))

@@ -30,8 +30,13 @@ pub fn of_inputs<'a>(job: &TrainJob, inputs: &Inputs, events: &'a Events) -> Les
         grading,
         seed: job.study.seed,
     };
-    let records = datasets.flat_map(|data| &data.records).map(graded);
-    lesson(job, origin, records.collect(), events)
+    let records = datasets.enumerate().flat_map(|(number, data)| {
+        data.records
+            .iter()
+            .map(graded)
+            .zip(std::iter::repeat(number))
+    });
+    lesson(job, origin, records.unzip(), events)
 }
 
 /// A run stores no marks, so the rows that have some are taken from its `inputs`.
@@ -50,9 +55,16 @@ pub fn of_run<'a>(
         let mut record = corpus.record(row);
         record.correct = Some(corpus.labels[row]);
         let own = marked.get(&(&dataset.source, &record.id));
-        own.map(|&own| own.clone()).unwrap_or(record)
+        let number = corpus
+            .datasets
+            .iter()
+            .position(|one| one.name == dataset.name);
+        (
+            own.map(|&own| own.clone()).unwrap_or(record),
+            number.unwrap_or(0),
+        )
     };
-    let records = corpus.row_datasets().enumerate().map(record).collect();
+    let records = corpus.row_datasets().enumerate().map(record).unzip();
     Lesson {
         corpus: Some(corpus),
         ..lesson(job, Origin::of(corpus), records, events)
@@ -62,13 +74,14 @@ pub fn of_run<'a>(
 fn lesson<'a>(
     job: &TrainJob,
     origin: Origin,
-    records: Vec<Record>,
+    (records, datasets): (Vec<Record>, Vec<usize>),
     events: &'a Events,
 ) -> Lesson<'a> {
     Lesson {
         method: job.method,
         origin,
         records,
+        datasets,
         corpus: None,
         load: LoadOptions {
             device: job.study.device.clone(),
@@ -78,6 +91,8 @@ fn lesson<'a>(
         token_budget: job.study.token_budget,
         target_precision: job.target_precision,
         gradient_steps: job.pr_steps,
+        keeps_texts: job.keep_texts,
+        makes_contradictions: job.contradictions,
         work: job.out.join(WORK).join(METHOD_KEY),
         events,
     }

@@ -51,6 +51,11 @@ pub struct TrainJob {
     /// The most gradient steps that [`Method::Pr`] takes. It stops sooner once the validation loss
     /// stops falling.
     pub pr_steps: usize,
+    /// Whether [`Method::Spans`] also learns from contradictions, which it makes from the right
+    /// replies to passages.
+    pub contradictions: bool,
+    /// Whether the folder keeps the held-out rows whole. By default it keeps their ids and scores.
+    pub keep_texts: bool,
     /// Whether to wait for an `out` or a `run` that another process holds, instead of failing.
     pub wait: bool,
 }
@@ -65,6 +70,8 @@ impl TrainJob {
             method: Method::Ensemble,
             target_precision: None,
             pr_steps: methods::STEPS,
+            contradictions: true,
+            keep_texts: false,
             wait: false,
         }
     }

@@ -14,26 +14,33 @@ use serde_json::{Value, json};
 
 use super::chat_request::ChatRequest;
 use super::failure::Failure;
-use super::queue::{Outcome, Ticket, Update};
+use super::queue::{Outcome, Task, Ticket, Update};
 use super::routes::{Shared, now};
 use crate::inference::reasoning;
 
 pub async fn complete(State(shared): State<Arc<Shared>>, body: Body) -> Result<Response, Failure> {
     let (place, _, fields) = shared.admit(body).await?;
-    let request = ChatRequest::new(&fields, &shared)?;
+    let request = shared
+        .prepare(move |shared| ChatRequest::new(&fields, shared))
+        .await?;
     let (streams, number) = (
-        request.writing.streams,
+        request.streams,
         shared.completions.fetch_add(1, Ordering::Relaxed),
     );
     let head = json!({
         "id": format!("chatcmpl-{}-{number}", shared.started),
         "object": if streams { "chat.completion.chunk" } else { "chat.completion" },
         "created": now(),
-        "model": shared.model,
+        "model": shared.model[0],
     });
-    let ticket = shared
-        .queue
-        .submit(place, request.record, Some(request.writing))?;
+    let ticket = shared.queue.submit(
+        place,
+        request.record,
+        Task::Write {
+            draft: request.draft,
+            streams,
+        },
+    )?;
     if streams {
         return streamed(head, ticket, request.with_usage).await;
     }
@@ -41,8 +48,22 @@ pub async fn complete(State(shared): State<Arc<Shared>>, body: Body) -> Result<R
     let mut message = end.reasoning;
     (message["role"], message["content"]) = ("assistant".into(), end.content.into());
     let mut response = with_choice(&head, "message", message, Some(end.finish_reason));
-    (response["usage"], response["truthpath"]) = (end.usage, end.scores);
+    response["usage"] = end.usage;
+    add_scores(&mut response, end.scores);
     Ok(Json(response).into_response())
+}
+
+/// Adds a line of `detect` to a response or a chunk. LangChain drops unknown fields but keeps `usage`
+/// whole, so that gets a copy of the reply's score.
+pub fn add_scores(response: &mut Value, mut line: Value) {
+    if let Some(fields) = line.as_object_mut() {
+        fields.retain(|name, _| !["id", "question", "reasoning"].contains(&name.as_str()));
+    }
+    if response["usage"].is_object() && line.get("error").is_none() {
+        response["usage"]["truthpath"] =
+            json!({"p_correct": line["p_correct"], "flagged": line["flagged"]});
+    }
+    response["truthpath"] = line;
 }
 
 /// What is known only when the reply is whole.
@@ -56,16 +77,8 @@ struct End {
 }
 
 impl End {
-    fn new(
-        Outcome {
-            mut line,
-            completion,
-        }: Outcome,
-    ) -> Self {
+    fn new(Outcome { line, completion }: Outcome) -> Self {
         let completion = completion.unwrap_or_default();
-        if let Some(fields) = line.as_object_mut() {
-            fields.retain(|name, _| !["id", "question", "reasoning"].contains(&name.as_str()));
-        }
         let thoughts = reasoning::text(Some(&completion.block));
         Self {
             content: completion.text.unwrap_or_default(),
@@ -133,7 +146,7 @@ fn chunks(head: &Value, update: Update, with_usage: bool) -> Vec<Value> {
         Update::Done(Ok(outcome)) => End::new(outcome),
     };
     let mut last = with_choice(head, "delta", end.reasoning, Some(end.finish_reason));
-    last["truthpath"] = end.scores;
+    add_scores(&mut last, end.scores);
     let mut usage = head.clone();
     (usage["choices"], usage["usage"]) = (json!([]), end.usage);
     [last]

@@ -2,43 +2,64 @@
 
 use std::hash::{BuildHasher, RandomState};
 
+use axum::http::StatusCode;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use truthpath_data::{ReadOptions, Record};
 use truthpath_extract::Sampling;
 
 use super::failure::Failure;
-use super::queue::Writing;
 use super::routes::{Shared, record};
+use crate::detector::intake::Passages;
+use crate::inference::Draft;
 
 /// OpenAI's own limit.
 const MOST_STOPS: usize = 4;
 /// Holds a passage. It is no part of OpenAI's protocol.
-const CONTEXT: &str = "context";
+pub const CONTEXT: &str = "context";
 
 type Fields = Map<String, Value>;
 
 pub struct ChatRequest {
     pub record: Record,
-    pub writing: Writing,
+    pub draft: Draft,
+    pub streams: bool,
     /// Whether a stream ends with the counts of tokens.
     pub with_usage: bool,
 }
 
 impl ChatRequest {
     pub fn new(body: &Fields, shared: &Shared) -> Result<Self, Failure> {
+        let is_served = |name: &String| {
+            shared
+                .model
+                .iter()
+                .any(|own| own.eq_ignore_ascii_case(name))
+        };
+        if let Some(name) = field(body, "model")?.filter(|name| !is_served(name)) {
+            let message = format!(
+                "there is no model `{name:.80}` here; ask for `{}`, or start the service with --upstream",
+                shared.model[0]
+            );
+            return Err(Failure::new(
+                StatusCode::NOT_FOUND,
+                "model_not_found",
+                message,
+            ));
+        }
         refuse_unsupported(body)?;
-        let asked = max_tokens(body, shared.options.max_new_tokens)?;
         let stream_options = field::<Fields>(body, "stream_options")?.unwrap_or_default();
+        let (record, most) = (
+            conversation(body, shared)?,
+            max_tokens(body, shared.options.max_new_tokens)?,
+        );
+        let draft = shared.intake.generator().draft(&record, most);
+        let mut draft = draft.map_err(|why| Failure::of_row(&why))?;
+        (draft.sampling, draft.stops) = (sampling(body)?, stops(body)?);
         Ok(Self {
-            record: conversation(body, shared.row_options.context_field.as_deref())?,
-            writing: Writing {
-                max_tokens: asked.unwrap_or(shared.options.max_new_tokens),
-                may_shorten: asked.is_none(),
-                sampling: sampling(body)?,
-                stops: stops(body)?,
-                streams: field(body, "stream")?.unwrap_or(false),
-            },
+            record,
+            draft,
+            streams: field(body, "stream")?.unwrap_or(false),
             with_usage: field(&stream_options, "include_usage")?.unwrap_or(false),
         })
     }
@@ -76,7 +97,8 @@ fn refuse_unsupported(body: &Fields) -> Result<(), Failure> {
     Ok(())
 }
 
-fn conversation(body: &Fields, context_field: Option<&str>) -> Result<Record, Failure> {
+pub fn conversation(body: &Fields, shared: &Shared) -> Result<Record, Failure> {
+    let context_field = shared.row_options.context_field.as_deref();
     let refusal = |fault: &str| Failure::in_field("messages", fault);
     let messages = field::<Vec<Fields>>(body, "messages")?.unwrap_or_default();
     if !messages.iter().any(|message| message.contains_key("role")) {
@@ -90,7 +112,7 @@ fn conversation(body: &Fields, context_field: Option<&str>) -> Result<Record, Fa
     let passage = names
         .filter_map(|name| body.get(name))
         .find(|value| !value.is_null());
-    if context_field.is_some() {
+    if context_field.is_some() || shared.intake.passages != Passages::Unused {
         // It may be missing, since a caller may have put it into the messages.
         row[CONTEXT] = passage.cloned().unwrap_or(json!(""));
         options.context_field = Some(CONTEXT.into());
@@ -98,7 +120,7 @@ fn conversation(body: &Fields, context_field: Option<&str>) -> Result<Record, Fa
         let fault = "the detector was trained without passages; put the text into a message";
         return Err(Failure::in_field(CONTEXT, fault));
     }
-    let record = record(&row.to_string(), &options).map_err(|fault| refusal(&fault))?;
+    let (record, _) = record(&row.to_string(), &options).map_err(|fault| refusal(&fault))?;
     match record.reply {
         None => Ok(record),
         Some(_) => Err(refusal(
@@ -107,18 +129,16 @@ fn conversation(body: &Fields, context_field: Option<&str>) -> Result<Record, Fa
     }
 }
 
-fn max_tokens(body: &Fields, most: usize) -> Result<Option<usize>, Failure> {
+/// A reply that runs into the service's `most` ends as any other that is too long.
+fn max_tokens(body: &Fields, most: usize) -> Result<usize, Failure> {
     for name in ["max_completion_tokens", "max_tokens"] {
-        match field(body, name)? {
-            Some(asked) if (1..=most).contains(&asked) => return Ok(Some(asked)),
-            Some(_) => {
-                let fault = format!("ask for 1 to {most}, or raise the service's --max-new-tokens");
-                return Err(Failure::in_field(name, fault));
-            }
+        match field::<usize>(body, name)? {
+            Some(0) => return Err(Failure::in_field(name, "ask for 1 or more")),
+            Some(asked) => return Ok(asked.min(most)),
             None => {}
         }
     }
-    Ok(None)
+    Ok(most)
 }
 
 /// Without a temperature the reply is greedy, as the replies in training are.

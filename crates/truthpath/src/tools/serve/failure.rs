@@ -5,13 +5,15 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
+use crate::base::Error;
+
 #[derive(Clone)]
 pub struct Failure {
     status: StatusCode,
     code: &'static str,
-    message: String,
+    pub message: String,
     /// The request's field that is at fault.
-    param: Option<&'static str>,
+    param: Option<String>,
 }
 
 impl Failure {
@@ -28,11 +30,27 @@ impl Failure {
         Self::new(StatusCode::BAD_REQUEST, "invalid_request", message)
     }
 
-    pub fn in_field(param: &'static str, fault: impl std::fmt::Display) -> Self {
+    pub fn in_field(param: &str, fault: impl std::fmt::Display) -> Self {
         Self {
-            param: Some(param),
+            param: Some(param.into()),
             ..Self::invalid(format!("`{param}`: {fault}"))
         }
+    }
+
+    /// Why the detector cannot take a row. It names no file of the server.
+    pub fn of_row(error: &Error) -> Self {
+        match error {
+            Error::Model(cause) if cause.is_too_long() => Self::too_long(cause),
+            Error::Model(truthpath_model::Error::File { problem, .. }) => Self::invalid(problem),
+            Error::Model(truthpath_model::Error::Input(_)) | Error::Unscorable(_) => {
+                Self::invalid(error)
+            }
+            _ => Self::internal(),
+        }
+    }
+
+    pub fn too_long(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "context_length_exceeded", message)
     }
 
     /// The cause may name files of the server, so only its log holds that.
@@ -44,7 +62,7 @@ impl Failure {
     pub fn body(&self) -> Value {
         let kind = match self.status {
             StatusCode::TOO_MANY_REQUESTS => "rate_limit_error",
-            StatusCode::INTERNAL_SERVER_ERROR => "server_error",
+            StatusCode::INTERNAL_SERVER_ERROR | StatusCode::BAD_GATEWAY => "server_error",
             _ => "invalid_request_error",
         };
         json!({"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}})

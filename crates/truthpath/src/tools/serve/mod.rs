@@ -1,12 +1,14 @@
 //! `truthpath serve`: a detector behind HTTP. One thread speaks the protocol, and another runs the
 //! model on whatever requests are waiting.
 
+mod access;
 mod chat;
 mod chat_request;
 mod failure;
 mod metrics;
 mod queue;
 mod routes;
+mod upstream;
 mod worker;
 
 use std::io;
@@ -29,6 +31,7 @@ use crate::detector::lines::Detail;
 use metrics::Metrics;
 use queue::Queue;
 use routes::Shared;
+use upstream::Upstream;
 use worker::Worker;
 
 /// How long the last responses may take to leave, once every request has been answered.
@@ -44,12 +47,14 @@ pub struct ServeOptions {
     pub max_requests: u16,
     pub max_body_bytes: usize,
     pub max_new_tokens: usize,
+    pub upstream: Option<String>,
 }
 
 /// A port that is held, but not yet answered.
 pub struct Service {
     listener: TcpListener,
     options: ServeOptions,
+    upstream: Option<Upstream>,
 }
 
 impl Service {
@@ -75,14 +80,19 @@ impl Service {
                 "other machines can reach {host}; pass --api-key, or --no-api-key to let anyone in"
             ));
         }
+        let upstream = options.upstream.as_deref().map(Upstream::new).transpose()?;
         let listener = TcpListener::bind(&addresses[..]).map_err(|cause| {
             let reason = format!("{cause}; choose another --port or --host");
             Error::content(format!("{host}:{port}").as_ref(), reason)
         })?;
-        Ok(Self { listener, options })
+        Ok(Self {
+            listener,
+            options,
+            upstream,
+        })
     }
 
-    /// Answers requests until a signal ends the service.
+    /// Answers requests until a signal ends the service, or its model is lost.
     pub fn run(
         self,
         mut detector: Detector,
@@ -90,34 +100,54 @@ impl Service {
         rows: ReadOptions,
         on_event: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Result<()> {
-        detector.prepare_to_serve(self.options.max_new_tokens)?;
+        let most = &mut detector.intake.settings.max_new_tokens;
+        *most = self.options.max_new_tokens.min(*most);
+        let digest = detector.prepare_to_serve()?;
         let (events, metrics) = (Events::new(on_event), Arc::new(Metrics::new()));
         let (queue, jobs) = Queue::new(self.options.max_requests);
-        let shared = Shared::new(self.options, &detector, rows, queue, Arc::clone(&metrics));
+        let shared = Shared::new(
+            (self.options, self.upstream),
+            &detector,
+            rows,
+            queue,
+            Arc::clone(&metrics),
+        );
         let worker = Worker {
             detector,
+            digest,
             detail,
             metrics,
             events: events.clone(),
         };
-        let worker = thread::spawn(move || worker.run(&jobs));
+        let (is_alive, has_ended) = oneshot::channel::<()>();
+        let worker = thread::spawn(move || {
+            let _is_alive = is_alive;
+            worker.run(&jobs)
+        });
 
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build();
         let is_finished = runtime
-            .and_then(|runtime| runtime.block_on(listen(self.listener, Arc::new(shared), &events)))
+            .and_then(|runtime| {
+                runtime.block_on(listen(self.listener, Arc::new(shared), has_ended, &events))
+            })
             .at("the service's port".as_ref())?;
-        if is_finished {
+        match is_finished {
             // The queue went with the runtime, which ends the worker.
-            let _ = worker.join();
+            true => worker.join().unwrap_or(Ok(())),
+            false => Ok(()),
         }
-        Ok(())
     }
 }
 
 /// Returns whether every request was finished.
-async fn listen(listener: TcpListener, shared: Arc<Shared>, events: &Events) -> io::Result<bool> {
+async fn listen(
+    listener: TcpListener,
+    shared: Arc<Shared>,
+    worker_ends: oneshot::Receiver<()>,
+    events: &Events,
+) -> io::Result<bool> {
     let mut signals = pin!(signals()?);
     listener.set_nonblocking(true)?;
     events.notice(format!("Listening on http://{}", listener.local_addr()?));
@@ -132,7 +162,7 @@ async fn listen(listener: TcpListener, shared: Arc<Shared>, events: &Events) -> 
             .into_future(),
     );
 
-    signals.next().await;
+    select(signals.next(), worker_ends).await;
     events.notice("Finishing the requests that have begun; a second signal stops at once");
     drop(stop);
     let finished = pin!(async {

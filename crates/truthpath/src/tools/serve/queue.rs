@@ -1,35 +1,40 @@
 //! The bounded line of requests between the routes and the model's thread.
 
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
 
 use axum::http::StatusCode;
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use truthpath_data::Record;
-use truthpath_extract::Sampling;
 
 use super::failure::Failure;
-use crate::inference::Completion;
+use crate::inference::{Completion, Draft};
 
-/// Only a request's [`Ticket`] holds its job, so the job of a caller that leaves is gone at once.
-pub type Jobs = mpsc::Receiver<Weak<Job>>;
+/// A request's right to be served. It ends when its last copy is dropped.
+pub type Place = Arc<OwnedSemaphorePermit>;
+
+pub struct Jobs {
+    pub waiting: mpsc::Receiver<Job>,
+    /// How many have been sent. The model's thread can look at it between two passes.
+    pub sent: Arc<AtomicU64>,
+}
 
 pub struct Job {
     pub record: Record,
-    /// Set for a chat completion.
-    pub writing: Option<Writing>,
+    pub task: Task,
+    /// It closes when the caller leaves.
     pub updates: UnboundedSender<Update>,
 }
 
-/// How a chat completion is written.
-pub struct Writing {
-    pub max_tokens: usize,
-    /// Set unless the caller asked for `max_tokens`.
-    pub may_shorten: bool,
-    pub sampling: Option<Sampling>,
-    pub stops: Vec<String>,
-    pub streams: bool,
+pub enum Task {
+    /// Of a prompt and a reply with so many tokens.
+    Score(usize),
+    Write {
+        draft: Draft,
+        streams: bool,
+    },
 }
 
 pub enum Update {
@@ -47,25 +52,33 @@ pub struct Outcome {
 pub struct Queue {
     size: u16,
     places: Arc<Semaphore>,
-    jobs: mpsc::Sender<Weak<Job>>,
+    jobs: mpsc::Sender<Job>,
+    sent: Arc<AtomicU64>,
 }
 
-/// A request's place in the queue. Dropping it gives the place up, and ends the request's work.
+/// Dropping it ends the request's work.
 pub struct Ticket {
     updates: UnboundedReceiver<Update>,
-    _job: Arc<Job>,
-    _place: OwnedSemaphorePermit,
+    _place: Place,
 }
 
 impl Queue {
     pub fn new(size: u16) -> (Self, Jobs) {
         let ((jobs, waiting), places) = (mpsc::channel(), Arc::new(Semaphore::new(size.into())));
-        (Self { size, places, jobs }, waiting)
+        let sent = Arc::<AtomicU64>::default();
+        let queue = Self {
+            size,
+            places,
+            jobs,
+            sent: Arc::clone(&sent),
+        };
+        (queue, Jobs { waiting, sent })
     }
 
     /// A place is taken before the body is read, so that it bounds the bodies in memory too.
-    pub fn place(&self) -> Result<OwnedSemaphorePermit, Failure> {
-        Arc::clone(&self.places).try_acquire_owned().map_err(|_| {
+    pub fn place(&self) -> Result<Place, Failure> {
+        let place = Arc::clone(&self.places).try_acquire_owned();
+        place.map(Arc::new).map_err(|_| {
             let message = format!(
                 "the service takes {} requests at once; try again shortly",
                 self.size
@@ -78,22 +91,17 @@ impl Queue {
         })
     }
 
-    pub fn submit(
-        &self,
-        place: OwnedSemaphorePermit,
-        record: Record,
-        writing: Option<Writing>,
-    ) -> Result<Ticket, Failure> {
+    pub fn submit(&self, place: Place, record: Record, task: Task) -> Result<Ticket, Failure> {
         let (sender, updates) = unbounded_channel();
-        let job = Arc::new(Job {
+        let job = Job {
             record,
-            writing,
+            task,
             updates: sender,
-        });
-        (self.jobs.send(Arc::downgrade(&job))).map_err(|_| Failure::internal())?;
+        };
+        self.jobs.send(job).map_err(|_| Failure::internal())?;
+        self.sent.fetch_add(1, Ordering::Relaxed);
         Ok(Ticket {
             updates,
-            _job: job,
             _place: place,
         })
     }

@@ -13,16 +13,17 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::StreamExt;
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
-use tokio::sync::OwnedSemaphorePermit;
-use truthpath_data::{ReadOptions, Record};
+use truthpath_data::{Fields, ReadOptions, Record};
 
 use super::failure::Failure;
 use super::metrics::Metrics;
-use super::queue::Queue;
-use super::{ServeOptions, chat};
+use super::queue::{Place, Queue, Task};
+use super::upstream::{self, Upstream};
+use super::{ServeOptions, access, chat};
 use crate::base::list;
 use crate::detector::Detector;
+use crate::detector::intake::Intake;
+use crate::detector::lines::add_setting;
 
 const SCORE: &str = "/v1/score";
 const CHAT: &str = "/v1/chat/completions";
@@ -40,7 +41,11 @@ const DISCARDED_BYTES: usize = 64 << 20;
 pub struct Shared {
     pub options: ServeOptions,
     pub queue: Queue,
-    pub model: String,
+    /// Its name, and the hub id or folder that it came from.
+    pub model: [String; 2],
+    pub intake: Intake,
+    context_field: Option<String>,
+    pub upstream: Option<Upstream>,
     /// In seconds since 1970.
     pub started: u64,
     /// How many chat completions have got an id.
@@ -56,7 +61,7 @@ pub fn now() -> u64 {
 
 impl Shared {
     pub fn new(
-        options: ServeOptions,
+        (options, upstream): (ServeOptions, Option<Upstream>),
         detector: &Detector,
         row_options: ReadOptions,
         queue: Queue,
@@ -65,7 +70,10 @@ impl Shared {
         Self {
             options,
             queue,
-            model: detector.model_name().into(),
+            model: detector.model_names().map(Into::into),
+            intake: detector.intake.clone(),
+            context_field: detector.context_field().map(Into::into),
+            upstream,
             started: now(),
             completions: AtomicU64::new(0),
             row_options,
@@ -74,10 +82,7 @@ impl Shared {
     }
 
     /// A place in the queue, and the body's JSON object as text and as fields.
-    pub async fn admit(
-        &self,
-        body: Body,
-    ) -> Result<(OwnedSemaphorePermit, String, Map<String, Value>), Failure> {
+    pub async fn admit(&self, body: Body) -> Result<(Place, String, Map<String, Value>), Failure> {
         let place = self.queue.place();
         let bytes = read(
             body,
@@ -94,14 +99,33 @@ impl Shared {
         Ok((place, text, fields))
     }
 
-    fn allows(&self, request: &Request) -> bool {
-        let sent = request.headers().get(header::AUTHORIZATION);
-        let sent = sent.and_then(|value| value.to_str().ok()?.split_once(' '));
-        let sent = sent.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        // The time that it takes to compare hashes says nothing of the key.
-        let is_sent =
-            |key| sent.is_some_and(|(_, sent)| Sha256::digest(sent.trim()) == Sha256::digest(key));
-        request.uri().path() == HEALTH || self.options.api_key.as_ref().is_none_or(is_sent)
+    /// Tokenises beside the model's thread, so that a row which is refused delays no other.
+    pub async fn prepare<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let shared = Arc::clone(self);
+        let done = tokio::task::spawn_blocking(move || work(&shared)).await;
+        done.unwrap_or_else(|_| Err(Failure::internal()))
+    }
+
+    /// The record's scores, as `detect` writes them.
+    pub async fn score(self: &Arc<Self>, place: Place, record: Record) -> Result<Value, Failure> {
+        let count = move |shared: &Self| {
+            let tokens = shared
+                .intake
+                .count(&record)
+                .map_err(|why| Failure::of_row(&why))?;
+            match shared.intake.checkpoint.config().max_positions {
+                most if tokens > most && record.reply.is_some() => Err(Failure::too_long(format!(
+                    "prompt and reply do not fit the model's {most} tokens; shorten them"
+                ))),
+                _ => Ok((record, tokens)),
+            }
+        };
+        let (record, tokens) = self.prepare(count).await?;
+        let ticket = self.queue.submit(place, record, Task::Score(tokens))?;
+        Ok(ticket.outcome().await?.line)
     }
 }
 
@@ -147,8 +171,8 @@ async fn read(body: Body, most: usize) -> Result<Vec<u8>, Failure> {
 }
 
 /// Reads a row as `detect` does.
-pub fn record(row: &str, options: &ReadOptions) -> Result<Record, String> {
-    Record::from_line(row, 1, options).map_err(|error| match error {
+pub fn record(row: &str, options: &ReadOptions) -> Result<(Record, Fields), String> {
+    Record::with_fields(row, 1, options).map_err(|error| match error {
         truthpath_data::Error::BadLine { cause, .. } => cause,
         other => other.to_string(),
     })
@@ -167,10 +191,14 @@ pub fn router(shared: Arc<Shared>) -> Router {
             message,
         )
     };
+    let (chat, models) = match shared.upstream {
+        Some(_) => (post(upstream::complete), get(upstream::models)),
+        None => (post(chat::complete), get(models)),
+    };
     Router::new()
         .route(SCORE, post(score))
-        .route(CHAT, post(chat::complete))
-        .route(MODELS, get(models))
+        .route(CHAT, chat)
+        .route(MODELS, models)
         .route(HEALTH, get(async || Json(json!({"status": "ok"}))))
         .route(METRICS, get(metrics))
         .fallback(unknown)
@@ -184,19 +212,19 @@ pub fn router(shared: Arc<Shared>) -> Router {
 
 async fn check_and_count(
     State(shared): State<Arc<Shared>>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
     let route = ROUTES
         .into_iter()
         .find(|&route| route == request.uri().path());
     let (route, started) = (route.unwrap_or("other"), Instant::now());
-    let response = if shared.allows(&request) {
-        next.run(request).await
-    } else {
-        let _ = read(request.into_body(), 0).await;
-        let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY`";
-        Failure::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message).into_response()
+    let response = match access::admit(&shared.options, request.headers_mut(), route != HEALTH) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => {
+            let _ = read(request.into_body(), 0).await;
+            refusal.into_response()
+        }
     };
     let Metrics {
         requests, seconds, ..
@@ -211,14 +239,28 @@ async fn check_and_count(
 }
 
 async fn score(State(shared): State<Arc<Shared>>, body: Body) -> Result<Json<Value>, Failure> {
-    let (place, row, _) = shared.admit(body).await?;
-    let record = record(&row, &shared.row_options).map_err(Failure::invalid)?;
-    let outcome = shared.queue.submit(place, record, None)?.outcome().await?;
-    Ok(Json(outcome.line))
+    let (place, row, given) = shared.admit(body).await?;
+    let (record, fields) = record(&row, &shared.row_options).map_err(Failure::invalid)?;
+    if let Some(name) = fields.unused_passage().filter(|_| record.context.is_none()) {
+        let fault = "it looks like a passage, and the detector would not read it; leave it out, or serve a detector that was trained with passages";
+        return Err(Failure::in_field(name, fault));
+    }
+    let wants_reply = given.get("reply").is_some_and(Value::is_null);
+    if let Some(name) = fields
+        .unused()
+        .next()
+        .filter(|_| record.reply.is_none() && !wants_reply)
+    {
+        let fault = r#"this field is not read, and the row has no reply; send the reply as `reply`, or `"reply": null` to have the model write one"#;
+        return Err(Failure::in_field(name, fault));
+    }
+    let mut line = shared.score(place, record.clone()).await?;
+    add_setting(&mut line, &record, shared.context_field.as_deref());
+    Ok(Json(line))
 }
 
 async fn models(State(shared): State<Arc<Shared>>) -> Json<Value> {
-    let model = json!({"id": shared.model, "object": "model", "created": shared.started, "owned_by": "truthpath"});
+    let model = json!({"id": shared.model[0], "object": "model", "created": shared.started, "owned_by": "truthpath"});
     Json(json!({"object": "list", "data": [model]}))
 }
 
