@@ -34,7 +34,14 @@ CASES: list[tuple[list[Write], list[int]]] = [
     ([(ADD, RESID_POST, 0, EVERY)], []),
     ([(REPLACE, RESID_POST, 1, 3)], []),
     ([(ABLATE, MLP_OUT, 1, EVERY)], []),
-    ([(REPLACE, ATTN_OUT, -1, 8), (ADD, MLP_OUT, -1, 4), (ABLATE, RESID_POST, -1, 8)], []),
+    (
+        [
+            (REPLACE, ATTN_OUT, -1, 8),
+            (ADD, MLP_OUT, -1, 4),
+            (ABLATE, RESID_POST, -1, 8),
+        ],
+        [],
+    ),
     (
         [
             (ADD, ATTN_OUT, 0, 2),

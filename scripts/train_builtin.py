@@ -22,14 +22,16 @@ MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PASSAGES_A_TOPIC = 3
 FIRST = "Anna Omar Lucy Ravi Mei Jonas Sofia Peter Amara Diego Helen Kenji Nadia Tom"
 LAST = "Weber Haddad Clark Patel Chen Novak Rossi Moore Okafor Silva Grant Sato Petrov"
-VALUES = {
+WORDS = {
+    "city": "Lyon Porto Denver Osaka Leeds Turin Austin Graz Perth Lagos Quito",
+    "country": "Spain Kenya Brazil Poland Japan Canada Chile India Norway",
+    "day": "Monday Tuesday Wednesday Thursday Friday Saturday Sunday",
+    "month": "January February March April June July August September October",
+    "colour": "red blue green yellow white black orange purple",
+}
+VALUES = {kind: words.split() for kind, words in WORDS.items()} | {
     "person": [f"{first} {last}" for first in FIRST.split() for last in LAST.split()],
-    "city": "Lyon Porto Denver Osaka Leeds Turin Austin Graz Perth Lagos Quito".split(),
-    "country": "Spain Kenya Brazil Poland Japan Canada Chile India Norway".split(),
     "year": [str(year) for year in range(1950, 2024)],
-    "day": "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split(),
-    "month": "January February March April June July August September October".split(),
-    "colour": "red blue green yellow white black orange purple".split(),
 }
 NOT_STATED = ["The text does not say.", "I can't find that in the passage."]
 BRACKET = re.compile(r"\[([^]]+)\]")

@@ -28,7 +28,16 @@ from extraction import Baseline, Question
 from transformers import AutoTokenizer
 
 T = TypeVar("T")
-PARTS = ["short", "plain", "shape", "prefill", "capture", "detect", "probes", "libraries"]
+PARTS = [
+    "short",
+    "plain",
+    "shape",
+    "prefill",
+    "capture",
+    "detect",
+    "probes",
+    "libraries",
+]
 MAX_NEW_TOKENS = {"short": 16, "plain": 48}
 # Two sound f32 programs may break a near tie differently, but hardly ever.
 LEAST_AGREEMENT = 0.95
@@ -281,27 +290,50 @@ class Comparison:
         }
         few = partial(libraries.sweep, most=max(LIBRARY_BATCHES))
         for what, task, given, work, trial in [
-            (f"Activations of {len(texts)} texts", "read", texts, libraries.extract, libraries.extract),
-            (f"A patching sweep over {SWEEP_TOKENS} tokens", "sweep", pair, libraries.sweep, few),
+            (
+                f"Activations of {len(texts)} texts",
+                "read",
+                texts,
+                libraries.extract,
+                libraries.extract,
+            ),
+            (
+                f"A patching sweep over {SWEEP_TOKENS} tokens",
+                "sweep",
+                pair,
+                libraries.sweep,
+                few,
+            ),
         ]:
             sizes = {}
             for name, peer in peers.items():
                 libraries.extract(peer, pair, 2)
-                tried = {size: timed(partial(trial, peer, given, size))[0] for size in LIBRARY_BATCHES}
+                tried = {
+                    size: timed(partial(trial, peer, given, size))[0]
+                    for size in LIBRARY_BATCHES
+                }
                 say(f"{task}, {name}: {tried} s by batch size")
                 sizes[name] = min(tried, key=tried.__getitem__)
-            seconds: dict[str, list[float]] = {name: [] for name in ["int16", "f32", *peers]}
+            seconds: dict[str, list[float]] = {
+                name: [] for name in ["int16", "f32", *peers]
+            }
             for _ in range(args.rounds):
                 for dtype in ["int16", "f32"]:
-                    found = self.timer(task, model=args.model, dtype=dtype, texts=given, out=str(path))
+                    found = self.timer(
+                        task, model=args.model, dtype=dtype, texts=given, out=str(path)
+                    )
                     seconds[dtype].append(found["seconds"])
                 for name, peer in peers.items():
                     taken, theirs = timed(partial(work, peer, given, sizes[name]))
-                    ours = torch.from_numpy(np.fromfile(path, np.float32)).reshape(theirs.shape)
+                    ours = torch.from_numpy(np.fromfile(path, np.float32)).reshape(
+                        theirs.shape
+                    )
                     apart = ((ours - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max()
                     say(f"{task}, {name}: {taken:.1f} s, results {apart:.0e} apart")
                     if not apart < 1e-4:
-                        sys.exit("error: the results differ, so the times cannot be compared")
+                        sys.exit(
+                            "error: the results differ, so the times cannot be compared"
+                        )
                     seconds[name].append(taken)
             for dtype, name in product(["f32", "int16"], peers):
                 title = f"{what}, {dtype} over {name} (batches of {sizes[name]})"

@@ -148,7 +148,9 @@ class Check:
         random_model.write(model, tokenizer, self.args.layers)
         # Random weights know nothing, but many replies hold one of these letters.
         row = {"answers": list("aeiou")}
-        asked = (f"Which tower was built in {n}?" for n in range(self.args.questions // 2))
+        asked = (
+            f"Which tower was built in {n}?" for n in range(self.args.questions // 2)
+        )
         data.write_text("\n".join(json.dumps({"question": q, **row}) for q in asked))
         started = time.monotonic()
         try:
@@ -244,7 +246,10 @@ def main() -> None:
         help="steps that would end later are skipped",
     )
     parser.add_argument(
-        "--questions", type=int, default=8192, help="how many `bench` times; the core study asks half as many"
+        "--questions",
+        type=int,
+        default=8192,
+        help="how many `bench` times; the core study asks half as many",
     )
     parser.add_argument(
         "--layers", type=int, default=32, help="those of the core study's model"

@@ -73,6 +73,7 @@ def write(folder: Path, tokenizer: Path, layers: int) -> None:
             if len(shape) == 1:
                 values = struct.pack("<f", 1)[2:] * WIDTH
             filled = 2 * SPOKEN * WIDTH if name == "lm_head" else size
-            for done in range(0, filled, len(values)):
-                file.write(values[: filled - done])
+            file.writelines(
+                values[: filled - done] for done in range(0, filled, len(values))
+            )
             file.seek(size - filled, 1)

@@ -1,7 +1,4 @@
-"""Probing, transfer, PCA, steering, patching and the logit lens, on true and false statements.
-
-python geometry_of_truth.py MODEL cities.csv neg_cities.csv figure.png
-"""
+"""python geometry_of_truth.py MODEL cities.csv neg_cities.csv figure.png"""
 
 import sys
 
@@ -9,38 +6,37 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import truthpath
+from truthpath import Add, Replace
 
 model = truthpath.Model(sys.argv[1])
-plain, negated = (pd.read_csv(path).head(600) for path in sys.argv[2:4])
-x, y = model.activations(plain.statement), model.activations(negated.statement)
-probes = truthpath.probe(x, plain.label, groups=plain.statement.str.split(" is ").str[0])
-layer, transfer = probes.best_layer, probes.transfer(y, negated.label)
-figure, ((a, b, c), (d, e, f)) = plt.subplots(2, 3, figsize=(14, 8), layout="constrained")
-a.plot(np.c_[probes.auroc, transfer.auroc], label=["held out", "negated"])
-a.set(title="Probes and their transfer", xlabel="layer", ylabel="AUROC")
+plain, negated = (pd.read_csv(path).head(400) for path in sys.argv[2:4])
+figure, axes = plt.subplot_mosaic("aabbcc;dddeee", figsize=(13, 8), layout="constrained")
 
-centred = x[:, layer] - x[:, layer].mean(0)
-b.scatter(*(centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T).T, c=plain.label, s=6, cmap="bwr_r")
-b.set(title=f"PCA at layer {layer}; true statements are blue", xlabel="PC 1", ylabel="PC 2")
+x, cities = model.activations(plain.statement), plain.statement.str.split(" is ").str[0]
+probes = truthpath.probe(x, plain.label, groups=cities)
+transfer, layer = probes.transfer(model.activations(negated.statement), negated.label), probes.best_layer
+axes["a"].legend(axes["a"].plot(np.c_[probes.auroc, transfer.auroc]), ["held out", "negated"])
+axes["a"].set(title="Probes and their transfer", xlabel="layer", ylabel="AUROC")
 
-scales, wrong = np.linspace(-2, 2, 9), plain.statement[plain.label == 0].head(20)
-pushes = [[truthpath.Add(scale * probes.mean_difference[layer // 2], layer // 2)] for scale in scales]
-steered = np.mean([model.activations(text, layers=layer, edits=pushes) for text in wrong], 0)
-c.plot(scales, steered @ probes.weights[layer] + probes.bias[layer])
-c.set(title=f"Steering false statements at layer {layer // 2}", xlabel="differences of the means added", ylabel=f"logit of layer {layer}'s probe")
+components = np.linalg.svd(x[:, layer] - x[:, layer].mean(0), full_matrices=False).U
+axes["b"].scatter(components[:, 0], components[:, 1], c=plain.label, s=6, cmap="bwr_r")
+axes["b"].set(title=f"PCA at layer {layer}; true is blue", xlabel="PC 1", ylabel="PC 2")
 
-clean, corrupt = "The city of Rome is in", "The city of Oslo is in"
-right, other = model.logits([clean, corrupt]).argmax(1)
-source = model.activations(clean, positions="all")
-sweep = [[truthpath.Replace(source[at, depth], depth, positions=at)] for depth in range(model.layers) for at in range(-min(len(source), len(model.ids(corrupt))), 0)]
-patched = model.logits(corrupt, edits=sweep)
-image = d.imshow((patched[:, right] - patched[:, other]).reshape(model.layers, -1).T, aspect="auto")
-d.set(title="Patching Rome into Oslo", xlabel="layer", yticks=range(len(sweep) // model.layers), yticklabels=model.tokens(corrupt)[-len(sweep) // model.layers :])
-figure.colorbar(image, label="logit difference")
+scales, early = np.linspace(0, 2, 5), max(layer - 3, 0)
+pushes = [[Add(scale * probes.mean_difference[early], early, positions=-1)] for scale in scales]
+steered = np.mean([model.activations(text, edits=pushes) for text in plain.statement[plain.label == 0][:20]], 0)
+axes["c"].plot(scales, steered[:, layer] @ probes.weights[layer] + probes.bias[layer], "o-")
+axes["c"].set(title=f"Steering false statements at layer {early}", xlabel="push", ylabel=f"logit of probe {layer}")
+
+clean, corrupt = "The capital of Italy is the city of", "The capital of Spain is the city of"
+(right, other), source = model.logits([clean, corrupt]).argmax(1), model.activations(clean, positions="all")
+tokens = model.tokens(corrupt)[-len(source) :]
+sweep = [[Replace(source[at, n], n, positions=at)] for at in range(-len(tokens), 0) for n in range(model.layers)]
+patched = model.logits(corrupt, edits=sweep).reshape(len(tokens), model.layers, -1)
+figure.colorbar(axes["d"].imshow(patched[..., right] - patched[..., other], aspect="auto"), label="logit difference")
+axes["d"].set(title="Patching Italy into Spain", xlabel="layer", yticks=range(len(tokens)), yticklabels=tokens)
 
 lens = model.logits(clean, layers=range(model.layers))
-e.semilogy(1 + (lens > lens[:, [right]]).sum(1))
-e.set(title=f'Logit lens: "{clean}"', xlabel="layer", ylabel="rank of the final answer")
-f.remove()
-a.legend()
+axes["e"].semilogy(1 + (lens > lens[:, [right]]).sum(1))
+axes["e"].set(title=f'Logit lens after "{clean}"', xlabel="layer", ylabel="rank of the final answer")
 figure.savefig(sys.argv[4], dpi=80)

@@ -92,7 +92,13 @@ def test_other_threads_run_and_ctrl_c_stops_the_work(model, tmp_path):
     # Neither would end for many minutes.
     for work in [
         lambda: model.generate([[n % 400, n // 400] for n in range(20000)], 2000, stop_at_end=False),
-        lambda: truthpath.run(models=LLAMA, data="starter", seeds=100, experiments="all", out=tmp_path / "run"),
+        lambda: truthpath.run(
+            models=LLAMA,
+            data="starter",
+            seeds=100,
+            experiments="all",
+            out=tmp_path / "run",
+        ),
     ]:
         timer = threading.Timer(0.5, _thread.interrupt_main)
         timer.start()
@@ -107,7 +113,7 @@ def test_a_probe_finds_a_planted_direction_and_has_a_flipped_set_backwards():
     x[:, 1, 3] += 6 * labels
     probes = truthpath.probe(x, labels, groups=[f"city {n // 2}" for n in range(300)])
     assert probes.best_layer == 1 and probes.auroc[1] > 0.99
-    assert probes.low[0] < 0.5 < probes.high[0]
+    assert probes.low[0] < probes.auroc[0] < probes.high[0] < 0.6
     assert probes.directions[1, 3] > 0.9
     means = x[labels == 1].mean(0) - x[labels == 0].mean(0)
     assert np.allclose(probes.mean_difference, means, atol=1e-5)
@@ -118,7 +124,11 @@ def test_a_probe_finds_a_planted_direction_and_has_a_flipped_set_backwards():
 
 
 def test_a_study_and_a_detector(tmp_path):
-    settings = {"models": STORED / "llama", "data": STORED / "quiz.jsonl", "max_new_tokens": 4}
+    settings = {
+        "models": STORED / "llama",
+        "data": STORED / "quiz.jsonl",
+        "max_new_tokens": 4,
+    }
     run = truthpath.run(**settings, out=tmp_path / "run")
     assert run.page.is_file() and set(run.table("probe_auroc").layer) == {0, 1, 2}
     detector = truthpath.train(tmp_path / "detector", run=run, method="probe")

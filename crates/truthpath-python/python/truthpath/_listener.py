@@ -29,5 +29,12 @@ class Listener:
         if task != self.task:
             self.__exit__()
             self.task = task
-            self.bar = tqdm(desc=task, total=total, unit=unit, unit_scale=unit == "B", delay=1, disable=not self.shows)
+            self.bar = tqdm(
+                desc=task,
+                total=total,
+                unit=unit,
+                unit_scale=unit == "B",
+                delay=1,
+                disable=not self.shows,
+            )
         self.bar.update(done - self.bar.n)

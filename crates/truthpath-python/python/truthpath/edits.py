@@ -39,7 +39,7 @@ def layer_numbers(given: Indices, count: int) -> list[int]:
 def position_numbers(given: Positions) -> list[int] | None:
     if isinstance(given, str) and given == "all":
         return None
-    return indices(given, 'a position that is not "all"')  # type: ignore[arg-type]
+    return indices(given, 'a position that is not "all"')
 
 
 @dataclass(eq=False)
@@ -60,7 +60,9 @@ class _Write:
         elif vectors.ndim == 2 and at is not None and len(at) == len(vectors):
             parts = [(vector, [one]) for vector, one in zip(vectors, at, strict=True)]
         else:
-            raise Error(f"an edit's vector has the shape {vectors.shape}; give one vector, or one for each of its positions")
+            raise Error(
+                f"an edit's vector has the shape {vectors.shape}; give one vector, or one for each of its positions"
+            )
         return [
             (self.operation, vector, layer, self.site, own)
             for layer in layer_numbers(self.layer, layers)

@@ -10,7 +10,17 @@ import numpy as np
 from . import _native
 from ._listener import Listener
 from ._native import Error
-from .edits import Edit, Indices, Native, Positions, Site, indices, is_one, layer_numbers, position_numbers
+from .edits import (
+    Edit,
+    Indices,
+    Native,
+    Positions,
+    Site,
+    indices,
+    is_one,
+    layer_numbers,
+    position_numbers,
+)
 
 Texts: TypeAlias = str | Iterable[str | Sequence[int]]
 Edits: TypeAlias = Sequence[Edit] | Sequence[Sequence[Edit]]

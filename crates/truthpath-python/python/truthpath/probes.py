@@ -58,7 +58,12 @@ class Probes(Aurocs):
         self.best_layer = int(np.nanargmax(self.auroc))
         """An index into the layers that were given."""
 
-    def transfer(self, x: ArrayLike, labels: Iterable[object], groups: Iterable[Hashable] | None = None) -> Aurocs:
+    def transfer(
+        self,
+        x: ArrayLike,
+        labels: Iterable[object],
+        groups: Iterable[Hashable] | None = None,
+    ) -> Aurocs:
         """The AUROCs on other texts. Below 0.5, a probe has their labels backwards."""
         checked = _checked(x, labels, groups)
         if checked[0].shape[1:] != self.weights.shape:
@@ -75,7 +80,9 @@ def _checked(
         raise Error(f"x has the shape {values.shape}; give [texts, layers, width] or [texts, width]")
     names = list(range(len(values)) if groups is None else groups)
     if not len(values) == len(labels) == len(names):
-        raise Error(f"there are {len(values)} texts, {len(labels)} labels and {len(names)} groups; give one of each for every text")
+        raise Error(
+            f"there are {len(values)} texts, {len(labels)} labels and {len(names)} groups; give one of each for every text"
+        )
     numbers: dict[Hashable, int] = {}
     for row, label in enumerate(labels):
         if str(label) not in ("True", "False", "1", "0", "1.0", "0.0") or isinstance(label, str):

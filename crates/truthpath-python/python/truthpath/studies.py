@@ -53,7 +53,13 @@ class Run:
         return self.summary or os.fspath(self.path)
 
 
-def run(file: PathName | None = None, *, preset: str | None = None, progress: bool = True, **settings: object) -> Run:
+def run(
+    file: PathName | None = None,
+    *,
+    preset: str | None = None,
+    progress: bool = True,
+    **settings: object,
+) -> Run:
     """Runs or resumes a study. The settings are laid over those of the study file or the preset."""
     if file is not None and preset is not None:
         raise Error("give a study file or a preset, and not both")
@@ -83,7 +89,11 @@ class Detector:
         """How it did on the replies that training held out."""
 
     def score(
-        self, rows: "Iterable[Mapping[str, object]] | pd.DataFrame", *, tokens: bool = False, **fields: str
+        self,
+        rows: "Iterable[Mapping[str, object]] | pd.DataFrame",
+        *,
+        tokens: bool = False,
+        **fields: str,
     ) -> list[dict[str, Any]]:
         """The line of `truthpath detect` for each row. `pandas.DataFrame` takes the list.
 

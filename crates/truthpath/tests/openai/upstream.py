@@ -22,7 +22,9 @@ class Upstream(BaseHTTPRequestHandler):
         self.send_header("Content-Type", kind)
         self.end_headers()
         if not is_known:
-            self.wfile.write(b'{"error": {"message": "No such key", "code": "bad_key"}}')
+            self.wfile.write(
+                b'{"error": {"message": "No such key", "code": "bad_key"}}'
+            )
             return
         calls = asked["messages"][-1]["role"] == "user"
         end = "tool_calls" if calls else "stop"
@@ -37,7 +39,11 @@ class Upstream(BaseHTTPRequestHandler):
         deltas = [{"content": REPLY[:7]}, {"content": REPLY[7:]}]
         deltas = [{"tool_calls": [CALL | {"index": 0}]}] if calls else deltas
         for delta in [*deltas, {}]:
-            choice = {"index": 0, "delta": delta, "finish_reason": None if delta else end}
+            choice = {
+                "index": 0,
+                "delta": delta,
+                "finish_reason": None if delta else end,
+            }
             chunk = head | {"object": "chat.completion.chunk", "choices": [choice]}
             self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
             # A service that held the stream back would wait here for ever.
@@ -46,7 +52,9 @@ class Upstream(BaseHTTPRequestHandler):
 
 
 def answers(url, messages):
-    client = openai.OpenAI(base_url=url, api_key="sk-own", _strict_response_validation=True)
+    client = openai.OpenAI(
+        base_url=url, api_key="sk-own", _strict_response_validation=True
+    )
     ask = {"model": "gpt-4o", "messages": messages}
     ask["tools"] = [{"type": "function", "function": {"name": "look"}}]
     found = [client.chat.completions.create(**ask).model_dump()]
