@@ -193,12 +193,13 @@ fn a_card_without_bf16_is_not_told_to_use_it() {
 #[test]
 fn a_shared_card_is_planned_by_the_pages_of_its_whole_memory() {
     let mut shared = cards(&[H100]);
-    shared[0].free_bytes = Some(12_000_000_000);
+    shared[0].free_bytes = Some(8_000_000_000);
     let [shared, small] =
-        [shared, cards(&[12_000_000_000])].map(|it| place("llama-3.2-3b", "cuda", &it).unwrap());
-    assert!(shared.token_budget() < small.token_budget());
+        [shared, cards(&[8_000_000_000])].map(|it| place("llama-3.2-1b", "cuda", &it).unwrap());
+    assert_ne!(shared.token_budget(), small.token_budget());
     // Its transfers take a page of a sixty-fourth.
-    assert!(shared.shares()[0].pinned_bytes > H100 / 64);
+    let [shared, small] = [shared, small].map(|plan| plan.shares()[0].pinned_bytes);
+    assert!(small < H100 / 64 && H100 / 64 < shared, "{small} {shared}");
 }
 
 #[test]

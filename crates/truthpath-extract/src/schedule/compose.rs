@@ -87,20 +87,22 @@ impl Scheduler<'_> {
             let mut shared = (previous.0.filter(|_| can_share))
                 .map_or(0, |other| request.opening_shared_with(other).min(shareable));
             self.slots.release(&previous.1.split_off(shared));
-            // A stopped sequence goes on, if this request opens with all that it may share of it.
-            let resumed = |opening: &Opening| {
-                let count = opening.slots.len().min(request.prompt_len - 1);
-                let fits = class.is_some()
+            // A stopped sequence goes on, if this request opens with all of it.
+            let continues = |opening: &Opening| {
+                class.is_some()
                     && class == opening.rope_class
-                    && opening.layers >= self.footprint.layers;
-                fits && count > shared && request.opening_shared_with(&opening.request) >= count
+                    && opening.layers >= self.footprint.layers
+                    && request.opening_shared_with(&opening.request) == opening.slots.len()
             };
-            if let Some(found) = self.stopped.iter().rposition(resumed) {
+            let resumed = self.stopped.iter().filter(|opening| continues(opening));
+            let resumed = resumed.map(|it| &it.slots[..it.slots.len().min(request.prompt_len - 1)]);
+            if let Some(slots) = resumed
+                .max_by_key(|it| it.len())
+                .filter(|it| it.len() > shared)
+            {
                 self.slots.release(&previous.1);
-                *previous = (Some(request), self.stopped.remove(found).slots);
-                (shared, self.previous_class) =
-                    (previous.1.len().min(request.prompt_len - 1), class);
-                self.slots.release(&previous.1.split_off(shared));
+                *previous = (Some(request), self.slots.share(slots));
+                (shared, self.previous_class) = (slots.len(), class);
             }
 
             // The first prompt may overfill a pass of replies, or it could wait for ever.
@@ -114,6 +116,9 @@ impl Scheduler<'_> {
                     return Ok(());
                 }
                 self.slots.release(&self.stopped.remove(0).slots);
+            }
+            for opening in self.stopped.extract_if(.., |opening| continues(opening)) {
+                self.slots.release(&opening.slots);
             }
             let mut slots = std::mem::take(&mut previous.1);
             slots.resize_with(request.tokens.len(), || self.slots.take());

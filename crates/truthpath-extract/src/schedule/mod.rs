@@ -188,7 +188,7 @@ fn prepare(
     // Room for the rows that share a long request's passage to be answered together. The CPU pays
     // only for slots in use.
     let beside = if plan.footprint.kind == Device::Cpu {
-        slots / 4
+        plan.token_budget() / 4
     } else {
         0
     };

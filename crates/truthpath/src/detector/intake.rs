@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 use truthpath_data::{Message, Record};
 use truthpath_model::{Checkpoint, PromptStyle, Prompter};
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::spans::sentences;
 use crate::base::{Error, Result};
@@ -110,17 +111,17 @@ fn gathered(record: &Record) -> Option<Record> {
 /// Whether a system message holds more than instructions.
 fn states_something(text: &str) -> bool {
     let states = |sentence: &str| {
-        let mut words = sentence.split_whitespace().map(str::to_lowercase);
+        let mut words = sentence.unicode_words().map(str::to_lowercase);
         let instructs = |first: String| {
             INSTRUCTING
                 .split_whitespace()
                 .any(|word| first.trim_end_matches("'re") == word)
         };
-        !words.next().is_none_or(instructs) && words.count() >= 2
+        !words.next().is_none_or(instructs) && words.next().is_some()
     };
     // "Use this text: …" states what follows the colon.
     let mut all = sentences(text).into_iter().map(|bytes| &text[bytes]);
-    all.any(|sentence| sentence.split(": ").any(states))
+    all.any(|sentence| states(sentence) || sentence.split(": ").skip(1).any(states))
 }
 
 #[cfg(test)]
@@ -151,11 +152,13 @@ mod tests {
         );
         assert_eq!(passage(None, &[manners, asked]), None);
         assert_eq!(passage(Some(" "), &[asked]), None);
-        let with_text = "Answer from this text: The inn is 3 km away.";
-        assert_eq!(
-            passage(None, &[("system", with_text), asked]).unwrap(),
-            with_text
-        );
+        for text in [
+            "Answer from this text: The inn is 3 km away.",
+            "旅馆距离这里三公里。",
+            "Distance: 3",
+        ] {
+            assert_eq!(passage(None, &[("system", text), asked]).unwrap(), text);
+        }
         assert_eq!(
             passage(Some("Map"), &[manners, asked, ("tool", "3 km")]).unwrap(),
             "Map\n\n3 km"

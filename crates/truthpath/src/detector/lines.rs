@@ -95,9 +95,7 @@ pub fn whole_line(
 
 /// Adds what goes with the question and the reply, in the form that the reader takes.
 pub fn add_setting(line: &mut Value, record: &Record, context_field: Option<&str>) {
-    let context = context_field
-        .filter(|name| !name.contains('.'))
-        .unwrap_or("context");
+    let context = context_field.unwrap_or("context");
     for (name, value) in [
         (context, json!(record.context)),
         ("messages", json!(record.messages)),

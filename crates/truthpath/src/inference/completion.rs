@@ -174,7 +174,8 @@ impl Reader for StreamReader<'_, '_, '_> {
     }
 
     fn proceed(&mut self) -> Result<(), Cause> {
-        match self.on_text.is_some() && self.drafts.iter().any(|draft| draft.is_whole) {
+        let whole = self.drafts.iter().filter(|draft| draft.is_whole).count();
+        match self.on_text.is_some() && (1..self.drafts.len()).contains(&whole) {
             true => Err(Paused.into()),
             false => Ok(()),
         }

@@ -266,7 +266,9 @@ impl<'a> Planner<'_, 'a> {
         options.gradient_rows = all.map(rows).max().unwrap_or(0);
         let plan = Plan::new(checkpoint.config(), &options).map_err(|why| why.to_string());
         let runs = |experiment: &_| plan.is_ok() || self.study.experiments.contains(experiment);
-        let (steps, others): (Vec<_>, Vec<_>) = missing.into_iter().partition(|one| runs(&one.0));
+        let (steps, others): (Vec<_>, Vec<_>) = missing
+            .into_iter()
+            .partition(|one| one.2.only_forwards || runs(&one.0));
         let mut left_out: Vec<_> = others.into_iter().map(|one| one.0).collect();
         left_out.sort();
         left_out.dedup();

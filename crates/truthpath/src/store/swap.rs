@@ -43,6 +43,8 @@ impl Swap<'_> {
                 if path.exists() {
                     let mut old = File::open(&path).at(&path)?;
                     atomic::write_with(&copy, |to| io::copy(&mut old, to).map(drop).at(&copy))?;
+                } else if !self.staged(NEW).join(name).exists() {
+                    continue;
                 }
                 self.link(&through_current(name), &path)?;
                 after_step()?;

@@ -337,7 +337,8 @@ fn a_dry_run_counts_the_passes_and_says_when_gradients_do_not_fit() {
         config["torch_dtype"] = "bfloat16".into();
     });
     let plan = desk.ok(&format!("{study} --experiments all")).out;
-    assert_has(&plan, "with gradients: 0 questions\n  does not fit");
+    // Steering needs no gradients, and goes ahead.
+    assert_has(&plan, "with gradients: 120 questions\n  does not fit");
     assert_has(&plan, "left out: saliency, detection");
     let plan = desk.ok(&format!("{study} --experiments all,saliency")).out;
     assert_has(&plan, "with gradients: 120 questions\n  does not fit");

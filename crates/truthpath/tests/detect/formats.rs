@@ -89,8 +89,10 @@ fn assert_same_tables(desk: &Desk, format: u64, nested: bool) {
             .map(|root| rows(&root.join("run/tables").join(&name)));
         let mut new = new.iter();
         for mut was in old {
-            correct(&mut was);
-            if was.get("claim").is_some_and(|claim| claim == "probe") {
+            if format < 3 {
+                correct(&mut was);
+            }
+            if format < 3 && was.get("claim").is_some_and(|claim| claim == "probe") {
                 if nested {
                     was.retain(|column, _| ["claim", "n", "control"].contains(&&**column));
                 }
@@ -104,7 +106,7 @@ fn assert_same_tables(desk: &Desk, format: u64, nested: bool) {
 
 #[test]
 fn a_stored_run_gives_its_tables_without_its_model_or_questions() {
-    [1, 2].into_iter().for_each(gives_its_tables);
+    [1, 2, 3].into_iter().for_each(gives_its_tables);
 }
 
 fn gives_its_tables(format: u64) {
@@ -207,7 +209,11 @@ fn stored_detectors_give_the_scores_that_their_training_reported() {
 
 #[test]
 fn a_stored_span_detector_gives_the_scores_that_its_training_reported() {
-    let desk = desk(2);
+    [2, 3].into_iter().for_each(gives_its_scores);
+}
+
+fn gives_its_scores(format: u64) {
+    let desk = desk(format);
     let reported = lines(&desk.read("spans/held_out.jsonl"));
     let found = lines(
         &desk
@@ -253,4 +259,26 @@ fn a_report_grades_anew_where_no_stored_grade_is_left() {
         &rows(&desk.path("run/tables/counts.csv"))[0],
         &was[0]
     ));
+}
+
+#[test]
+fn a_run_in_bf16_resumes_and_is_probed_again_from_its_halved_activations() {
+    let desk = desk(3);
+    let seals = desk.seals("run");
+    desk.ok("run study.toml");
+    assert!(seals == desk.seals("run"), "something was computed");
+    let stored = &desk.files("run/chunks/llama/quiz/00000")[Path::new("activations.safetensors")];
+    let tensors = safetensors::SafeTensors::deserialize(stored).unwrap();
+    assert!(
+        tensors
+            .iter()
+            .all(|(_, tensor)| tensor.dtype() == safetensors::Dtype::BF16)
+    );
+
+    std::fs::remove_dir_all(desk.path("run/scores")).unwrap();
+    desk.ok("report run");
+    let tables = Path::new(&self::stored(3)).join("run/tables");
+    let [was, now] =
+        [&tables, &desk.path("run/tables")].map(|root| rows(&root.join("probe_auroc.csv")));
+    assert!(was.len() == 3 && was.iter().zip(&now).all(|(was, now)| holds(now, was)));
 }

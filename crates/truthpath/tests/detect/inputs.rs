@@ -11,6 +11,10 @@ use crate::labelled::{TRAIN, assert_near, desk, lines, numbers, rows};
 use crate::support::{Desk, Said, assert_has, ended};
 
 fn piped(desk: &Desk, line: &str, input: impl AsRef<[u8]>) -> Said {
+    piped_to_code(0, desk, line, input)
+}
+
+fn piped_to_code(code: i32, desk: &Desk, line: &str, input: impl AsRef<[u8]>) -> Said {
     let mut command = desk.command(line);
     command
         .stdin(Stdio::piped())
@@ -23,7 +27,7 @@ fn piped(desk: &Desk, line: &str, input: impl AsRef<[u8]>) -> Said {
         .unwrap()
         .write_all(input.as_ref())
         .unwrap();
-    ended(0, process.wait_with_output().unwrap())
+    ended(code, process.wait_with_output().unwrap())
 }
 
 fn scores(desk: &Desk, rows: &[Value]) -> Vec<f64> {
@@ -72,7 +76,8 @@ fn a_detector_remembers_its_system_prompt_and_its_passage_field() {
     let found = scores(&desk, &changed);
     assert!(found[0] != found[1] && found[0] != found[2], "{found:?}");
 
-    let closed_book = piped(
+    let closed_book = piped_to_code(
+        1,
         &desk,
         "detect --detector d",
         "{\"id\": \"x\", \"question\": \"Why?\"}\n",

@@ -148,7 +148,13 @@ fn a_detector_reads_the_answer_after_the_block() {
         &[json!({"question": "Where?", "reply": "<think>Lima"})],
     );
     assert_has(
-        &desk.ok("detect --detector found --input open.jsonl").out,
+        &crate::support::ended(
+            1,
+            desk.command("detect --detector found --input open.jsonl")
+                .output()
+                .unwrap(),
+        )
+        .out,
         "never closes",
     );
 }

@@ -164,7 +164,7 @@ fn a_damaged_or_newer_detector_is_refused() {
         desk.read("d/detector.json"),
     );
     for (place, value, fault) in [
-        ("/format_version", json!(3), "install a newer truthpath"),
+        ("/format_version", json!(4), "install a newer truthpath"),
         ("/threshold", json!(7), "`threshold`"),
         ("/span_rule", json!("other"), "unknown variant"),
         ("/weights_sha256", json!("0"), "checksum"),

@@ -161,10 +161,10 @@ fn one_label_a_reply_or_gold_answers_are_enough() {
     assert!(measure(&desk, "reply_auroc").unwrap() > 0.9);
     assert_eq!(measure(&desk, "token_auroc"), None);
 
-    desk.ok("train --model llama --data quiz.jsonl --method spans --out d");
+    desk.ok("train --model llama --data quiz.jsonl --method spans --keep-texts --out d");
     let from_questions = desk.read("d/held_out.jsonl");
     desk.ok("run --model llama --data quiz.jsonl --experiments probe_auroc --out run");
-    desk.ok("train --run run --method spans --out d");
+    desk.ok("train --run run --method spans --keep-texts --out d");
     assert_eq!(desk.read("d/held_out.jsonl"), from_questions);
     assert!(!desk.path("d/.work").exists());
     let held_out = lines(&from_questions);

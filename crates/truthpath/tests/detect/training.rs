@@ -163,10 +163,7 @@ fn training_knocks_out_only_for_a_method_that_learns_from_it() {
     // A refusal leaves the activations behind.
     desk.write_lines("labelled.jsonl", &rows(6, 0.1, 1));
     for (method, knocks_out) in [("ensemble", false), ("probe", false), ("mop", true)] {
-        desk.fails(
-            1,
-            &format!("{TRAIN} --method {method} --keep-texts --out {method}"),
-        );
+        desk.fails(1, &format!("{TRAIN} --method {method} --out {method}"));
         let work = desk.files(format!("{method}/.work"));
         let mut stored = work
             .iter()

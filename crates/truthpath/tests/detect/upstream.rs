@@ -137,7 +137,7 @@ fn the_services_own_key_and_the_passage_stay_here() {
         .to_string();
     let call = |headers| service.send(CHAT, headers, asked.as_bytes());
     call("Authorization: Bearer sk-1\r\n").json(401);
-    call("Authorization: Bearer sesame\r\n").json(200);
+    call("Truthpath-Key: sesame\r\nAuthorization: Bearer sesame\r\n").json(200);
     call("Truthpath-Key: sesame\r\nAuthorization: Bearer sk-1\r\n").json(200);
     let requests = upstream.join().unwrap();
     let all = requests.concat().concat();

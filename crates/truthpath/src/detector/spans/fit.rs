@@ -180,7 +180,7 @@ fn stack(
     let replies = || corpus.rows.iter().map(|row| &row.reply).zip(&read);
     let features = level.by_reply(&probed).into_iter().zip(replies());
     let features = features.flat_map(|(probed, (reply, read))| {
-        token_features(probed, read, &reply.sentences, &reply.novelty)
+        token_features(probed, read, &reply.sentences, &reply.novelty, read.len())
     });
     // Regressions this small cannot learn rows by heart, so the next one reads their own logits. Those
     // of the validation fits would add the differences between the folds as noise.
@@ -190,8 +190,9 @@ fn stack(
     let of_tokens = level.by_reply(&of_tokens);
 
     let features = of_tokens.iter().zip(replies());
-    let features = features
-        .flat_map(|(tokens, (reply, read))| sentence_features(tokens, read, &reply.sentences));
+    let features = features.flat_map(|(tokens, (reply, read))| {
+        sentence_features(tokens, read, &reply.sentences, read.len())
+    });
     let features = Vec::from_iter(features);
     let (sentence, _) = regress(&corpus.sentences, &features, WIDTHS[1], held_out)?;
     let of_sentences = sentence.logits(&features, WIDTHS[1]);
@@ -204,7 +205,7 @@ fn stack(
     let features = parts()
         .zip(replies())
         .flat_map(|((tokens, sentences), (reply, read))| {
-            reply_features(tokens, sentences, read, &reply.novelty)
+            reply_features(tokens, sentences, read, &reply.novelty, read.len())
         });
     let features = Vec::from_iter(features);
     let (reply, of_replies) = if corpus.has_both_grades {
@@ -223,7 +224,7 @@ fn stack(
             sentences: sentences.to_vec(),
             reply,
         });
-    let logits = Vec::from_iter(logits);
+    let (logits, lengths) = (Vec::from_iter(logits), read.iter().map(|own| own.len()));
     Ok(SpanFit {
         scorer: SpanScorer {
             layers: layers.iter().map(|fit| fit.layer).collect(),
@@ -233,6 +234,7 @@ fn stack(
             sentence,
             reply,
             network: Some(network),
+            lengths: [lengths.clone().min(), lengths.max()].map(|length| length.unwrap_or(1)),
             word_threshold: best_word_threshold(corpus, &logits, held_out),
         },
         logits,

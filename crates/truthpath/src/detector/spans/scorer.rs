@@ -33,6 +33,9 @@ pub struct SpanScorer {
     /// Absent in format 2.
     #[serde(default, with = "stored_network")]
     pub network: Option<Mlp>,
+    /// The fewest and the most sentences in a reply of training. Others count as the nearest of these.
+    #[serde(default)]
+    pub lengths: [usize; 2],
     /// In a flagged reply, the words with a token whose probability is below this are doubtful.
     #[serde(default = "even_odds")]
     pub word_threshold: f64,
@@ -141,11 +144,17 @@ impl SpanScorer {
                 .map_or(0.0, |network| network.logit(&pooled))
         };
         let read = Vec::from_iter(reply.sentences.iter().map(read));
-        let features = token_features(&probed, &read, &reply.sentences, &reply.novelty);
+        let length = reply
+            .sentences
+            .len()
+            .min(self.lengths[1])
+            .max(self.lengths[0])
+            .max(1);
+        let features = token_features(&probed, &read, &reply.sentences, &reply.novelty, length);
         let tokens = self.token.logits(&features, WIDTHS[0]);
-        let features = sentence_features(&tokens, &read, &reply.sentences);
+        let features = sentence_features(&tokens, &read, &reply.sentences, length);
         let sentences = self.sentence.logits(&features, WIDTHS[1]);
-        let features = reply_features(&tokens, &sentences, &read, &reply.novelty);
+        let features = reply_features(&tokens, &sentences, &read, &reply.novelty, length);
         Logits {
             reply: self.reply.logits(&features, WIDTHS[2])[0],
             tokens,
@@ -174,10 +183,10 @@ fn least(values: &[f64]) -> f64 {
     values.iter().copied().fold(f64::INFINITY, f64::min)
 }
 
-/// Each row, then the logarithm of the number of sentences, and then the row times that. A short reply
-/// is mostly wrong by a contradiction and a long one by additions, so they need other weights.
-fn crossed<const N: usize>(rows: impl Iterator<Item = [f64; N]>, sentences: usize) -> Vec<f32> {
-    let length = (sentences as f64).ln();
+/// Each row, then the logarithm of the reply's `length` in sentences, and then the row times that. A
+/// short reply is mostly wrong by a contradiction and a long one by additions, so they need other weights.
+fn crossed<const N: usize>(rows: impl Iterator<Item = [f64; N]>, length: usize) -> Vec<f32> {
+    let length = (length as f64).ln();
     let cross = |row: [f64; N]| {
         row.into_iter()
             .chain([length])
@@ -218,6 +227,7 @@ pub fn token_features(
     read: &[f64],
     sentences: &[Sentence],
     novelty: &Novelty,
+    length: usize,
 ) -> Vec<f32> {
     let moving = REACHES.map(|reach| moving_means(probed, reach));
     let of_sentence = sentence_means(probed, sentences);
@@ -242,15 +252,20 @@ pub fn token_features(
             read[at],
         ]
     });
-    crossed(rows, sentences.len())
+    crossed(rows, length)
 }
 
-pub fn sentence_features(tokens: &[f64], read: &[f64], sentences: &[Sentence]) -> Vec<f32> {
+pub fn sentence_features(
+    tokens: &[f64],
+    read: &[f64],
+    sentences: &[Sentence],
+    length: usize,
+) -> Vec<f32> {
     let rows = sentences.iter().zip(read).map(|(sentence, &read)| {
         let own = &tokens[sentence.tokens.clone()];
         [mean(own), least(own), (own.len() as f64).ln(), read]
     });
-    crossed(rows, sentences.len())
+    crossed(rows, length)
 }
 
 pub fn reply_features(
@@ -258,6 +273,7 @@ pub fn reply_features(
     sentences: &[f64],
     read: &[f64],
     novelty: &Novelty,
+    length: usize,
 ) -> Vec<f32> {
     let expected_wrong: f64 = sentences.iter().map(|&logit| logistic(-logit)).sum();
     let row = [
@@ -269,7 +285,7 @@ pub fn reply_features(
         (novelty.words as f64).ln_1p(),
         least(read),
     ];
-    crossed([row].into_iter(), sentences.len())
+    crossed([row].into_iter(), length)
 }
 
 #[cfg(test)]
@@ -288,7 +304,7 @@ mod tests {
             tokens: vec![1.0, 0.0, 0.0, 1.0, 1.0],
             words: 1,
         };
-        let tokens = token_features(&logits, &read, &sentences, &novelty);
+        let tokens = token_features(&logits, &read, &sentences, &novelty, 2);
         let column = |at| Vec::from_iter(tokens.chunks(WIDTHS[0]).map(|row| row[at]));
         assert_eq!(column(1), [4.0, 2.5, 2.0, 2.25, 2.0]);
         assert_eq!(column(4), [2.0, 2.0, 2.0, -1.0, -1.0]);
@@ -300,10 +316,10 @@ mod tests {
         pool(&mut pooled, &sentences[0], |token| &values[token]);
         assert_eq!(pooled, [3.0, 12.0]);
         let two = 2f32.ln();
-        let found = sentence_features(&logits, &read, &sentences);
+        let found = sentence_features(&logits, &read, &sentences, 2);
         assert_eq!(found[..7], [2.0, 1.0, two, 7.0, two, 2.0 * two, two]);
         assert_eq!(found[WIDTHS[1]..][..4], [-1.0, -2.0, two, 6.0]);
-        let found = reply_features(&logits, &[0.0, 0.0], &read, &novelty);
+        let found = reply_features(&logits, &[0.0, 0.0], &read, &novelty, 2);
         assert_eq!(
             found[..9],
             [2.0, -2.0, 0.0, 0.0, 5f32.ln(), two, 6.0, two, 2.0 * two]

@@ -15,7 +15,10 @@ const OPENERS: &str = "The A An It Its He His She Her They Their We You I This T
      In On At If But However Then";
 
 /// Such as `[1]`, `[2, 3]`, `[^4]`, `[doc 5]` and `【6†source】`.
-const CITATION: &str = r"[ \t]?(?:\[(?:\^|[A-Za-z]+[ :_]*)?\d{1,3}(?:[,;–-] ?\d{1,3})*\](?:\(https?://[^\s)]+\))?|【[^】\n]{1,40}】)";
+const CITATION: &str = r"[ \t]?(?:\[(?:\^|(?i:doc(?:ument)?|source|passage|ref|citation)s?[ :_]*)?[1-9]\d{0,2}(?:[,;–-] ?[1-9]\d{0,2})*\](?:\(https?://[^\s)]+\))?|【[^】\n]{1,40}】)";
+
+/// Numbers in brackets after one of these are a value.
+const BEFORE_VALUES: &str = "is are was were be of to and or in at as than returns gives equals becomes prints list array vector index range";
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
@@ -24,16 +27,25 @@ fn pattern(text: &str) -> Regex {
 /// The citations and the marks of bold text, which say nothing that could be wrong.
 pub fn markup(text: &str) -> Vec<Range<usize>> {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"{CITATION}|\*\*")));
-    // Between digits, two stars are a power.
-    let is_power = |at: &Range<usize>| {
-        let is_digit = |c: char| c.is_ascii_digit();
-        text[..at.start].trim_end().ends_with(is_digit)
-            && text[at.end..].trim_start().starts_with(is_digit)
+    let is_content = |at: &Range<usize>| {
+        let (before, own, after) = (&text[..at.start], &text[at.clone()], &text[at.end..]);
+        if own == "**" {
+            // A power, as in `x**2` or `2 ** 8`.
+            let is_between = |is: fn(char) -> bool| before.ends_with(is) && after.starts_with(is);
+            return is_between(|c| c.is_ascii_alphanumeric()) || is_between(|c| c == ' ');
+        }
+        let word = before
+            .rsplit(|c: char| !c.is_alphanumeric())
+            .next()
+            .unwrap_or_default();
+        let is_index = own.starts_with('[') && word.len() == 1;
+        let is_value = before.trim_end().is_empty()
+            || before.ends_with([':', '=', '`', '['])
+            || BEFORE_VALUES.split(' ').any(|one| one == word);
+        !own.contains(|c: char| c.is_alphabetic() || "^【".contains(c)) && (is_index || is_value)
     };
     let found = MARKUP.find_iter(text).map(|found| found.range());
-    found
-        .filter(|at| &text[at.clone()] != "**" || !is_power(at))
-        .collect()
+    found.filter(|at| !is_content(at)).collect()
 }
 
 /// The sentences, without the white space around them.
@@ -172,6 +184,14 @@ mod tests {
 
     #[test]
     fn markup_is_told_from_content() {
+        for content in [
+            "The sorted list is [1, 2, 3].",
+            "Set a[1] or rows[0] to x**2 on [May 5].",
+            "[4, 7]",
+            "Result: [9]",
+        ] {
+            assert!(markup(content).is_empty(), "{content}");
+        }
         let text = "**Yes** [1], 2 ** 8 is [sic] 256.[doc 2][3](https://a.b/c) In [1999].";
         assert_eq!(
             cut(text, markup),

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderName, StatusCode, Uri, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, header};
 use sha2::{Digest, Sha256};
 
 use super::ServeOptions;
@@ -24,24 +24,21 @@ pub fn admit(
     };
     // The time that it takes to compare hashes says nothing of the key.
     let is_key = |sent: &str| Sha256::digest(sent.trim()) == Sha256::digest(key);
-    if !needs_key || own.is_some_and(|sent| sent.to_str().is_ok_and(is_key)) {
-        return Ok(());
+    let is_bearer = |value: &HeaderValue| {
+        let parts = value.to_str().ok().and_then(|text| text.split_once(' '));
+        parts.is_some_and(|(scheme, sent)| scheme.eq_ignore_ascii_case("bearer") && is_key(sent))
+    };
+    if headers.get_all(header::AUTHORIZATION).iter().any(is_bearer) {
+        headers.remove(header::AUTHORIZATION);
+    } else if needs_key && !own.is_some_and(|sent| sent.to_str().is_ok_and(is_key)) {
+        let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY`";
+        return Err(Failure::new(
+            StatusCode::UNAUTHORIZED,
+            "invalid_api_key",
+            message,
+        ));
     }
-    let sent = headers.remove(header::AUTHORIZATION);
-    match sent
-        .as_ref()
-        .and_then(|value| value.to_str().ok()?.split_once(' '))
-    {
-        Some((scheme, sent)) if scheme.eq_ignore_ascii_case("bearer") && is_key(sent) => Ok(()),
-        _ => {
-            let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY`";
-            Err(Failure::new(
-                StatusCode::UNAUTHORIZED,
-                "invalid_api_key",
-                message,
-            ))
-        }
-    }
+    Ok(())
 }
 
 /// A browser lets any page post to this machine, and a page can point its own name here.

@@ -40,6 +40,11 @@ impl Failure {
     /// Why the detector cannot take a row. It names no file of the server.
     pub fn of_row(error: &Error) -> Self {
         match error {
+            Error::Model(truthpath_model::Error::TooLong { tokens, limit, .. }) => {
+                Self::too_long(format!(
+                    "prompt and reply take {tokens}, and do not fit the model's {limit} tokens; shorten them"
+                ))
+            }
             Error::Model(cause) if cause.is_too_long() => Self::too_long(cause),
             Error::Model(truthpath_model::Error::File { problem, .. }) => Self::invalid(problem),
             Error::Model(truthpath_model::Error::Input(_)) | Error::Unscorable(_) => {
@@ -49,7 +54,7 @@ impl Failure {
         }
     }
 
-    pub fn too_long(message: impl ToString) -> Self {
+    fn too_long(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "context_length_exceeded", message)
     }
 

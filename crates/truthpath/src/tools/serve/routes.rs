@@ -116,12 +116,7 @@ impl Shared {
                 .intake
                 .count(&record)
                 .map_err(|why| Failure::of_row(&why))?;
-            match shared.intake.checkpoint.config().max_positions {
-                most if tokens > most && record.reply.is_some() => Err(Failure::too_long(format!(
-                    "prompt and reply do not fit the model's {most} tokens; shorten them"
-                ))),
-                _ => Ok((record, tokens)),
-            }
+            Ok((record, tokens))
         };
         let (record, tokens) = self.prepare(count).await?;
         let ticket = self.queue.submit(place, record, Task::Score(tokens))?;

@@ -55,6 +55,8 @@ struct Lanes {
     chats: Vec<Chat>,
     /// How many jobs have been taken from the queue.
     taken: u64,
+    /// How many turns in a row have added nothing to a chat, as when a long prompt is evicted.
+    idle_turns: u32,
 }
 
 impl Lanes {
@@ -224,13 +226,19 @@ impl Worker {
             lanes,
             jobs,
             lanes.len() - lanes.chats.len(),
-            TURN,
+            TURN * (1 << (lanes.idle_turns / 4).min(20)),
         )));
         let open = lanes.chats.iter_mut().filter(|chat| !chat.draft.is_whole);
         let (mut drafts, callers): (Vec<_>, Vec<_>) = open
             .map(|chat| (&mut chat.draft, (chat.streams, &chat.updates)))
             .unzip();
+        lanes.idle_turns = if drafts.is_empty() {
+            0
+        } else {
+            lanes.idle_turns + 1
+        };
         let mut on_text = |index: usize, text: &str| {
+            lanes.idle_turns = 0;
             let (streams, updates) = callers[index];
             if streams && !text.is_empty() {
                 let _ = updates.send(Update::Text(text.into()));
