@@ -46,7 +46,7 @@ RATE = "questions_per_second"
 TRIAL_QUESTIONS = 2
 TRAINING_QUESTIONS = 100
 SWEEP_TOKENS = 10
-LIBRARY_BATCHES = [16, 32, 64]
+LIBRARY_BATCHES = {"read": [4, 8, 16, 32], "sweep": [32, 64, 160, 320]}
 
 
 def timed(work: Callable[[], T]) -> tuple[float, T]:
@@ -288,29 +288,16 @@ class Comparison:
             "nnsight": libraries.Nnsight(args.model),
             "TransformerLens": libraries.TransformerLens(args.model),
         }
-        few = partial(libraries.sweep, most=max(LIBRARY_BATCHES))
-        for what, task, given, work, trial in [
-            (
-                f"Activations of {len(texts)} texts",
-                "read",
-                texts,
-                libraries.extract,
-                libraries.extract,
-            ),
-            (
-                f"A patching sweep over {SWEEP_TOKENS} tokens",
-                "sweep",
-                pair,
-                libraries.sweep,
-                few,
-            ),
+        for what, task, given, work in [
+            (f"Activations of {len(texts)} texts", "read", texts, libraries.extract),
+            (f"A sweep over {SWEEP_TOKENS} tokens", "sweep", pair, libraries.sweep),
         ]:
             sizes = {}
             for name, peer in peers.items():
                 libraries.extract(peer, pair, 2)
                 tried = {
-                    size: timed(partial(trial, peer, given, size))[0]
-                    for size in LIBRARY_BATCHES
+                    size: timed(partial(work, peer, given, size))[0]
+                    for size in LIBRARY_BATCHES[task]
                 }
                 say(f"{task}, {name}: {tried} s by batch size")
                 sizes[name] = min(tried, key=tried.__getitem__)

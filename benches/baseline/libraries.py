@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Protocol
 
 import torch
-from nnsight import LanguageModel
+from nnsight import TransformersModel
 from transformer_lens.model_bridge import TransformerBridge
 
 # A layer and a position.
@@ -36,7 +36,9 @@ def patch_rows(
 
 class Nnsight:
     def __init__(self, name: str) -> None:
-        self.model: Any = LanguageModel(name, dtype=torch.float32, dispatch=True)
+        self.model: Any = TransformersModel(
+            name, task="text-generation", dtype=torch.float32, dispatch=True
+        )
 
     def streams(self, tokens: torch.Tensor) -> torch.Tensor:
         found: list[torch.Tensor] = []
@@ -113,9 +115,7 @@ def extract(library: Library, texts: list[list[int]], size: int) -> torch.Tensor
 
 
 @torch.no_grad()
-def sweep(
-    library: Library, texts: list[list[int]], size: int, most: int | None = None
-) -> torch.Tensor:
+def sweep(library: Library, texts: list[list[int]], size: int) -> torch.Tensor:
     """The second text's logits, with each layer and position of the first patched into it in turn."""
     clean, corrupt = texts
     source = library.streams(torch.tensor([clean]))[0]
@@ -125,6 +125,6 @@ def sweep(
     return torch.cat(
         [
             library.patched(torch.tensor([corrupt] * len(batch)), batch, source)
-            for batch in batches(patches[:most], size)
+            for batch in batches(patches, size)
         ]
     )

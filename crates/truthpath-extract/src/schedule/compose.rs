@@ -167,7 +167,9 @@ impl Scheduler<'_> {
             let fits = tasks.rows + job.span.len() <= self.footprint.pass_rows();
             let is_readable = positions <= self.footprint.read_rows() || tasks.jobs.is_empty();
             let is_busy = tasks.rows >= self.footprint.busy_rows();
-            if tasks.rows > 0 && (!fits || !is_readable || (is_tail && is_busy)) {
+            // Here it would run layers that a pass of its own skips.
+            let starts_later = job.first_layer > 0 && job.first_layer > tasks.first_layer();
+            if tasks.rows > 0 && (!fits || !is_readable || (is_busy && (is_tail || starts_later))) {
                 break;
             }
             tasks.rows += job.span.len();

@@ -140,7 +140,7 @@ fn a_sweep_shares_tokens_and_layers_and_gives_what_each_variant_gives_alone() {
                 after.intervention.tokens - before.intervention.tokens,
             )
         };
-        let (together, _, tokens) = logits(&variants);
+        let (together, flops, tokens) = logits(&variants);
         assert_eq!(tokens, 3 * (1..=8).sum::<u64>());
         for number in [0, 5, 11, 20] {
             assert_close(
@@ -157,7 +157,11 @@ fn a_sweep_shares_tokens_and_layers_and_gives_what_each_variant_gives_alone() {
         );
         let [first, second] = [0, 8].map(|start| logits(&variants[start..start + 8]));
         assert!(second.1 < 0.75 * first.1, "one layer of three is skipped");
-        let last = logits(&variants[16..]).0;
+        let (last, third, _) = logits(&variants[16..]);
+        assert!(
+            flops < first.1 + second.1 + third,
+            "no variant runs an earlier one's layers"
+        );
         for (found, expected) in [second.0, last].concat().iter().zip(&together[8..]) {
             assert_close(&found.values, &expected.values, 1e-5);
         }

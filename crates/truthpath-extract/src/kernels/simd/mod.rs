@@ -9,6 +9,8 @@ mod product;
 mod quantise;
 mod rowwise;
 
+use std::sync::Mutex;
+
 use burn::tensor::{Tensor, TensorData, TensorPrimitive};
 use burn_flex::{Flex, FlexDevice, FlexTensor};
 use pulp::Arch;
@@ -32,11 +34,17 @@ pub(crate) struct Simd {
     arch: Arch,
     /// Set where the products are in int16. All else is f32.
     integers: Option<IntegerSet>,
+    /// Room for a product's strips. Allocated anew, its pages would be faulted in each time.
+    strips: Mutex<Vec<u32>>,
 }
 
 impl Simd {
     pub fn new(arch: Arch, integers: Option<IntegerSet>) -> Self {
-        Self { arch, integers }
+        Self {
+            arch,
+            integers,
+            strips: Mutex::default(),
+        }
     }
 
     /// How many outputs a vector of the products holds.
@@ -145,19 +153,14 @@ impl Kernels for Simd {
     }
 
     fn linear(&self, input: Matrix, weights: &Packed) -> Result<Matrix> {
-        Ok(product::multiply(
-            self.arch,
-            &Rows::new(input),
-            weights,
-            None,
-        ))
+        Ok(product::multiply(self, Rows::new(input), weights, None))
     }
 
     /// Gated weights apply the gate as each tile of the product leaves the registers.
     fn gated(&self, input: Matrix, weights: &Packed, activation: Activation) -> Result<Matrix> {
         Ok(product::multiply(
-            self.arch,
-            &Rows::new(input),
+            self,
+            Rows::new(input),
             weights,
             Some(activation),
         ))

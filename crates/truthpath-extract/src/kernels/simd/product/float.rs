@@ -25,7 +25,7 @@ pub(super) fn row_words(width: usize) -> usize {
     width.next_multiple_of(BLOCK)
 }
 
-/// Writes the row of this `index` into a zeroed strip of `rows`.
+/// Writes the row of this `index` into a strip of `rows`.
 pub(super) fn interleave(row: &[f32], index: usize, rows: usize, strip: &mut [u32]) {
     let (whole, tail) = row.as_chunks();
     let blocks: &mut [[f32; BLOCK]] = bytemuck::cast_slice_mut(strip);
@@ -34,7 +34,10 @@ pub(super) fn interleave(row: &[f32], index: usize, rows: usize, strip: &mut [u3
         .iter()
         .zip(&mut places)
         .for_each(|(block, place)| *place = *block);
-    places.for_each(|place| place[..tail.len()].copy_from_slice(tail));
+    for place in places {
+        *place = [0.0; BLOCK];
+        place[..tail.len()].copy_from_slice(tail);
+    }
 }
 
 pub(super) fn compute<const BF16: bool>(arch: Arch, tile: Tile<'_, '_>) {

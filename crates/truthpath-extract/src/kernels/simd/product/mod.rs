@@ -7,6 +7,7 @@ mod float;
 mod int16;
 
 use std::ops::Range;
+use std::sync::PoisonError;
 
 use pulp::{Arch, Simd};
 use rayon::prelude::*;
@@ -76,25 +77,31 @@ fn even_parts(total: usize, parts: usize) -> impl Iterator<Item = Range<usize>> 
 
 /// Gated weights need a `gate`, and others must have none.
 pub(super) fn multiply(
-    arch: Arch,
-    input: &Rows,
+    kernels: &super::Simd,
+    input: Rows,
     weights: &Packed,
     gate: Option<Activation>,
 ) -> Matrix {
+    let (arch, count) = (kernels.arch, input.count);
     let (strip_rows, row_words) = match weights.format {
         Format::Int16(set) => (set.strip_rows(), weights.row_words),
         _ => (float::strip_rows(arch), float::row_words(input.width)),
     };
-    let mut interleaved = vec![0; input.count * row_words];
-    let mut space = &mut interleaved[..];
+    let mut space = (kernels.strips.lock()).unwrap_or_else(PoisonError::into_inner);
+    if space.len() < count * row_words {
+        *space = vec![0; count * row_words];
+    }
+    let mut space = &mut space[..];
     // Strips of nearly equal height: a last one of one or two rows would wait on its own sums.
-    let pieces: Vec<_> = even_parts(input.count, input.count.div_ceil(strip_rows))
+    let pieces: Vec<_> = even_parts(count, count.div_ceil(strip_rows))
         .filter_map(|rows| Some((space.split_off_mut(..rows.len() * row_words)?, rows)))
         .collect();
     let (view, pieces) = (input.view(), pieces.into_par_iter().with_min_len(2));
     let strips: Vec<_> = pieces
         .map(|(words, rows)| Strip::new(arch, weights.format, view, rows, words))
         .collect();
+    // The output can take its memory.
+    drop(input);
 
     let strip_bytes = strip_rows * row_words * size_of::<u32>();
     let bands = strips
@@ -103,7 +110,7 @@ pub(super) fn multiply(
     let runs = rayon::current_num_threads() * TASKS_A_THREAD.div_ceil(bands);
     let runs = even_parts(weights.panel_count(), runs.min(weights.panel_count()));
 
-    let mut output = vec![0.0; input.count * weights.outputs];
+    let mut output = vec![0.0; count * weights.outputs];
     let mut rows = output.chunks_exact_mut(weights.outputs);
     let mut tasks = Vec::new();
     for band in even_parts(strips.len(), bands) {
