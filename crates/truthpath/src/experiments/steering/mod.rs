@@ -138,8 +138,8 @@ impl Procedure for Steering {
         }
         let sample = results.setting(|reporting| reporting.gradient_sample);
         let note = format!(
-            "Up to {sample} questions of each dataset. The direction is added from the prompt's last token on, \
-             and is as long as a typical activation is far from their mean."
+            "Up to {sample} questions of each dataset. The direction is added from the prompt's last token on. \
+             Its length is the activations' typical distance from their mean."
         );
         let y = Axis::new("Change in P(correct) (points)").covering(0.0, 0.0);
         let later = Chart::percent("Later Probes Under Steering", y, curves!("later_p"));
