@@ -148,7 +148,7 @@ impl Turns {
             }
             ("search_result", _) => passage::read(block),
             _ => source
-                .map(|it| word(it, "data").to_owned())
+                .map(|it| format!("Document:\n{}", word(it, "data")))
                 .ok_or_else(|| not_text(kind))?,
         };
         // A reply is cut into blocks at each citation, in mid-sentence.

@@ -334,7 +334,7 @@ impl<'a> Row<'a> {
                 name(Role::Spans)
             ),
             Some(false) => format!(
-                "{} holds no marks, but what `detect` scored or a tool's other results; {or_label}",
+                "it has no label, and {} holds no marks, but what `detect` scored or a tool's other results; set `correct`; {or_label}",
                 name(Role::Spans)
             ),
             _ if record.reply.is_none() || self.options.answer_field.is_some() => lack,

@@ -57,7 +57,7 @@ pub const LABEL: [&str; 2] = [
 pub const LABEL_STEMS: &str =
     "label feedback vote verdict judg grade rating correct halluc faithful factual grounded";
 pub const PASSAGE: &str = "retrievedcontext retrievedcontexts retrievalcontext context contexts passage \
-     passages paragraph paragraphs document documents docs ctxs article story knowledge evidence background \
+     passages paragraph paragraphs document documents sourcedocuments docs ctxs article story knowledge evidence background \
      premise sentence sourcetext text input";
 
 pub const TEXT: [&str; 2] = [

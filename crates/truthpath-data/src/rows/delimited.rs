@@ -123,7 +123,10 @@ fn is_question_list(sample: &[u8]) -> bool {
         && !first.contains(&b',')
         && first_lines(sample).any(|line| asks(line) && !line.ends_with(b"?"));
     let is_separator = |separator| {
-        first_lines(sample).all(|line| line.contains(separator) && !line.ends_with(b"?"))
+        // A header above rows may end in a name such as "Checked?".
+        let header = usize::from(first_lines(sample).nth(1).is_some());
+        first_lines(sample).all(|line| line.contains(separator))
+            && !(first_lines(sample).skip(header)).any(|line| line.ends_with(b"?"))
     };
     (asks(first) && !b",;|".iter().any(is_separator))
         || ((asks(first) || is_short_question) && is_prose(sample))

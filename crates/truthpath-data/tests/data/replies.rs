@@ -104,6 +104,11 @@ fn a_header_may_end_in_a_question_mark() {
     );
     let tabs = format!("Question,Model answer,Acceptable?\n{rows}").replace(',', "\t");
     assert_eq!(given(read(tabs)), expected);
+    assert_refused(
+        read(format!("Asked,Said,Checked?\n{rows}")),
+        &["`Asked`", "--question-field"],
+    );
+    assert_eq!(crate::rows(read("Why?,a\nWho wrote Emma?,b\n")).len(), 2);
     let unknown = read_with(
         format!("prompt,What did it say?,Was it good?\n{rows}"),
         |options| {

@@ -10,6 +10,7 @@ use super::search;
 use crate::options::{ReadOptions, Role};
 use crate::rows::literal::printed_list;
 use crate::rows::{self, Cells, Fit, Value, clean};
+use crate::verdicts::is_among;
 
 /// What the columns of a table are.
 pub struct Table {
@@ -87,16 +88,19 @@ fn column_name(column: usize) -> Rc<str> {
 impl Table {
     /// Finds the header among the first rows. The error lists the cells found in its place.
     pub fn find(head: &[&Cells], options: &ReadOptions) -> Result<Self, String> {
-        let is_data = |row: &Cells| {
-            filled(row).count() > 1
-                && row
-                    .iter()
-                    .any(|cell| reads_like_question(cell) || is_list(cell))
+        let is_data = |&index: &usize| {
+            let (row, below) = (head[index], &head[index + 1..]);
+            let asks = |(column, cell): (usize, &Value)| {
+                // A column of other things may be headed "Checked?" or "Is correct?".
+                let word = text(cell).trim_end_matches('?');
+                let may_head = word.bytes().all(|c| c.is_ascii_alphabetic())
+                    || is_among(word, super::names::LABEL[0]);
+                reads_like_question(cell)
+                    && (!may_head || below.is_empty() || holds_questions(below, column))
+            };
+            filled(row).count() > 1 && (row.iter().enumerate().any(asks) || row.iter().any(is_list))
         };
-        let first_data = head
-            .iter()
-            .position(|row| is_data(row))
-            .unwrap_or(head.len());
+        let first_data = (0..head.len()).find(is_data).unwrap_or(head.len());
         let numbered = column_number(&options.question_field).is_some();
         let by_name = ReadOptions {
             question_field: None,
