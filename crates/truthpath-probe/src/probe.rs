@@ -61,7 +61,8 @@ impl Probe {
         self.converged
     }
 
-    pub(crate) fn logit(&self, features: &[f32]) -> Result<f64> {
+    /// The logit of one row.
+    pub fn logit(&self, features: &[f32]) -> Result<f64> {
         check_length("columns", self.weights.len(), features.len())?;
         Ok(vector::wide_dot(&self.weights, features) + self.bias)
     }

@@ -12,9 +12,10 @@ model = truthpath.Model(sys.argv[1])
 plain, negated = (pd.read_csv(path).head(400) for path in sys.argv[2:4])
 figure, axes = plt.subplot_mosaic("aabbcc;dddeee", figsize=(13, 8), layout="constrained")
 
-x, cities = model.activations(plain.statement), plain.statement.str.split(" is ").str[0]
+x, x_negated = model.activations(plain.statement), model.activations(negated.statement)
+cities, cities_negated = (table.statement.str.split(" is ").str[0] for table in [plain, negated])
 probes = truthpath.probe(x, plain.label, groups=cities)
-transfer, layer = probes.transfer(model.activations(negated.statement), negated.label), probes.best_layer
+transfer, layer = probes.transfer(x_negated, negated.label, groups=cities_negated), probes.best_index
 axes["a"].legend(axes["a"].plot(np.c_[probes.auroc, transfer.auroc]), ["held out", "negated"])
 axes["a"].set(title="Probes and their transfer", xlabel="layer", ylabel="AUROC")
 

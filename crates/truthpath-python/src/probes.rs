@@ -43,7 +43,12 @@ impl Activations {
 }
 
 #[pyclass(frozen)]
-pub struct Probes(Vec<LayerProbe>);
+pub struct Probes {
+    layers: Vec<LayerProbe>,
+    /// Each row's.
+    #[pyo3(get)]
+    folds: Vec<usize>,
+}
 
 #[pymethods]
 impl Probes {
@@ -69,7 +74,10 @@ impl Probes {
             };
             let probes =
                 LayerProbe::of_layers([x.layers, x.width], &classes, read, || _ = report(1));
-            probes.map(Self).map_err(failure)
+            Ok(Self {
+                layers: probes.map_err(failure)?,
+                folds: classes.folds.by_row().to_vec(),
+            })
         })
     }
 
@@ -87,7 +95,7 @@ impl Probes {
             let arrays = [&probe, &fit.mean_difference, &logits].map(|values| bytes(py, values));
             ((auroc.ok(), auroc.err().cloned()), arrays)
         };
-        self.0.iter().map(layer).collect()
+        self.layers.iter().map(layer).collect()
     }
 
     fn transfer(
@@ -96,18 +104,19 @@ impl Probes {
         x: PyBuffer<f32>,
         labels: Vec<bool>,
         groups: Vec<usize>,
+        folds: Vec<Option<usize>>,
     ) -> PyResult<Vec<Figure>> {
-        let (x, seen) = (Activations::new(py, &x)?, vec![false; labels.len()]);
+        let x = Activations::new(py, &x)?;
         let figure = |(layer, probe): (usize, &LayerProbe)| match probe.transfer(
             &x.layer(layer),
             &labels,
             &groups,
-            &seen,
+            &folds,
             0,
         ) {
             Ok(found) => (Some([found.value, found.low, found.high]), None),
             Err(reason) => (None, Some(reason)),
         };
-        Ok(py.detach(|| self.0.iter().enumerate().map(figure).collect()))
+        Ok(py.detach(|| self.layers.iter().enumerate().map(figure).collect()))
     }
 }

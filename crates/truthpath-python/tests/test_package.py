@@ -76,6 +76,13 @@ def test_faults_are_exceptions_and_a_long_text_can_fail_alone(model):
         (lambda: model.logits(TEXTS, edits=[Add([1, 2], 0)]), "has 2 values"),
         (lambda: model.logits(TEXTS, edits=[[]]), "2 texts and 1 lists"),
         (lambda: model.logits(["a", "word " * 3000]), "text 1: it has"),
+        (lambda: model.activations(pd.DataFrame({"text": TEXTS})), "one of its columns"),
+        (lambda: model.generate({"input_ids": [[5]]}), "one of its columns"),
+        (lambda: model.activations([b"text"]), "text 0 is"),
+        (lambda: model.activations("\ud83d"), "surrogate"),
+        (lambda: model.activations(TEXTS, None), "site is None"),
+        (lambda: Knockout([False, False, True]), "whole number"),
+        (lambda: Add([1], 0, -1), "one site"),
         (lambda: truthpath.probe(np.ones((2, 3)), ["no", "yes"]), "label 0"),
         (lambda: truthpath.run(modles="llama"), "`modles`"),
     ]:
@@ -112,15 +119,34 @@ def test_a_probe_finds_a_planted_direction_and_has_a_flipped_set_backwards():
     labels, x = np.arange(300) % 2, rng.normal(size=(300, 2, 8))
     x[:, 1, 3] += 6 * labels
     probes = truthpath.probe(x, labels, groups=[f"city {n // 2}" for n in range(300)])
-    assert probes.best_layer == 1 and probes.auroc[1] > 0.99
+    assert probes.best_index == 1 and probes.auroc[1] > 0.99
     assert probes.low[0] < probes.auroc[0] < probes.high[0] < 0.6
     assert probes.directions[1, 3] > 0.9
     means = x[labels == 1].mean(0) - x[labels == 0].mean(0)
     assert np.allclose(probes.mean_difference, means, atol=1e-5)
+    x = x + 1
     logits = x[:, 0] @ probes.weights[0]
     pairs = (logits[labels == 0, None] > logits[labels == 1]).mean()
     found = probes.transfer(x, 1 - labels).auroc
     assert found[0] == pytest.approx(pairs, abs=1e-3) and found[1] < 0.01
+
+
+def test_a_probe_is_not_tested_on_what_it_has_memorised():
+    rng, cities = np.random.default_rng(0), range(200)
+    labels, x = np.arange(200) % 2, rng.normal(size=(200, 400))
+    probes, twins = truthpath.probe(x, labels, cities), x + 0.1 * rng.normal(size=x.shape)
+    assert probes.transfer(twins, 1 - labels).auroc[0] < 0.1
+    assert 0.35 < probes.transfer(twins, 1 - labels, cities).auroc[0] < 0.65
+    assert 0.35 < probes.transfer(x, labels).auroc[0] < 0.65
+
+
+def test_an_edit_keeps_what_it_was_given(model):
+    vector = np.ones(40, dtype=np.float32)
+    expected = model.logits(TEXTS, edits=[Add(vector, 1, positions=-1), Knockout([1, 2])])
+    edits = [Add(vector, iter([1]), positions=iter([-1])), Knockout(iter([1]), iter([2, 1, 0])), Knockout(2)]
+    vector *= 2
+    for _ in range(2):
+        assert (model.logits(TEXTS, edits=edits) == expected).all()
 
 
 def test_a_study_and_a_detector(tmp_path):
@@ -137,6 +163,8 @@ def test_a_study_and_a_detector(tmp_path):
     rows = pd.read_json(STORED / "quiz.jsonl", lines=True).set_index("id").loc[held_out.id]
     scores = pd.DataFrame(detector.score(rows[["question"]]))
     assert np.allclose(scores.p_correct, held_out.p_correct, atol=1e-3)
+    asked = pd.Series({"question": rows.question.iloc[0], "reply": pd.NA})
+    assert detector.score([asked])[0]["reply"] == scores.reply[0]
     assert "error" in detector.score([{"reply": "No question"}])[0]
 
 

@@ -80,7 +80,7 @@ pub(super) struct Task {
 }
 
 pub(super) struct Row {
-    /// Up to the last that is read.
+    /// Up to the last that matters.
     ids: Vec<u32>,
     tokens: Vec<Token>,
     edits: Intervention,
@@ -200,7 +200,11 @@ impl results::Task for Task {
         let positions = input.positions.as_ref().unwrap_or(&self.read.positions);
         let positions = positions.resolve(length, length)?;
         let last = positions.iter().max();
-        let count = last.ok_or("the list of positions is empty")? + 1;
+        let last = last.ok_or("the list of positions is empty")?;
+        // Where a text's length sets its rope, the later tokens change the earlier ones' activations.
+        let mut ropes = config.architecture.ropes.iter();
+        let is_stretched = ropes.any(|rope| rope.stretched_length(length).is_some());
+        let count = if is_stretched { length } else { last + 1 };
         input::check(&text.ids[..count], config)?;
         let edits = self.read.edits.iter().chain(&input.edits);
         let mut edits = edit::combine(edits, config, (length, length))?;

@@ -97,6 +97,27 @@ fn reads_and_edits_match_hooks_on_the_portable_kernels() {
     assert_matches_hooks("llama", |options| options.gradients = true);
 }
 
+#[test]
+fn a_read_is_the_same_whatever_else_is_read_of_a_text_that_stretches_its_rope() {
+    for family in ["phi3", "dynamic"] {
+        let mut model = tiny_model(family, |_| {});
+        let text = Input::ids(Vec::from_iter(3..48));
+        let push = |layer| [Edit::add(vec![0.1; model.config().width], layer).positions([9])];
+        let variants = [
+            text.clone(),
+            text.clone().edits(push(0)),
+            text.edits(push(1)),
+        ];
+        let [alone, both] = [vec![10], vec![10, -1]].map(|positions| {
+            let read = Read::default().positions(positions);
+            model.activations(variants.clone(), read).all().unwrap()
+        });
+        for (alone, both) in alone.iter().zip(both) {
+            assert_close(&alone.values, &both.values[..alone.values.len()], 1e-5);
+        }
+    }
+}
+
 /// Each position of `clean` at each layer, put into `corrupt`.
 fn sweep(model: &mut Model, clean: &[u32], corrupt: &[u32]) -> Vec<Input> {
     let every = Read::default().positions(Positions::All);

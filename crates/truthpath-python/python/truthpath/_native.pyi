@@ -41,6 +41,7 @@ class Model:
     ) -> None: ...
 
 class Probes:
+    folds: list[int]
     def __init__(
         self,
         listener: Listener,
@@ -51,7 +52,9 @@ class Probes:
         seed: int,
     ) -> None: ...
     def layers(self) -> list[tuple[_Figure, list[bytearray]]]: ...
-    def transfer(self, x: NDArray[np.float32], labels: list[bool], groups: list[int]) -> list[_Figure]: ...
+    def transfer(
+        self, x: NDArray[np.float32], labels: list[bool], groups: list[int], folds: list[int | None]
+    ) -> list[_Figure]: ...
 
 class Detector:
     held_out: str

@@ -3,7 +3,8 @@
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Literal, SupportsIndex, TypeAlias
+from itertools import product
+from typing import Any, ClassVar, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,10 +22,14 @@ def is_one(given: object) -> bool:
 
 
 def indices(given: Indices, what: str) -> list[int]:
+    values: list[Any] = [given] if is_one(given) else list(given)  # type: ignore[arg-type]
     try:
-        return [operator.index(one) for one in ([given] if is_one(given) else given)]  # type: ignore[arg-type, union-attr]
+        # A mask would pass for the numbers 0 and 1.
+        if not any(isinstance(one, bool) for one in values):
+            return [operator.index(one) for one in values]
     except TypeError:
-        raise Error(f"{what} must be a whole number or a list of them, not {given!r:.60}") from None
+        pass
+    raise Error(f"{what} must be a whole number or a list of them, not {given!r:.60}")
 
 
 def layer_numbers(given: Indices, count: int) -> list[int]:
@@ -42,6 +47,11 @@ def position_numbers(given: Positions) -> list[int] | None:
     return indices(given, 'a position that is not "all"')
 
 
+def _settled(given: Positions) -> Positions:
+    numbers = position_numbers(given)
+    return "all" if numbers is None else numbers
+
+
 @dataclass(eq=False)
 class _Write:
     vector: ArrayLike
@@ -52,6 +62,13 @@ class _Write:
     """Tokens count from 0, or back from -1, the text's last. "all" includes generated ones."""
     operation: ClassVar[str]
 
+    def __post_init__(self) -> None:
+        # Copies, since the caller may change an array, and a generator can be read only once.
+        self.vector = np.array(self.vector, dtype=np.float32, order="C")
+        self.layer, self.positions = indices(self.layer, "a layer"), _settled(self.positions)
+        if not isinstance(self.site, str):
+            raise Error(f"an edit takes one site, not {self.site!r:.60}; name tokens with positions=")
+
     def native(self, layers: int, heads: int) -> Native:
         vectors = np.ascontiguousarray(self.vector, dtype=np.float32)
         at = position_numbers(self.positions)
@@ -61,7 +78,7 @@ class _Write:
             parts = [(vector, [one]) for vector, one in zip(vectors, at, strict=True)]
         else:
             raise Error(
-                f"an edit's vector has the shape {vectors.shape}; give one vector, or one for each of its positions"
+                f"an edit's vector has the shape {vectors.shape}; give one vector, or name a position for each row, as in positions=range(len(vectors))"
             )
         return [
             (self.operation, vector, layer, self.site, own)
@@ -102,15 +119,19 @@ class Knockout:
     mode: Literal["zero", "mask"] = "zero"
     """Whether a weight is set to 0 after the softmax, or the token is hidden before it."""
 
+    def __post_init__(self) -> None:
+        self.positions = _settled(self.positions)
+        self.layers = None if self.layers is None else indices(self.layers, "a layer")
+        self.heads = None if self.heads is None else indices(self.heads, "a head")
+
     def native(self, layers: int, heads: int) -> Native:
-        pairs = None
-        if self.layers is not None or self.heads is not None:
-            own = range(heads) if self.heads is None else indices(self.heads, "a head")
-            if any(head < 0 for head in own):
-                raise Error(f"heads count from 0 to {heads - 1}")
-            chosen = range(layers) if self.layers is None else self.layers
-            pairs = [(layer, head) for layer in layer_numbers(chosen, layers) for head in own]
-        return [(self.mode, position_numbers(self.positions), pairs)]
+        own = range(heads) if self.heads is None else indices(self.heads, "a head")
+        if any(head < 0 for head in own):
+            raise Error(f"heads count from 0 to {heads - 1}")
+        chosen = layer_numbers(range(layers) if self.layers is None else self.layers, layers)
+        pairs = sorted(product(set(chosen), set(own)))
+        is_whole = pairs == list(product(range(layers), range(heads)))
+        return [(self.mode, position_numbers(self.positions), None if is_whole else pairs)]
 
 
 Edit: TypeAlias = Add | Replace | Ablate | Knockout

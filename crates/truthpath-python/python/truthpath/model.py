@@ -1,7 +1,8 @@
 """A loaded model."""
 
+import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, TypeAlias
 
@@ -25,6 +26,7 @@ from .edits import (
 Texts: TypeAlias = str | Iterable[str | Sequence[int]]
 Edits: TypeAlias = Sequence[Edit] | Sequence[Sequence[Edit]]
 Errors: TypeAlias = Literal["raise", "warn"]
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class _Results(Listener):
@@ -96,6 +98,8 @@ class Model:
         An axis is left out where one value is given and not a list, so the default is [texts, layers,
         width]. With `positions="all"`, texts differ in length, and the result is a list of arrays.
         """
+        if is_one(site):
+            raise Error(f"site is {site!r}; give one such as 'resid_post', or a list, and name layers with layers=")
         layers = range(self.layers) if layers is None else layers
         return self._read(texts, site, layers, positions, edits, errors)
 
@@ -126,7 +130,10 @@ class Model:
         stop_at_end: bool = True,
         errors: Errors = "raise",
     ) -> Any:
-        """What the model adds to each text, up to its end token. Temperature 0 is greedy."""
+        """What the model adds to each text, up to its end token. Temperature 0 is greedy.
+
+        Otherwise text or variant n is sampled with `seed + n`.
+        """
         rows, shared, is_single = self._rows(texts, edits)
         replies: list[str | None] = [None] * len(rows)
         sampling = (seed, temperature, top_p) if temperature else None
@@ -176,15 +183,20 @@ class Model:
 
         def content(index: int, text: Any) -> str | list[int]:
             if isinstance(text, str):
+                if SURROGATE.search(text):
+                    raise Error(f"text {index} holds half of a surrogate pair; decode its file as what it was saved in")
                 return text
-            if is_one(text) or any(one < 0 for one in indices(text, "a token id")):
+            ids = None if is_one(text) or isinstance(text, bytes | Mapping) else indices(text, "a token id")
+            if ids is None or not all(0 <= one < 2**32 for one in ids):
                 raise Error(f"text {index} is {text!r:.60}; give a string, or a list of token ids")
-            return indices(text, "a token id")
+            return ids
 
         lists: list[Any] = list(edits) if isinstance(edits, Iterable) else [edits]
         are_own = any(isinstance(one, Iterable) for one in lists)
+        if isinstance(texts, Mapping) or hasattr(texts, "columns"):
+            raise Error("texts is a table or a mapping; give one of its columns, as in table['text']")
         if isinstance(texts, str):
-            given: list[str | list[int]] = [texts] * (len(lists) if are_own else 1)
+            given = [content(0, texts)] * (len(lists) if are_own else 1)
         else:
             given = [content(*pair) for pair in enumerate(texts)]
         if not are_own:

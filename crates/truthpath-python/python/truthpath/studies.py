@@ -21,6 +21,10 @@ def _json(value: object) -> str:
     def plain(other: Any) -> object:
         if isinstance(other, os.PathLike):
             return os.fspath(other)
+        if type(other).__name__ in ("NAType", "NaTType"):
+            return None
+        if hasattr(other, "to_dict"):
+            return other.to_dict()
         return other.tolist() if hasattr(other, "tolist") else str(other)
 
     return json.dumps(value, default=plain)

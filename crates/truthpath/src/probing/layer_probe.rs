@@ -53,6 +53,8 @@ pub struct LayerProbe {
     pub(crate) nested: Fitted<NestedFit>,
     /// Fitted to all rows.
     pub probe: Option<Probe>,
+    /// Each was fitted without one fold.
+    without_fold: Vec<Probe>,
     /// The mean activation of the positive class, less that of the other.
     pub mean_difference: Vec<f32>,
 }
@@ -88,6 +90,7 @@ impl LayerProbe {
         Self {
             auroc: classes.auroc(&classes.rank(&logits)),
             logits: logits.ok(),
+            without_fold: (probes.iter().flat_map(|(_, all)| all.probes().to_vec())).collect(),
             nested: match nested {
                 Some((x, fits)) => NestedFit::of(&fits, x, labels, folds),
                 None => NestedFit::new(values, labels, folds, &params),
@@ -99,31 +102,30 @@ impl LayerProbe {
         }
     }
 
-    /// The AUROC of the probe on other rows, `[rows, width]`, without those that are `seen`.
+    /// The AUROC on other rows, `[rows, width]`. One whose text or group was in training has that
+    /// fold in `folds`, and gets the probe that never saw it.
     pub fn transfer(
         &self,
         values: &[f32],
         labels: &[bool],
         groups: &[usize],
-        seen: &[bool],
+        folds: &[Option<usize>],
         seed: u64,
     ) -> Stat {
-        let probe = self.probe.as_ref().ok_or("the layer has no probe")?;
-        let weights = Vec::from_iter(probe.weights().iter().map(|&weight| weight as f32));
-        let unseen = Vec::from_iter((0..labels.len()).filter(|&row| !seen[row]));
-        let ranking = || {
-            let logits = Matrix::new(values, weights.len())?.dots(&weights)?;
-            let (logits, labels): (Vec<_>, Vec<_>) =
-                unseen.iter().map(|&row| (logits[row], labels[row])).unzip();
-            Ranking::new(&logits, &labels, &vec![0; unseen.len()])
+        let logit = |(row, fold): (&[f32], &Option<usize>)| {
+            let probe = fold.map_or(self.probe.as_ref(), |fold| self.without_fold.get(fold));
+            let logit = probe.ok_or("the layer has no probe")?.logit(row);
+            logit.map_err(|why| why.to_string())
         };
-        if unseen.is_empty() {
-            return Err("all of its texts are in the training set too".into());
+        let rows = values.chunks(self.mean_difference.len()).zip(folds);
+        let logits: Vec<_> = rows.map(logit).collect::<Result<_, String>>()?;
+        if !labels.contains(&true) || !labels.contains(&false) {
+            return Err("all of its texts have the same label".into());
         }
-        let ranking = ranking().map_err(|why| why.to_string())?;
-        let groups = Vec::from_iter(unseen.iter().map(|&row| groups[row]));
+        let ranking = Ranking::new(&logits, labels, &vec![0; labels.len()]);
+        let ranking = ranking.map_err(|why| why.to_string())?;
         let found =
-            Bootstrap::new(&groups, RESAMPLES, seed).estimate(|weights| ranking.auroc(weights));
+            Bootstrap::new(groups, RESAMPLES, seed).estimate(|weights| ranking.auroc(weights));
         Ok(stat(found)?.as_share(ranking.trials()))
     }
 }

@@ -356,7 +356,7 @@ fn probe_refuses_labels_that_are_not_two_classes_before_it_loads_the_model() {
         ),
         (
             format!("{PROBE} --group-field place --out out"),
-            "no `place`",
+            "no row has `place`",
         ),
         (
             "probe --model llama --data quiz.jsonl --out out".into(),
@@ -478,9 +478,36 @@ fn probe_shows_a_set_whose_labels_are_backwards() {
             "{row}"
         );
         if [source, target] == ["plain", "overlapping"] {
-            assert_eq!(row["n"], 30);
+            assert_eq!(row["n"], 40);
         }
     }
     desk.ok(probe);
     assert!(!desk.path("o/transfer.csv").exists() && desk.path("o/controls.csv").exists());
+}
+
+#[test]
+fn a_probe_is_not_tested_on_a_subject_that_it_has_memorised() {
+    let desk = Desk::new();
+    let set = |opening: &str, flips: bool| {
+        let row = |number: usize| {
+            let town = &sha256(&number.to_le_bytes())[..3];
+            format!(
+                "{opening}The town is {town},{town},{}\n",
+                number.is_multiple_of(2) != flips
+            )
+        };
+        format!("text,town,label\n{}", String::from_iter((0..80).map(row)))
+    };
+    desk.write("plain.csv", set("", false));
+    desk.write("negated.csv", set("No. ", true));
+    let [unknown, known] = ["", " --group-field town"].map(|flag| {
+        desk.ok(&format!("probe --model llama --data plain.csv --test negated.csv --control-layers 0 --out o{flag}"));
+        let table = desk.parquet("o/transfer.parquet");
+        let across = table.iter().filter(|row| row["trained_on"] != row["tested_on"]);
+        across.map(|row| row["auroc"].as_f64().unwrap()).sum::<f64>() / (2 * LAYERS) as f64
+    });
+    assert!(
+        unknown < 0.35 && (known - 0.5).abs() < 0.1,
+        "{unknown}, {known}"
+    );
 }

@@ -50,6 +50,16 @@ impl Examples {
                 "no row has a label; name its field with --label-field".into(),
             ));
         }
+        if let Some(field) = &job.group_field
+            && texts
+                .rows
+                .iter()
+                .all(|row| other_text(row, field).is_none())
+        {
+            return Err(refuse(format!(
+                "no row has `{field}`, which --group-field names; add it to every file, or leave the flag out"
+            )));
+        }
         let tokenizer = checkpoint.tokenizer()?;
         let mut rows = file.convert(&texts, events, |row| {
             let text = row.text.as_deref().ok_or("it has no text")?;
@@ -113,6 +123,19 @@ impl Examples {
             positive: list(positive),
             classes: found,
         })
+    }
+
+    /// For each of the `other` rows, the fold of this set that has its text or its group.
+    pub fn folds_of(&self, other: &Self) -> Vec<Option<usize>> {
+        let rows = self.rows.iter().chain(&other.rows);
+        let groups = fold_groups(&Vec::from_iter(rows.map(|row| row.record.clone())));
+        let (own, others) = groups.split_at(self.rows.len());
+        let folds = BTreeMap::from_iter(own.iter().zip(self.classes.folds.by_row()));
+        Vec::from_iter(
+            others
+                .iter()
+                .map(|group| folds.get(group).map(|&&fold| fold)),
+        )
     }
 }
 

@@ -1,6 +1,5 @@
 //! How a probe that was fitted to one set of texts does on the others.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use truthpath_report::{Axis, Cell, Figure, LineStyle, Panel, Point, Series, Table};
@@ -21,7 +20,6 @@ row! {
         layer: usize,
         trained_on: String,
         tested_on: String,
-        /// Without the texts that the training set has too.
         n: usize,
         auroc: Option<f64>,
         ci_low: Option<f64>,
@@ -60,15 +58,9 @@ impl<'a> Transfer<'a> {
                         advance,
                     )?;
                 }
-                let known =
-                    HashSet::<_>::from_iter(source.rows.iter().map(|row| &row.record.question));
                 for (target, read) in sets.iter().zip(reads) {
                     let is_own = std::ptr::eq(source, target);
-                    let seen = target
-                        .rows
-                        .iter()
-                        .map(|row| !is_own && known.contains(&row.record.question));
-                    let (seen, classes) = (Vec::from_iter(seen), &target.classes);
+                    let (folds, classes) = (source.folds_of(target), &target.classes);
                     for (layer, probe) in (if number > 0 { &own } else { first }).iter().enumerate()
                     {
                         let found = match is_own {
@@ -77,7 +69,7 @@ impl<'a> Transfer<'a> {
                                 &read(site, layer)?,
                                 &classes.labels,
                                 &classes.groups,
-                                &seen,
+                                &folds,
                                 job.seed,
                             ),
                         };
@@ -87,7 +79,7 @@ impl<'a> Transfer<'a> {
                             layer,
                             trained_on: source.name.clone(),
                             tested_on: target.name.clone(),
-                            n: seen.iter().filter(|&&seen| !seen).count(),
+                            n: folds.len(),
                             auroc,
                             ci_low,
                             ci_high,
