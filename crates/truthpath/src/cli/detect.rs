@@ -163,7 +163,10 @@ fn read(
         if let Ok(record) = &row {
             report(fields);
             let is_supplied = record.reply.is_some();
-            if !std::mem::replace(&mut announced[usize::from(is_supplied)], true) {
+            // The built-in detector, which finds passages, writes no replies.
+            if (is_supplied || !options.finds_passage)
+                && !std::mem::replace(&mut announced[usize::from(is_supplied)], true)
+            {
                 terminal::notice(match is_supplied {
                     true => "Scoring the supplied replies",
                     false => {

@@ -39,15 +39,20 @@ pub struct Args {
     /// The most requests that wait or run; a further one gets 429
     #[arg(long, value_name = "N", default_value = "256")]
     max_requests: NonZeroU16,
-    /// The largest request body; a larger one gets 413
-    #[arg(long, value_name = "BYTES", default_value = "1048576")]
-    max_body_bytes: NonZeroUsize,
+    /// The largest request body; a larger one gets 413 [default: 1 MiB, or 20 MiB with --upstream, for images]
+    #[arg(long, value_name = "BYTES")]
+    max_body_bytes: Option<NonZeroUsize>,
     /// The most tokens in a reply that the model writes; a request for more gets so many
     #[arg(long, value_name = "N", default_value = "512")]
     max_new_tokens: NonZeroUsize,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    let body_bytes = if args.upstream.is_some() {
+        20 << 20
+    } else {
+        1 << 20
+    };
     let service = Service::bind(ServeOptions {
         upstream: args.upstream,
         host: args.host,
@@ -55,7 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         api_key: args.api_key,
         no_api_key: args.no_api_key,
         max_requests: args.max_requests.get(),
-        max_body_bytes: args.max_body_bytes.get(),
+        max_body_bytes: args.max_body_bytes.map_or(body_bytes, NonZeroUsize::get),
         max_new_tokens: args.max_new_tokens.get(),
     })?;
     let (detector, detail, rows) = args.detector.load()?;

@@ -13,9 +13,15 @@ use crate::base::{Error, Result};
 use crate::config::Extraction;
 use crate::inference::Generator;
 
-/// The first words of the sentences that tell a model how to behave.
-const INSTRUCTING: &str = "you your answer act always avoid be cite do don't help if keep never only please \
-     provide reply respond say speak stay use write";
+/// The openings of the sentences that tell a model how to behave, or what day it is.
+static INSTRUCTING: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = "(?i)^\\W*(you|your|if|when|always|never|only|please|do|don['’]t|act|adopt|answer|ask|assist|\
+        assume|avoid|be|begin|behave|cite|consider|decline|ensure|explain|focus|follow|format|give|greet|help|\
+        include|keep|make|maintain|offer|output|prefer|pretend|provide|refuse|remember|reply|respond|say|speak|\
+        stay|summari[sz]e|talk|tell|think|translate|treat|try|use|write|(the )?(assistant|user)|\
+        today['’]s date|today is|(the )?current (date|time)|knowledge cutoff)\\b";
+    Regex::new(pattern).expect("the pattern is valid")
+});
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Passages {
@@ -56,11 +62,16 @@ impl Intake {
                 Some(record) => Ok(Cow::Owned(record)),
                 None => refuse(
                     "the built-in detector checks a reply against a passage, and this row has none; give it \
-                     a `context`, or a system or tool message with the passage, or train a detector of your own",
+                     a `context`, or open the passage with \"Context:\" in a message, or train a detector of your own",
                 ),
             },
             _ => Ok(Cow::Borrowed(record)),
         }
+    }
+
+    /// The record as it was scored, and as training would take it.
+    pub fn shown<'r>(&self, record: &'r Record) -> Cow<'r, Record> {
+        self.grounded(record).unwrap_or(Cow::Borrowed(record))
     }
 
     /// The tokens of the record's prompt and reply, or why it cannot be scored.
@@ -78,8 +89,14 @@ impl Intake {
 /// The record with all that could ground its reply as its `context`. `None` if there is nothing.
 fn gathered(record: &Record) -> Option<Record> {
     static PASTED: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r"(?im)(^|<)[#*\s]*(context|passages?|documents?|sources?|article)\b[ \d*]*(:|>|$)";
+        let pattern = [
+            r"(?im)(^|<)[#*\s]*NOUN\b[ \d*]*(:|>|$)",
+            r"\b(following|provided|given)\b[^\n.]{0,20}\bNOUN\b(:|.*\n)\s*\S",
+            r"\bNOUN\b[^\n.]{0,20}\bbelow\b(:|.*\n)\s*\S",
+        ];
+        let pattern = &pattern
+            .join("|")
+            .replace("NOUN", "(context|passages?|documents?|sources?|article)");
         Regex::new(pattern).expect("the pattern is valid")
     });
     let is_passage = |turn: &&Message| match &*turn.role {
@@ -103,6 +120,8 @@ fn gathered(record: &Record) -> Option<Record> {
     let is_pasted = |turn: &Message| turn.role == "user" && PASTED.is_match(&turn.content);
     (!passage.is_empty() || messages.iter().any(is_pasted)).then(|| {
         let mut record = record.clone();
+        // The question alone is no conversation.
+        messages.truncate(if messages.len() > 1 { usize::MAX } else { 0 });
         (record.context, record.messages) = (Some(passage), messages);
         record
     })
@@ -110,18 +129,22 @@ fn gathered(record: &Record) -> Option<Record> {
 
 /// Whether a system message holds more than instructions.
 fn states_something(text: &str) -> bool {
+    // "You can return it within 30 days" is a fact, and "You answer in 30 words" is none.
+    static FIGURE: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let manner = r"(?i)\b(you are|you['’]re|answer|repl|respon|word|sentence|paragraph|say)";
+        [r"(?i)^\W*(you|your|if|when)\b.*\d", manner]
+            .map(|it| Regex::new(it).expect("the pattern is valid"))
+    });
     let states = |sentence: &str| {
-        let mut words = sentence.unicode_words().map(str::to_lowercase);
-        let instructs = |first: String| {
-            INSTRUCTING
-                .split_whitespace()
-                .any(|word| first.trim_end_matches("'re") == word)
-        };
-        !words.next().is_none_or(instructs) && words.next().is_some()
+        let is_fact = FIGURE[0].is_match(sentence) && !FIGURE[1].is_match(sentence);
+        (is_fact || !INSTRUCTING.is_match(sentence)) && sentence.unicode_words().nth(1).is_some()
     };
-    // "Use this text: …" states what follows the colon.
+    // "Use this text: …" states what follows the colon, unless that is a bare date.
+    let is_worded = |rest: &&str| rest.contains(char::is_alphabetic);
     let mut all = sentences(text).into_iter().map(|bytes| &text[bytes]);
-    all.any(|sentence| states(sentence) || sentence.split(": ").skip(1).any(states))
+    all.any(|sentence| {
+        states(sentence) || sentence.split(": ").skip(1).filter(is_worded).any(states)
+    })
 }
 
 #[cfg(test)]
@@ -151,11 +174,25 @@ mod tests {
             ),
         );
         assert_eq!(passage(None, &[manners, asked]), None);
+        for text in [
+            "You are a tutor. Explain things simply. Format answers in Markdown.",
+            "You're a pirate of 30. Today's date is 2026-12-31. You answer in 20 words.",
+            "Knowledge cutoff: 2024-06\nCurrent date: 2026-12-31\nThe assistant is kind.",
+        ] {
+            assert_eq!(passage(None, &[("system", text), asked]), None, "{text}");
+        }
+        for text in [
+            "Answer based only on the following context:\nIt is 3 km.\n\nQuestion: How far?",
+            "Context information is below.\n---\nIt is 3 km.\n---\nHow far?",
+        ] {
+            assert_eq!(passage(None, &[("user", text)]).unwrap(), "");
+        }
         assert_eq!(passage(Some(" "), &[asked]), None);
         for text in [
             "Answer from this text: The inn is 3 km away.",
             "旅馆距离这里三公里。",
             "Distance: 3",
+            "You can return items within 30 days. Your order ships today.",
         ] {
             assert_eq!(passage(None, &[("system", text), asked]).unwrap(), text);
         }

@@ -7,6 +7,9 @@ use super::{Detector, Span, Verdict};
 use crate::base::{Error, Result};
 use crate::config::{Method, Study};
 
+pub const NO_REPLY: &str =
+    "it has no reply; if a field holds one, name it, as in --reply-field answer";
+
 /// A record, or a bad row's id and fault.
 pub type Row = Result<Record, (String, String)>;
 
@@ -47,10 +50,14 @@ impl Detail {
 
 /// Each row's verdict, or why it has none.
 pub fn judge_rows(detector: &mut Detector, batch: &[Row]) -> Result<Vec<Result<Verdict, String>>> {
-    let records: Vec<Record> = batch.iter().flatten().cloned().collect();
+    // The built-in detector is for other models' replies. One of its own would pass in their place.
+    let writes = !detector.is_builtin();
+    let is_judged = |record: &&Record| writes || record.reply.is_some();
+    let records = Vec::from_iter(batch.iter().flatten().filter(is_judged).cloned());
     let mut verdicts = detector.score(&records)?.into_iter();
     let verdict = |row: &Row| match row {
         Err((_, fault)) => Some(Err(fault.clone())),
+        Ok(record) if !is_judged(&record) => Some(Err(NO_REPLY.into())),
         Ok(_) => Some(verdicts.next()?.map_err(|fault| fault.to_string())),
     };
     Ok(batch.iter().filter_map(verdict).collect())
@@ -77,7 +84,11 @@ pub fn whole_line(
         (Ok(record), Err(fault)) => (record, json!({"id": record.id, "error": fault})),
         (Ok(record), Ok(verdict)) => {
             let mut line = scored(record, verdict, detail);
-            add_setting(&mut line, record, detector.context_field());
+            add_setting(
+                &mut line,
+                &detector.intake.shown(record),
+                detector.context_field(),
+            );
             (record, line)
         }
     };

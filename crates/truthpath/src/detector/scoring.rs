@@ -224,6 +224,19 @@ impl Detector {
         Ok(grounded.into_iter().filter_map(verdict).collect())
     }
 
+    /// All that a score depends on besides its record, and the device's rounding.
+    pub(crate) fn key(&self) -> Result<serde_json::Value> {
+        let precision = self.loader.plan()?.precision().to_string();
+        let (version, thinking) = (env!("CARGO_PKG_VERSION"), self.intake.settings.thinking);
+        Ok(serde_json::json!([
+            version,
+            self.card,
+            self.is_builtin(),
+            thinking,
+            precision
+        ]))
+    }
+
     /// Its model's name, and the hub id or folder that it came from.
     pub(crate) fn model_names(&self) -> [&str; 2] {
         [&self.card.model.name, &self.card.model.source]

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 /// What a detector makes of one reply.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Verdict {
     /// The record's own reply, or else what the model says after any reasoning block.
@@ -29,7 +31,7 @@ pub struct Verdict {
 }
 
 /// A sentence, a token or a stretch of a reply, with its own score.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Span {
     /// Its bytes of [`Verdict::reply`].

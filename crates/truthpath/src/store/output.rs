@@ -7,15 +7,24 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
+use sha2::{Digest, Sha256};
 
 use super::claim::Claim;
 use super::swap::{STAGE, Swap};
 use super::{Occupancy, atomic};
-use crate::base::{Error, Events, Result};
+use crate::base::{At, Error, Events, Result, hex};
 
 const FOLDER_LOCK: &str = ".truthpath.lock";
 /// Where a command may keep work for its next try.
 pub const WORK: &str = ".work";
+/// The hexadecimal digits in the name of a folder under [`WORK`].
+const KEY_DIGITS: usize = 16;
+
+/// Where the work that `key` describes is kept.
+pub fn work_folder(out: &Path, key: &str) -> PathBuf {
+    out.join(WORK)
+        .join(hex(&Sha256::digest(key)[..KEY_DIGITS / 2]))
+}
 
 /// The command that writes an output, and how its outputs are known.
 #[derive(Clone, Copy)]
@@ -99,6 +108,22 @@ impl<'a> OutputFolder<'a> {
         // Hours may have passed since the claim.
         self.check()?;
         self.swap.replace(fill)
+    }
+
+    /// Removes the work of this try and of earlier ones, and nothing of the user's.
+    pub fn clear_work(&self) -> Result<()> {
+        let work = self.swap.root.join(WORK);
+        if !work.exists() {
+            return Ok(());
+        }
+        for entry in fs::read_dir(&work).at(&work)?.flatten() {
+            let name = entry.file_name().into_encoded_bytes();
+            if name.len() == KEY_DIGITS && name.iter().all(u8::is_ascii_hexdigit) {
+                atomic::remove_folder(&entry.path())?;
+            }
+        }
+        let _ = fs::remove_dir(work);
+        Ok(())
     }
 }
 

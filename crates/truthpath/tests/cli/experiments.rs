@@ -341,7 +341,8 @@ fn a_dry_run_counts_the_passes_and_says_when_gradients_do_not_fit() {
     assert_has(&plan, "with gradients: 120 questions\n  does not fit");
     assert_has(&plan, "left out: saliency, detection");
     let plan = desk.ok(&format!("{study} --experiments all,saliency")).out;
-    assert_has(&plan, "with gradients: 120 questions\n  does not fit");
+    // Named, saliency adds its 120 questions to those of steering.
+    assert_has(&plan, "with gradients: 240 questions\n  does not fit");
     assert_has(&plan, "left out: detection.");
 }
 

@@ -1,5 +1,7 @@
 //! A log in: `evaluate`, and the lines of `detect` as new training data.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use crate::labelled::lines;
@@ -30,6 +32,7 @@ fn a_log_without_labels_gives_its_shares_and_its_worst_replies() {
     let wrong = |rows: &[Value]| rows.iter().filter(|row| is_wrong(row)).count();
     let expected = [&log[..], &log[..60], &log[60..]].map(|rows| [rows.len(), wrong(rows)]);
     log.push(json!({"id": "bare", "question": "Why?", "context": "Page 1."}));
+    log.push(json!({"id": "blank", "question": "Why?", "context": "Page 1.", "reply": " "}));
     desk.write_lines("log.jsonl", &log);
     let said = desk
         .ok("evaluate --detector d --input log.jsonl --by meta.team")
@@ -38,7 +41,7 @@ fn a_log_without_labels_gives_its_shares_and_its_worst_replies() {
         &said,
         &format!("{} of 80 replies are flagged", expected[0][1]),
     );
-    assert_has(&said, "1 of 81 rows were not scored");
+    assert_has(&said, "2 of 82 rows were not scored");
 
     let card = desk.json("evaluation/evaluation.json");
     for (share, [n, flagged]) in card["shares"].as_array().unwrap().iter().zip(expected) {
@@ -53,11 +56,58 @@ fn a_log_without_labels_gives_its_shares_and_its_worst_replies() {
     let page = desk.read("evaluation/report.html");
     assert!(page.contains("<mark>Cats bake 99 cakes</mark>") && !page.contains("<b>red"));
     assert!(!page.contains("<mark>The"));
-    assert_eq!(lines(&desk.read("evaluation/scores.jsonl")).len(), 81);
+    assert_eq!(lines(&desk.read("evaluation/scores.jsonl")).len(), 82);
     assert_has(
         &desk.fails(1, "evaluate --detector d --input log.jsonl --by team"),
         "no row has the field `team`",
     );
+}
+
+#[test]
+fn an_interrupted_evaluation_keeps_only_sound_scores_of_the_same_detector() {
+    let (desk, _) = trained();
+    let many = Vec::from_iter(log(false).into_iter().cycle().take(20_000));
+    desk.write_lines("many.jsonl", &many);
+    desk.write_lines("start.jsonl", &many[..256]);
+    let evaluate = |flags: &str| format!("evaluate --detector d --input {flags}");
+    let interrupt = || {
+        let mut process = desk.spawn(&evaluate("many.jsonl"));
+        let kept = loop {
+            assert!(process.try_wait().unwrap().is_none());
+            let folders = std::fs::read_dir(desk.path("evaluation/.work"));
+            let paths = folders.into_iter().flatten().map(|one| one.unwrap().path());
+            let is_whole =
+                |path: &PathBuf| !path.file_name().unwrap().to_str().unwrap().starts_with('.');
+            let kept = Vec::from_iter(paths.filter(is_whole));
+            if !kept.is_empty() {
+                break kept;
+            }
+        };
+        process.kill().unwrap();
+        process.wait().unwrap();
+        kept
+    };
+    let finish = |flags: &str| {
+        let said = desk.ok(&evaluate(&format!("start.jsonl {flags}"))).err;
+        assert!(!desk.path("evaluation/.work").exists());
+        (said, desk.read("evaluation/scores.jsonl"))
+    };
+    let (said, calm) = finish("");
+    assert_has(&said, "Loading");
+
+    interrupt();
+    let (said, scores) = finish("");
+    assert!(!said.contains("Loading") && scores == calm, "{said}");
+
+    for folder in interrupt() {
+        desk.write(folder.join("verdicts.json"), "[]");
+    }
+    let (said, scores) = finish("");
+    assert!(said.contains("is damaged") && scores == calm, "{said}");
+
+    interrupt();
+    let (_, scores) = finish("--threshold 1");
+    assert!(lines(&scores).iter().all(|line| line["flagged"] == true));
 }
 
 #[test]
@@ -126,4 +176,19 @@ fn the_lines_of_detect_keep_fields_and_with_labels_are_training_data() {
         &desk.fails(1, "detect --detector d --input bad.jsonl"),
         "no row could be scored",
     );
+}
+
+#[test]
+fn a_dry_run_refuses_too_few_passages_as_training_does() {
+    let (desk, mut log) = (trained().0, log(true));
+    for (number, row) in log.iter_mut().enumerate() {
+        row["context"] = format!("Page {}.", number % 3).into();
+    }
+    desk.write_lines("marked.jsonl", &log);
+    for flag in ["", " --dry-run"] {
+        assert_has(
+            &desk.fails(1, &format!("{TRAIN} --out few{flag}")),
+            "only 3 group",
+        );
+    }
 }

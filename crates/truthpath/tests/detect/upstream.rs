@@ -112,6 +112,7 @@ fn requests_and_replies_pass_unchanged_and_gain_their_scores() {
         unscored["truthpath"]["error"].as_str().unwrap(),
         "2048 tokens",
     );
+    assert_eq!(unscored["usage"]["truthpath"], unscored["truthpath"]);
     assert_eq!(
         service.send("GET /v1/models", "", b"").body,
         r#"{"data": []}"#
@@ -149,4 +150,28 @@ fn the_services_own_key_and_the_passage_stay_here() {
         &desk.fails(2, "serve --detector d --upstream api.example.org"),
         "no URL",
     );
+}
+
+#[test]
+fn a_large_image_passes_and_a_reply_that_was_cut_says_so() {
+    let mut cut = response("The river is");
+    cut["choices"][0]["finish_reason"] = "length".into();
+    let (flag, upstream) = upstream(vec![("200 OK", cut.to_string()); 2]);
+    let desk = trained().0;
+    let service = Service::start(&desk, &flag);
+    let ask = |content: Value| {
+        service
+            .post(
+                "/v1/chat/completions",
+                &json!({"messages": [{"role": "user", "content": content}]}),
+            )
+            .json(200)
+    };
+    assert_eq!(ask("What?".into())["truthpath"]["truncated"], true);
+    let image = json!([{"type": "image_url", "image_url": {"url": "A".repeat(3 << 20)}}]);
+    assert_has(
+        ask(image)["truthpath"]["error"].as_str().unwrap(),
+        "not text",
+    );
+    assert!(upstream.join().unwrap()[1][1].len() > 3 << 20);
 }

@@ -55,6 +55,10 @@ impl Trainer for SpanTrainer {
         let unwritten = lesson.records.iter().filter(|one| one.reply.is_none());
         let tokens = unwritten.count() * lesson.origin.extraction.max_new_tokens;
         let supplied = TokenStore::new(&loader, &rows, &lesson.work).missing_bytes();
+        if tokens == 0 {
+            // So that a dry run refuses what training would.
+            SpanCorpus::new(rows, lesson.origin.seed)?;
+        }
         Ok(supplied + (tokens * bytes_per_token(loader.checkpoint.config())) as u64)
     }
 

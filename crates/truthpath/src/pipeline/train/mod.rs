@@ -7,28 +7,25 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::inputs::Inputs;
 use super::run::{extract, needs, open};
 use super::{Needs, RunOptions, withdrawn};
-use crate::base::{At, Error, Event, Events, Result, bytes, hex};
+use crate::base::{At, Error, Event, Events, Result, bytes};
 use crate::config::{Experiment, Grading, Method, Study};
 use crate::detector::Evaluation;
 use crate::detector::card::{CARD, WEIGHTS};
 use crate::detector::methods::{self, trainer};
 use crate::detector::training::{Demand, HELD_OUT, Lesson, Trainer};
 use crate::probing::Chunks;
-use crate::store::output::{Author, OutputFolder, WORK, is_our_json};
-use crate::store::{Folder, Manifest, atomic};
+use crate::store::output::{Author, OutputFolder, WORK, is_our_json, work_folder};
+use crate::store::{Folder, Manifest};
 
 const FILES: [&str; 3] = [HELD_OUT, WEIGHTS, CARD];
 const AUTHOR: Author = Author {
     command: "train",
     wrote: |card| is_our_json(card, "weights_sha256"),
 };
-/// The hexadecimal digits in the name of a study's folder under [`WORK`].
-const KEY_DIGITS: usize = 16;
 /// The folder under [`WORK`] that holds a method's own work.
 const METHOD_KEY: &str = "0000000000000000";
 
@@ -123,23 +120,10 @@ pub fn train(
         None => from_questions(job, demand, events, learn)?,
     };
     let evaluation = tested.save(&out)?;
-    let work = job.out.join(WORK);
-    if work.exists() && (job.run.is_none() || work.join(METHOD_KEY).exists()) {
-        clear_work(&work)?;
+    if job.run.is_none() || job.out.join(WORK).join(METHOD_KEY).exists() {
+        out.clear_work()?;
     }
     Ok(evaluation)
-}
-
-/// Removes the activations of this try and of earlier ones, and nothing of the user's.
-fn clear_work(work: &Path) -> Result<()> {
-    for entry in fs::read_dir(work).at(work)?.flatten() {
-        let name = entry.file_name().into_encoded_bytes();
-        if name.len() == KEY_DIGITS && name.iter().all(u8::is_ascii_hexdigit) {
-            atomic::remove_folder(&entry.path())?;
-        }
-    }
-    let _ = fs::remove_dir(work);
-    Ok(())
 }
 
 /// What [`plan_training`] finds.
@@ -282,10 +266,7 @@ fn work_study(job: &TrainJob, demand: Demand) -> Result<(Study, PathBuf)> {
     let mut study = job.study.clone();
     (study.out, study.experiments) = (None, vec![Experiment::ProbeAuroc]);
     let key = json!([study.to_toml()?, demand.knockout]).to_string();
-    let work = job
-        .out
-        .join(WORK)
-        .join(hex(&Sha256::digest(key)[..KEY_DIGITS / 2]));
+    let work = work_folder(&job.out, &key);
     study.out = Some(work.clone());
     Ok((study, work))
 }

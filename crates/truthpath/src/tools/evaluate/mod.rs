@@ -1,5 +1,6 @@
 //! A log of replies in; the share that is flagged, the worst of them, and any measures out.
 
+mod kept;
 mod measures;
 mod page;
 mod shares;
@@ -12,7 +13,7 @@ use truthpath_data::{ReadOptions, Record, read_each};
 use truthpath_report::{Table, printable};
 
 use crate::base::{At, Error, Event, Events, Result, Unit};
-use crate::detector::lines::{Detail, Row, is_full, judge_rows, whole_line};
+use crate::detector::lines::{Detail, NO_REPLY, Row, is_full, whole_line};
 use crate::detector::{Detector, Verdict};
 use crate::store::output::{Author, OutputFolder, is_our_json};
 use crate::store::{atomic, table};
@@ -70,6 +71,7 @@ pub fn evaluate(
         groups: Vec::new(),
         failed: Vec::new(),
     };
+    let key = detector.key()?;
     atomic::write_with(&lines, |file| {
         let mut rest = &rows[..];
         while !rest.is_empty() {
@@ -78,7 +80,8 @@ pub fn evaluate(
             let batch = rest
                 .split_off(..count.unwrap_or(rest.len()))
                 .unwrap_or_default();
-            for (row, verdict) in batch.iter().zip(judge_rows(detector, batch)?) {
+            let verdicts = kept::verdicts((detector, &key), batch, &job.out, &events)?;
+            for (row, verdict) in batch.iter().zip(verdicts) {
                 writeln!(file, "{}", whole_line(detector, row, &verdict, job.detail)).at(&lines)?;
                 scored.add(row, verdict);
             }
@@ -87,6 +90,7 @@ pub fn evaluate(
     })?;
     events.progress("Scoring", Unit::Texts, rows.len(), rows.len());
     if scored.rows.is_empty() {
+        out.clear_work()?;
         let first = scored
             .failed
             .first()
@@ -127,6 +131,7 @@ pub fn evaluate(
         });
         atomic::write_json(&folder.join(CARD), &card)
     })?;
+    out.clear_work()?;
     let parts = [lead]
         .into_iter()
         .chain(scored.unscored())
@@ -147,10 +152,9 @@ fn read(job: &EvaluateJob, events: &Events) -> Result<Vec<Row>> {
     let mut rows: Vec<Row> = Vec::new();
     let fields = read_each(&job.input, &job.rows, |row, _| {
         rows.push(match row {
-            Ok(record) if record.reply.is_none() => Err((
-                record.id,
-                "it has no reply; name its field with --reply-field".into(),
-            )),
+            Ok(record) if record.reply.as_ref().is_none_or(|it| it.trim().is_empty()) => {
+                Err((record.id, NO_REPLY.into()))
+            }
             row => row.map_err(|bad| (bad.id.clone(), bad.to_string())),
         });
         Ok(())

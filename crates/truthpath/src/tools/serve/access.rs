@@ -31,7 +31,12 @@ pub fn admit(
     if headers.get_all(header::AUTHORIZATION).iter().any(is_bearer) {
         headers.remove(header::AUTHORIZATION);
     } else if needs_key && !own.is_some_and(|sent| sent.to_str().is_ok_and(is_key)) {
-        let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY`";
+        let message = match options.upstream {
+            Some(_) => {
+                "truthpath's own API key is missing or wrong; send it as `Truthpath-Key: KEY`"
+            }
+            None => "the API key is missing or wrong; send it as `Authorization: Bearer KEY`",
+        };
         return Err(Failure::new(
             StatusCode::UNAUTHORIZED,
             "invalid_api_key",

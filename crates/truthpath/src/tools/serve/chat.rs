@@ -59,9 +59,11 @@ pub fn add_scores(response: &mut Value, mut line: Value) {
     if let Some(fields) = line.as_object_mut() {
         fields.retain(|name, _| !["id", "question", "reasoning"].contains(&name.as_str()));
     }
-    if response["usage"].is_object() && line.get("error").is_none() {
-        response["usage"]["truthpath"] =
-            json!({"p_correct": line["p_correct"], "flagged": line["flagged"]});
+    if response["usage"].is_object() {
+        response["usage"]["truthpath"] = match line.get("error") {
+            Some(fault) => json!({"error": fault}),
+            None => json!({"p_correct": line["p_correct"], "flagged": line["flagged"]}),
+        };
     }
     response["truthpath"] = line;
 }

@@ -236,8 +236,15 @@ async fn check_and_count(
 async fn score(State(shared): State<Arc<Shared>>, body: Body) -> Result<Json<Value>, Failure> {
     let (place, row, given) = shared.admit(body).await?;
     let (record, fields) = record(&row, &shared.row_options).map_err(Failure::invalid)?;
-    if let Some(name) = fields.unused_passage().filter(|_| record.context.is_none()) {
-        let fault = "it looks like a passage, and the detector would not read it; leave it out, or serve a detector that was trained with passages";
+    if let Some(name) = fields.unused_passage() {
+        let fault = match record.context {
+            Some(_) => {
+                "it looks like a second passage, and the detector reads one field; join the two, or leave one out"
+            }
+            None => {
+                "it looks like a passage, and the detector would not read it; leave it out, or serve a detector that was trained with passages"
+            }
+        };
         return Err(Failure::in_field(name, fault));
     }
     let wants_reply = given.get("reply").is_some_and(Value::is_null);
@@ -250,7 +257,11 @@ async fn score(State(shared): State<Arc<Shared>>, body: Body) -> Result<Json<Val
         return Err(Failure::in_field(name, fault));
     }
     let mut line = shared.score(place, record.clone()).await?;
-    add_setting(&mut line, &record, shared.context_field.as_deref());
+    add_setting(
+        &mut line,
+        &shared.intake.shown(&record),
+        shared.context_field.as_deref(),
+    );
     Ok(Json(line))
 }
 

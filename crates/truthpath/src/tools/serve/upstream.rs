@@ -239,7 +239,10 @@ impl Scorer {
                     .is_some_and(|it| !it.is_empty())
             {
                 let reply = self.replies.remove(&index).unwrap_or_default();
-                let line = self.score(reply).await;
+                let mut line = self.score(reply).await;
+                if let Ok(line) = &mut line {
+                    line["truncated"] = (choice["finish_reason"] == "length").into();
+                }
                 lines.push(line.unwrap_or_else(|fault| json!({"error": fault.message})));
             }
         }
