@@ -1,4 +1,5 @@
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -96,6 +97,8 @@ def test_faults_are_exceptions_and_a_long_text_can_fail_alone(model):
 
 def test_other_threads_run_and_ctrl_c_stops_the_work(model, tmp_path):
     expected = model.logits(TEXTS)
+    # A job in the background starts with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Neither would end for many minutes.
     for work in [
         lambda: model.generate([[n % 400, n // 400] for n in range(20000)], 2000, stop_at_end=False),
