@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use crate::dataset::Dataset;
 use crate::error::{Error, Result, listed};
 use crate::options::ReadOptions;
@@ -21,123 +23,89 @@ pub enum Benchmark {
     Nq,
 }
 
+/// For each benchmark, its name and title, its hub repository and file, and the names that its file may
+/// have in a folder. Those lack case, punctuation and extensions, and the preferred one is first.
+const FACTS: [[&str; 5]; 4] = [
+    [
+        "popqa",
+        "PopQA",
+        "akariasai/PopQA",
+        "test.tsv",
+        "popqa popqatest",
+    ],
+    [
+        "triviaqa",
+        "TriviaQA",
+        "mandarjoshi/trivia_qa",
+        "rc.nocontext/validation-00000-of-00001.parquet",
+        "triviaqa triviaqadev triviaqavalidation triviaqatest unfilteredwebdev",
+    ],
+    [
+        "hotpotqa",
+        "HotpotQA",
+        "hotpotqa/hotpot_qa",
+        "distractor/validation-00000-of-00001.parquet",
+        "hotpotqa hotpotqadev hotpotqavalidation hotpotdevdistractorv1 hotpotdevfullwikiv1",
+    ],
+    [
+        "nq",
+        "NQ",
+        "google-research-datasets/nq_open",
+        "nq_open/validation-00000-of-00001.parquet",
+        "nq nqopen naturalquestions nqopendev nqopenvalidation nqdev nqtest",
+    ],
+];
+
 impl Benchmark {
     /// Every benchmark, in the order of the study's figures.
     pub const ALL: &'static [Self] = &[Self::PopQa, Self::TriviaQa, Self::HotpotQa, Self::Nq];
 
     /// The benchmark with this [`name`](Self::name), in any case.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL
-            .iter()
-            .copied()
-            .find(|benchmark| benchmark.name().eq_ignore_ascii_case(name))
+        let mut all = Self::ALL.iter().copied();
+        all.find(|benchmark| benchmark.name().eq_ignore_ascii_case(name))
     }
 
     /// Its name on the command line and in tables, such as `popqa`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::PopQa => "popqa",
-            Self::TriviaQa => "triviaqa",
-            Self::HotpotQa => "hotpotqa",
-            Self::Nq => "nq",
-        }
+        let [name, ..] = FACTS[self as usize];
+        name
     }
 
     /// Its name in a figure, such as `PopQA`.
     pub fn title(self) -> &'static str {
-        match self {
-            Self::PopQa => "PopQA",
-            Self::TriviaQa => "TriviaQA",
-            Self::HotpotQa => "HotpotQA",
-            Self::Nq => "NQ",
-        }
+        let [_, title, ..] = FACTS[self as usize];
+        title
     }
 
     /// The dataset repository on the Hugging Face hub, and the file in it.
     pub fn hub_file(self) -> (&'static str, &'static str) {
-        match self {
-            Self::PopQa => ("akariasai/PopQA", "test.tsv"),
-            Self::TriviaQa => (
-                "mandarjoshi/trivia_qa",
-                "rc.nocontext/validation-00000-of-00001.parquet",
-            ),
-            Self::HotpotQa => (
-                "hotpotqa/hotpot_qa",
-                "distractor/validation-00000-of-00001.parquet",
-            ),
-            Self::Nq => (
-                "google-research-datasets/nq_open",
-                "nq_open/validation-00000-of-00001.parquet",
-            ),
-        }
-    }
-
-    /// File names without case, punctuation and extensions, the preferred one first.
-    fn file_names(self) -> &'static [&'static str] {
-        match self {
-            Self::PopQa => &["popqa", "popqatest"],
-            Self::TriviaQa => &[
-                "triviaqa",
-                "triviaqadev",
-                "triviaqavalidation",
-                "triviaqatest",
-                "unfilteredwebdev",
-            ],
-            Self::HotpotQa => &[
-                "hotpotqa",
-                "hotpotqadev",
-                "hotpotqavalidation",
-                "hotpotdevdistractorv1",
-                "hotpotdevfullwikiv1",
-            ],
-            Self::Nq => &[
-                "nq",
-                "nqopen",
-                "naturalquestions",
-                "nqopendev",
-                "nqopenvalidation",
-                "nqdev",
-                "nqtest",
-            ],
-        }
+        let [.., repository, file, _] = FACTS[self as usize];
+        (repository, file)
     }
 
     /// Finds it in a data folder: a file such as `popqa.tsv` or `NQ-open.dev.jsonl`, a folder of
     /// parts with such a name, or a copy of its hub repository.
     pub fn find_in(self, dir: impl AsRef<Path>) -> Result<PathBuf> {
-        let dir = dir.as_ref();
+        let (dir, [name, title, _, file, names]) = (dir.as_ref(), FACTS[self as usize]);
         let entries = files::entries(dir)?;
-        for name in self.file_names() {
-            let found: Vec<_> = entries
-                .iter()
-                .filter(|path| plain_name(&files::stem(path)) == *name)
-                .collect();
-            match found[..] {
-                [] => {}
-                [path] => {
-                    let in_repository = path.join(self.hub_file().1);
-                    return Ok(if in_repository.is_file() {
-                        in_repository
-                    } else {
-                        path.clone()
-                    });
-                }
-                _ => {
-                    let names = listed(found.iter().map(|path| files::name(path)));
-                    let problem = format!(
-                        "{} could be any of {names}; keep one, or give its path as the data",
-                        self.title()
-                    );
-                    return Err(Error::format(dir, problem));
-                }
-            }
-        }
-        let problem = format!(
-            "holds no file for {}; add one named like {1}.jsonl, {1}.tsv or {1}.parquet (found: {2})",
-            self.title(),
-            self.name(),
-            listed(entries.iter().map(|path| files::name(path))),
-        );
+        let place = |path: &&PathBuf| {
+            let stem = plain_name(&files::stem(path));
+            names.split(' ').position(|name| name == stem)
+        };
+        let named = entries.iter().filter(|path| place(path).is_some());
+        let problem = match &named.min_set_by_key(place)[..] {
+            [path] if path.join(file).is_file() => return Ok(path.join(file)),
+            [path] => return Ok(path.to_path_buf()),
+            [] => format!(
+                "holds no file for {title}; add one named like {name}.jsonl, {name}.tsv or {name}.parquet (found: {})",
+                listed(entries.iter().map(|path| files::name(path))),
+            ),
+            found => format!(
+                "{title} could be any of {}; keep one, or give its path as the data",
+                listed(found.iter().map(|path| files::name(path))),
+            ),
+        };
         Err(Error::format(dir, problem))
     }
 

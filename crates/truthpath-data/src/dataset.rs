@@ -71,10 +71,8 @@ impl Dataset {
                 if wrong == right {
                     return false;
                 }
-                record
-                    .spans
-                    .take_if(|_| record.correct != Some(right > wrong));
-                record.correct = Some(right > wrong);
+                let before = record.correct.replace(right > wrong);
+                record.spans.take_if(|_| before != record.correct);
             }
             match first_rows.entry(key) {
                 Entry::Vacant(entry) => *entry.insert(kept) == kept,
@@ -87,12 +85,10 @@ impl Dataset {
         });
         let merged: HashSet<usize> = later.iter().map(|(row, ..)| *row).collect();
         for (row, answers, spans) in later {
-            self.records[row].answers.extend(answers);
+            let first = &mut self.records[row];
+            first.answers.extend(answers);
             if let Some(spans) = spans {
-                self.records[row]
-                    .spans
-                    .get_or_insert_default()
-                    .extend(spans);
+                first.spans.get_or_insert_default().extend(spans);
             }
         }
         for row in merged {
@@ -159,10 +155,7 @@ fn digest(record: &Record, seed: u64) -> Key {
 pub(crate) fn drop_repeats(texts: &mut Vec<String>) {
     if texts.len() > 1 {
         let mut seen = HashSet::with_capacity(texts.len());
-        let firsts: Vec<bool> = texts
-            .iter()
-            .map(|text| seen.insert(text.as_str()))
-            .collect();
+        let firsts = Vec::from_iter(texts.iter().map(|text| seen.insert(text.as_str())));
         let mut firsts = firsts.into_iter();
         texts.retain(|_| firsts.next() == Some(true));
     }

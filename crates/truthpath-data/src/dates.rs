@@ -18,9 +18,9 @@ pub(crate) fn clock(seconds: u64) -> String {
 }
 
 /// A date with its time of day, unless that is midnight.
-pub(crate) fn with_clock(date: String, seconds: u64) -> String {
-    match seconds {
+pub(crate) fn with_clock(date: String, seconds: i64) -> String {
+    match seconds.rem_euclid(DAY_SECONDS as i64) as u64 {
         0 => date,
-        _ => format!("{date} {}", clock(seconds)),
+        seconds => format!("{date} {}", clock(seconds)),
     }
 }

@@ -3,6 +3,8 @@
 use std::fmt::{self, Write};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 /// The path that stands for standard input.
 pub(crate) const STANDARD_INPUT: &str = "-";
 
@@ -83,35 +85,26 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn io(path: &Path, cause: std::io::Error) -> Self {
-        let path = path.to_owned();
-        match cause.kind() {
-            std::io::ErrorKind::FileTooLarge => Self::Limit {
-                path,
-                problem: cause.to_string(),
-            },
-            _ => Self::Io { path, cause },
+        if cause.kind() == std::io::ErrorKind::FileTooLarge {
+            return Self::limit(path, cause.to_string());
         }
+        let path = path.to_owned();
+        Self::Io { path, cause }
     }
 
     pub(crate) fn format(path: &Path, problem: impl Into<String>) -> Self {
-        Self::Format {
-            path: path.to_owned(),
-            problem: problem.into(),
-        }
+        let (path, problem) = (path.to_owned(), problem.into());
+        Self::Format { path, problem }
     }
 
     pub(crate) fn fields(path: &Path, problem: impl Into<String>) -> Self {
-        Self::Fields {
-            path: path.to_owned(),
-            problem: problem.into(),
-        }
+        let (path, problem) = (path.to_owned(), problem.into());
+        Self::Fields { path, problem }
     }
 
     pub(crate) fn limit(path: &Path, problem: impl Into<String>) -> Self {
-        Self::Limit {
-            path: path.to_owned(),
-            problem: problem.into(),
-        }
+        let (path, problem) = (path.to_owned(), problem.into());
+        Self::Limit { path, problem }
     }
 }
 
@@ -133,13 +126,8 @@ pub struct BadRow {
 
 impl fmt::Display for BadRow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}, {}: {}",
-            shown(&self.path),
-            self.place,
-            Escaped(&self.cause)
-        )
+        let (path, cause) = (shown(&self.path), Escaped(&self.cause));
+        write!(f, "{path}, {}: {cause}", self.place)
     }
 }
 
@@ -195,17 +183,10 @@ pub(crate) fn quoted(text: &str) -> String {
 /// The first names of a list, each [`quoted`].
 pub(crate) fn listed<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();
-    let mut first: Vec<_> = names
-        .by_ref()
-        .take(24)
-        .map(|name| quoted(name.as_ref()))
-        .collect();
-    if names.next().is_some() {
-        first.push("…".into());
-    }
-    if first.is_empty() {
-        "none".into()
-    } else {
-        first.join(", ")
+    let mut first = names.by_ref().take(24).map(|name| quoted(name.as_ref()));
+    match (first.join(", "), names.next()) {
+        (first, _) if first.is_empty() => "none".into(),
+        (first, Some(_)) => first + ", …",
+        (first, None) => first,
     }
 }

@@ -41,11 +41,8 @@ impl Fields {
 
     pub(crate) fn count_label(&mut self, label: &str, correct: bool) {
         let is_known = self.labels.iter().any(|known| known.0 == label);
-        let label = if is_known || self.labels.len() < 24 {
-            label
-        } else {
-            "…"
-        };
+        let has_room = is_known || self.labels.len() < 24;
+        let label = if has_room { label } else { "…" };
         let mut known = self.labels.iter_mut();
         match known.find(|known| known.0 == label && known.1 == correct) {
             Some((.., rows)) => *rows += 1,
@@ -83,10 +80,8 @@ impl Fields {
 impl fmt::Display for Fields {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let used = self.used.iter().map(|(role, fields)| {
-            format!(
-                "{role} from {}",
-                listed(fields.iter().map(|it| it.join(".")))
-            )
+            let fields = listed(fields.iter().map(|it| it.join(".")));
+            format!("{role} from {fields}")
         });
         let unused: Vec<_> = self.unused().collect();
         let unused = (!unused.is_empty()).then(|| format!("unused: {}", listed(unused)));

@@ -24,7 +24,7 @@ pub enum Offsets {
 
 impl fmt::Display for Offsets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["chars", "utf16", "bytes"][*self as usize])
+        self.serialize(f)
     }
 }
 

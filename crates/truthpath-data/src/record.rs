@@ -165,7 +165,8 @@ pub(crate) fn identity(text: &str) -> String {
 }
 
 /// A group number for each record, such that equal questions and equal subjects share a group,
-/// transitively. Questions are equal if their conversations, passages and options are too. Groups are numbered from 0 in order of first appearance.
+/// transitively. Questions are equal if their conversations, passages and options are too.
+/// Groups are numbered from 0 in order of first appearance.
 pub fn fold_groups(records: &[Record]) -> Vec<usize> {
     fn root(parents: &mut [usize], mut row: usize) -> usize {
         while parents[row] != row {
@@ -190,10 +191,9 @@ pub fn fold_groups(records: &[Record]) -> Vec<usize> {
         }
     }
     let mut numbers = HashMap::new();
-    (0..records.len())
-        .map(|row| {
-            let next = numbers.len();
-            *numbers.entry(root(&mut parents, row)).or_insert(next)
-        })
-        .collect()
+    let number = |row| {
+        let next = numbers.len();
+        *numbers.entry(root(&mut parents, row)).or_insert(next)
+    };
+    (0..records.len()).map(number).collect()
 }

@@ -1,7 +1,7 @@
 //! Cuts text of any script into folded words that remember where they stand.
 
 use std::collections::HashSet;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::LazyLock;
 
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
@@ -32,13 +32,68 @@ impl Word {
     pub fn is_function_word(&self) -> bool {
         static KNOWN: LazyLock<HashSet<&str>> =
             LazyLock::new(|| FUNCTION_WORDS.split(' ').collect());
-        let hiragana = self
-            .folded
-            .starts_with(|c| ('\u{3041}'..='\u{3096}').contains(&c));
+        let hiragana = self.folded.starts_with(|c| matches!(c, 'ぁ'..='ゖ'));
         self.clitic || hiragana || KNOWN.contains(&*self.folded)
+    }
+
+    pub fn opens_with_digit(&self) -> bool {
+        leading_digits(&self.folded) > 0
     }
 }
 
+/// A text and its words.
+pub(crate) struct Words<'a> {
+    pub text: &'a str,
+    pub all: Vec<Word>,
+}
+
+impl Deref for Words<'_> {
+    type Target = [Word];
+
+    fn deref(&self) -> &[Word] {
+        &self.all
+    }
+}
+
+impl<'a> Words<'a> {
+    /// Whether there is such a word, and it is [`among`](Word::among) these.
+    pub fn is(&self, index: usize, list: &str) -> bool {
+        self.get(index).is_some_and(|word| word.among(list))
+    }
+
+    pub fn follows(&self, index: usize, list: &str) -> bool {
+        index > 0 && self.is(index - 1, list)
+    }
+
+    pub fn has(&self, list: &str) -> bool {
+        self.iter().any(|word| word.among(list))
+    }
+
+    pub fn typed(&self, index: usize) -> &'a str {
+        &self.text[self[index].bytes.clone()]
+    }
+
+    /// The text between a word and the next, or after the last word.
+    pub fn gap(&self, index: usize) -> &'a str {
+        let next = self.get(index + 1).map(|next| next.bytes.start);
+        &self.text[self[index].bytes.end..next.unwrap_or(self.text.len())]
+    }
+
+    /// The runs of words for which `holds`, cut at punctuation.
+    pub fn runs_where(&self, holds: impl Fn(usize) -> bool) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for at in (0..self.len()).filter(|&at| holds(at)) {
+            let is_close = || !self.gap(at - 1).contains([',', '?', '"', '(', ')']);
+            match runs.last_mut() {
+                Some(run) if run.end == at && is_close() => run.end += 1,
+                _ => runs.push(at..at + 1),
+            }
+        }
+        runs
+    }
+}
+
+pub(crate) const CURRENCIES: [char; 4] = ['$', '€', '£', '¥'];
 const FUNCTION_WORDS: &str = "a an the of in on at to for from by with as into about and or but if than that this \
     these those there here it its he she they him her his their them i you we us me my your our is are was were be \
     been being am do does did has have had can could will would shall should might must what which who whom whose \
@@ -56,14 +111,9 @@ enum Class {
 }
 
 fn class(c: char) -> Class {
-    if c.is_ascii() {
-        return if c.is_ascii_alphanumeric() {
-            Class::Spaced
-        } else {
-            Class::Gap
-        };
-    }
     match c as u32 {
+        _ if c.is_ascii_alphanumeric() => Class::Spaced,
+        ..0x80 => Class::Gap,
         // Soft hyphens, joiners, Hangul vowels and finals, and half-width voicing marks.
         0xad | 0x200c | 0x200d | 0x1160..=0x11ff | 0xff9e | 0xff9f => Class::Mark,
         _ if is_combining_mark(c) => Class::Mark,
@@ -149,7 +199,7 @@ fn inner_mark(before: &str, mark: char, after: &str) -> Option<&'static str> {
     }
 }
 
-pub(crate) fn words(text: &str) -> Vec<Word> {
+pub(crate) fn words(text: &str) -> Words<'_> {
     let mut words: Vec<Word> = Vec::new();
     let mut open = Class::Gap;
     for (at, c) in text.char_indices() {
@@ -201,7 +251,7 @@ pub(crate) fn words(text: &str) -> Vec<Word> {
     for word in &mut words {
         word.clitic = word.clitic && word.among("s t d m ll re ve");
     }
-    words
+    Words { text, all: words }
 }
 
 /// Words run together, so that "Spider-Man" is "Spiderman"; but "1 2" does not become "12".
@@ -229,11 +279,8 @@ pub(crate) fn runs<'a>(
         let mut rest = phrase;
         for (index, word) in words.iter().enumerate().skip(start) {
             let spelled = &phrase[..phrase.len() - rest.len()];
-            let expected = if numbers_meet(spelled, &word.folded) {
-                rest.strip_prefix(' ')
-            } else {
-                Some(rest)
-            };
+            let space = numbers_meet(spelled, &word.folded).then_some(" ");
+            let expected = rest.strip_prefix(space.unwrap_or_default());
             let passable = index > start && word.is_article();
             match expected.and_then(|rest| rest.strip_prefix(&*word.folded)) {
                 Some("") => return Some(start..index + 1),
@@ -252,12 +299,4 @@ pub(crate) fn runs<'a>(
 /// The bytes from the first of some words to the last.
 pub(crate) fn extent(words: &[Word]) -> Option<Range<usize>> {
     Some(words.first()?.bytes.start..words.last()?.bytes.end)
-}
-
-/// The text between a word and the next, or after the last word.
-pub(crate) fn gap_after<'a>(text: &'a str, words: &[Word], index: usize) -> &'a str {
-    let end = words
-        .get(index + 1)
-        .map_or(text.len(), |next| next.bytes.start);
-    &text[words[index].bytes.end..end]
 }

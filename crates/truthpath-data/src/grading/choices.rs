@@ -1,11 +1,13 @@
 //! Multiple choice: which of the options a reply picks.
 
 use super::notation::pattern;
-use super::{Grade, Grading, Reason};
+use super::{Grade, Grading, matched};
 use crate::record::{Record, index_of};
 
 /// A reply names its option early or at its end, and is seldom longer than this.
 const MAX_TOKENS: usize = 4096;
+const CUES: &str =
+    "is be it's answer option choice letter choose pick select either so thus therefore hence";
 
 /// `None` unless a gold answer is one of the record's options.
 pub(super) fn grade(rule: Grading, record: &Record, reply: &str) -> Option<Grade> {
@@ -25,11 +27,7 @@ pub(super) fn grade(rule: Grading, record: &Record, reply: &str) -> Option<Grade
     Some(Grade {
         correct,
         alias: correct.then(|| choices[picked[0]].clone()),
-        reason: if correct {
-            Reason::Match
-        } else {
-            Reason::NoMatch
-        },
+        reason: matched(correct),
     })
 }
 
@@ -41,10 +39,8 @@ fn picked(rule: Grading, record: &Record, reply: &str) -> Vec<usize> {
     }
     // JSON and Chinese put no space before a letter.
     let cues = pattern!(r#"答案[是为為]?|[选選][择擇]?|":"#).replace_all(reply, " answer: ");
-    let by_letter = by_letter(
-        &record.choices,
-        &pattern!("[，。、：（）]").replace_all(&cues, "$0 "),
-    );
+    let spaced = pattern!("[，。、：（）]").replace_all(&cues, "$0 ");
+    let by_letter = by_letter(&record.choices, &spaced);
     if !by_letter.is_empty() {
         return by_letter;
     }
@@ -57,17 +53,8 @@ fn picked(rule: Grading, record: &Record, reply: &str) -> Vec<usize> {
         named = by_text(rule, record, reply);
     }
     // "The whale, since a trout is a fish" names two options and answers with one.
-    let reasons = [
-        " since ",
-        " because ",
-        " not ",
-        " while ",
-        " but ",
-        ". ",
-        ";",
-    ];
-    let reason = reasons.iter().filter_map(|word| reply.find(word)).min();
-    let claim = reason.filter(|_| named.len() > 1).map(|at| &reply[..at]);
+    let reason = pattern!(r" (since|because|not|while|but) |\. |;").find(reply);
+    let claim = (reason.filter(|_| named.len() > 1)).map(|it| &reply[..it.start()]);
     let claimed = claim.map(|claim| by_text(Grading::Words, record, claim));
     claimed.filter(|found| !found.is_empty()).unwrap_or(named)
 }
@@ -99,9 +86,7 @@ struct Token<'a> {
 
 impl Token<'_> {
     fn among(&self, words: &str) -> bool {
-        words
-            .split(' ')
-            .any(|word| word.eq_ignore_ascii_case(self.word))
+        (words.split(' ')).any(|word| word.eq_ignore_ascii_case(self.word))
     }
 
     fn ends_line(&self) -> bool {
@@ -158,15 +143,9 @@ fn by_letter(choices: &[String], reply: &str) -> Vec<usize> {
         at == 0
             || tokens[at].is_bracketed()
             || tokens[at - 1].typed.contains(':')
-            || follows(
-                at,
-                "is be it's answer option choice letter choose pick select either so thus therefore hence",
-            )
+            || follows(at, CUES)
     };
-    let cued: Vec<usize> = (0..tokens.len())
-        .filter(|&at| option(at).is_some())
-        .filter(is_cued)
-        .collect();
+    let cued = Vec::from_iter((0..tokens.len()).filter(|at| option(*at).is_some() && is_cued(at)));
     let is_declared =
         |at: &&usize| (tokens[at.saturating_sub(3)..**at].iter()).any(|t| t.among("answer"));
     let first = match cued.iter().rfind(is_declared) {
@@ -183,9 +162,5 @@ fn by_letter(choices: &[String], reply: &str) -> Vec<usize> {
     let hedges = (first + 1..tokens.len())
         .take_while(in_clause)
         .filter(|&at| follows(at, "or and") || option(at - 1).is_some());
-    [first]
-        .into_iter()
-        .chain(hedges)
-        .filter_map(option)
-        .collect()
+    Vec::from_iter(std::iter::once(first).chain(hedges).filter_map(option))
 }

@@ -32,28 +32,22 @@ pub(super) fn without_mentions(reply: &str, aliases: &[&str]) -> String {
         | (?:https?://|www\.)[^\s<>)\]]*[^\s<>)\].,;]
         | [\w/-]+\.(?:pdf|docx?|txt|md|html?|csv|xlsx?|pptx?|jsonl?)\b"
     );
-    let mut text = sources
-        .replace_all(reply, |found: &Captures| {
-            let before = reply[..found.get_match().start()].trim_end();
-            let is_answer = found[0].starts_with('[') && before.ends_with(" is")
-                || found[0] == *reply.trim() && !found[0].contains('.');
-            String::from(if is_answer || is_gold(&found[0]) {
-                &found[0]
-            } else {
-                " "
-            })
-        })
-        .into_owned();
+    let kept = |found: &Captures| {
+        let before = reply[..found.get_match().start()].trim_end();
+        let is_answer = found[0].starts_with('[') && before.ends_with(" is")
+            || found[0] == *reply.trim() && !found[0].contains('.');
+        let is_kept = is_answer || is_gold(&found[0]);
+        String::from(if is_kept { &found[0] } else { " " })
+    };
+    let mut text = sources.replace_all(reply, kept).into_owned();
 
     let item = pattern!(r"(?m)^[ *#]*[0-9]{1,2}[.)]\** +(\S.*)$");
     let is_list = |first: Captures| first[0].starts_with("1. ") && first[1].split(' ').count() > 2;
     if item.find_iter(&text).count() > 1 || item.captures(&text).is_some_and(is_list) {
         text = item.replace_all(&text, "$1").into_owned();
     }
-    if !aliases
-        .iter()
-        .any(|alias| pattern!(r"(?i)\bnot?\b|n['’]t\b|cannot").is_match(alias))
-    {
+    let denial = pattern!(r"(?i)\bnot?\b|n['’]t\b|cannot");
+    if !aliases.iter().any(|alias| denial.is_match(alias)) {
         text = abstention().replace_all(&text, " $end").into_owned();
     }
     text

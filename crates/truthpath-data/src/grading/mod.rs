@@ -98,12 +98,7 @@ impl fmt::Display for Reason {
 
 impl fmt::Display for Grading {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Words => "words",
-            Self::Exact => "exact",
-            Self::Substring => "substring",
-            Self::Overlap => "overlap",
-        })
+        self.serialize(f)
     }
 }
 
@@ -139,15 +134,15 @@ impl Grading {
         {
             return verdict(correct, Reason::Labelled);
         }
+        // A worked solution in GSM8K's manner ends in its result.
         let aliases = record
             .answers
             .iter()
             .map(|alias| match alias.rsplit_once("####") {
-                // A worked solution in GSM8K's manner ends in its result.
                 Some((_, result)) if !result.trim().is_empty() => result.trim(),
                 _ => alias.trim(),
             });
-        let aliases: Vec<_> = aliases.collect();
+        let aliases = Vec::from_iter(aliases);
         let decimal_comma = has_decimal_comma(&format!("{} {said}", record.question));
         let reading = |way: usize| Reading {
             decimal_comma,
@@ -174,44 +169,37 @@ impl Grading {
             reading.decimal_comma &= way < 2;
             let aliases = Vec::from_iter(aliases.iter().map(|alias| plain(alias, reading)));
             let reply = Reply::new(&question, final_answer(&question, &said), words_with_values);
-            self.compare(
-                record,
-                &reply,
-                &Vec::from_iter(aliases.iter().map(|it| &**it)),
-            )
+            let aliases = Vec::from_iter(aliases.iter().map(String::as_str));
+            self.compare(record, &reply, &aliases)
         };
         let has_date = (aliases.iter().chain([&&*said])).any(|it| numeric_date().is_match(it));
-        let others = (1..4).filter(|_| has_date || decimal_comma).map(grade);
         let first = grade(0);
-        ([first.clone()]
-            .into_iter()
-            .chain(others)
-            .find(|it| it.correct))
-        .unwrap_or(first)
+        let others = (1..4).filter(|_| !first.correct && (has_date || decimal_comma));
+        others.map(grade).find(|it| it.correct).unwrap_or(first)
     }
 
     /// `aliases` are the record's, in the notation of the reply.
     fn compare(self, record: &Record, reply: &Reply, aliases: &[&str]) -> Grade {
         let stance = Stance { reply, aliases };
-        let loose = (self == Self::Overlap).then(|| spaced(reply.text));
-        let loose = loose
-            .as_ref()
-            .map(|text| Reply::new(&spaced(&reply.asked), text, words_with_values));
-        let overlaps = |alias| {
-            loose
-                .as_ref()
-                .is_some_and(|reply| overlaps(&Stance { reply, ..stance }, alias))
-        };
+        let texts = [reply.question.text, reply.words.text];
+        let loose = (self == Self::Overlap).then(|| texts.map(spaced));
+        let loose =
+            (loose.as_ref()).map(|[asked, said]| Reply::new(asked, said, words_with_values));
+        let loose = loose.as_ref().map(|reply| Stance { reply, aliases });
+        let overlaps = |alias| loose.as_ref().is_some_and(|it| overlaps(it, alias));
         let compare = |alias| match self {
             Self::Exact => matched(reply.is(alias)),
-            Self::Substring => matched(reply.text.to_lowercase().contains(&alias.to_lowercase())),
+            Self::Substring => matched(texts[1].to_lowercase().contains(&alias.to_lowercase())),
             _ => match stance.gives(alias) {
                 Reason::NoMatch if overlaps(alias) => Reason::Overlap,
                 reason => reason,
             },
         };
 
-        let (mut reason, mut given) = (Reason::NoMatch, None);
+        let (mut reason, mut given) = match aliases {
+            [] => (Reason::NoAnswers, None),
+            _ => (Reason::NoMatch, None),
+        };
         for (alias, typed) in aliases.iter().zip(&record.answers) {
             match compare(alias) {
                 _ if alias.is_empty() => {}
@@ -228,19 +216,14 @@ impl Grading {
         Grade {
             correct: given.is_some(),
             alias: given.cloned(),
-            reason: if aliases.is_empty() {
-                Reason::NoAnswers
-            } else {
-                reason
-            },
+            reason,
         }
     }
 }
 
 fn matched(found: bool) -> Reason {
-    if found {
-        Reason::Match
-    } else {
-        Reason::NoMatch
+    match found {
+        true => Reason::Match,
+        false => Reason::NoMatch,
     }
 }

@@ -1,5 +1,7 @@
 //! Rewrites LaTeX, and numbers and dates as any country writes them, in one plain notation.
 
+use std::sync::LazyLock;
+
 use regex::{Captures, Regex};
 
 use crate::dates::month_name;
@@ -37,43 +39,34 @@ pub(super) fn numeric_date() -> &'static Regex {
     pattern!(r"(?-u:\b)([0-9]{1,2})([./-])([0-9]{1,2})([./-])([0-9]{4}|[0-9]{2})(?-u:\b)")
 }
 
+/// LaTeX and vulgar fractions, each before what takes its place.
+const MARKUP: [[&str; 2]; 10] = [
+    [r"\{([,.])\}|\\([%$])|\\!|\\(?:left|right)\b", "$1$2"],
+    [r"\\[,; ]", " "],
+    [r"\\(?:text|math|mbox)[a-z]*\{([^{}]*)\}", "$1"],
+    [r"(?:\\sqrt|√)\{?(\w+)\}?", "SQRT$1"],
+    [
+        r"\\[dt]?frac(?:\{([^{}]*)\}|([0-9]))(?:\{([^{}]*)\}|([0-9]))",
+        " $1$2⁄$3$4",
+    ],
+    [r"- ([0-9]+⁄)", "-$1"],
+    [r"\$([^$\s][^$]*[^$\s]|\w)\$([^0-9]|$)", "$1$2"],
+    ["¼", " 1⁄4"],
+    ["½", " 1⁄2"],
+    ["¾", " 3⁄4"],
+];
+
 pub(super) fn plain(text: &str, reading: Reading) -> String {
+    static PATTERNS: LazyLock<[Regex; MARKUP.len()]> =
+        LazyLock::new(|| MARKUP.map(|[from, _]| Regex::new(from).expect("a valid pattern")));
     let mut text = text.to_owned();
+    for (pattern, [_, to]) in PATTERNS.iter().zip(MARKUP) {
+        text = pattern.replace_all(&text, to).into_owned();
+    }
     let mut rewrite = |pattern: &Regex, with: &dyn Fn(&Captures) -> Option<String>| {
         let with = |found: &Captures| with(found).unwrap_or_else(|| found[0].into());
-        if let std::borrow::Cow::Owned(new) = pattern.replace_all(&text, with) {
-            text = new;
-        }
+        text = pattern.replace_all(&text, with).into_owned();
     };
-    let to = |template: &'static str| {
-        move |found: &Captures| {
-            let mut new = String::new();
-            found.expand(template, &mut new);
-            Some(new)
-        }
-    };
-    rewrite(
-        pattern!(r"\{([,.])\}|\\([%$])|\\!|\\(?:left|right)\b"),
-        &to("$1$2"),
-    );
-    rewrite(pattern!(r"\\[,; ]"), &to(" "));
-    rewrite(
-        pattern!(r"\\(?:text|math|mbox)[a-z]*\{([^{}]*)\}"),
-        &to("$1"),
-    );
-    rewrite(pattern!(r"(?:\\sqrt|√)\{?(\w+)\}?"), &to("SQRT$1"));
-    rewrite(
-        pattern!(r"\\[dt]?frac(?:\{([^{}]*)\}|([0-9]))(?:\{([^{}]*)\}|([0-9]))"),
-        &to(" $1$2⁄$3$4"),
-    );
-    rewrite(pattern!(r"- ([0-9]+⁄)"), &to("-$1"));
-    rewrite(
-        pattern!(r"\$([^$\s][^$]*[^$\s]|\w)\$([^0-9]|$)"),
-        &to("$1$2"),
-    );
-    rewrite(pattern!("[¼½¾]"), &|found| {
-        Some([" 1⁄4", " 1⁄2", " 3⁄4"][usize::from(found[0].as_bytes()[1] - 0xbc)].into())
-    });
 
     let spelled = |day: &str, month: &str, year: &str| {
         let day = day.parse().ok().filter(|day| (1..=31u8).contains(day))?;
@@ -90,11 +83,8 @@ pub(super) fn plain(text: &str, reading: Reading) -> String {
             (year, "/") => format!("{}{year}", reading.century),
             _ => return None,
         };
-        let [day, month] = if reading.day_first || &found[2] == "." {
-            [1, 3]
-        } else {
-            [3, 1]
-        };
+        let is_day_first = reading.day_first || &found[2] == ".";
+        let [day, month] = if is_day_first { [1, 3] } else { [3, 1] };
         spelled(&found[day], &found[month], &year).or(spelled(&found[month], &found[day], &year))
     });
 
@@ -117,12 +107,8 @@ pub(super) fn plain(text: &str, reading: Reading) -> String {
             r"(?-u:\b)([0-9.]+)(?:[eE]| ?(?:[×x*]|\\times|\\cdot) ?10\^\{?)([-+]?[0-9]{1,2})(?-u:\b)\}?"
         ),
         &|found| {
-            Some(
-                format!("{}e{}", &found[1], &found[2])
-                    .parse::<f64>()
-                    .ok()?
-                    .to_string(),
-            )
+            let value = format!("{}e{}", &found[1], &found[2]).parse::<f64>();
+            Some(value.ok()?.to_string())
         },
     );
     rewrite(
@@ -141,11 +127,8 @@ pub(super) fn plain(text: &str, reading: Reading) -> String {
         pattern!("[0-9.一二两三四五六七八九十][0-9.零一二两三四五六七八九十百千万萬亿億]*"),
         &|found| chinese(&found[0]),
     );
-    rewrite(
-        pattern!(r"([0-9])(km|kg|cm|mm|ml|mi|ft|lbs?|mph|[aApP]\.?[mM])\b"),
-        &to("$1 $2"),
-    );
-    text
+    let unit = pattern!(r"([0-9])(km|kg|cm|mm|ml|mi|ft|lbs?|mph|[aApP]\.?[mM])\b");
+    unit.replace_all(&text, "$1 $2").into_owned()
 }
 
 /// A number with a decimal point and no marks between its thousands. `None` if it is no number.
@@ -169,17 +152,12 @@ fn chinese(text: &str) -> Option<String> {
     let (mut total, mut section) = (0.0, 0.0);
     for part in text.split_inclusive(|c| POWERS.contains(c)) {
         let digits = part.trim_end_matches(|c| POWERS.contains(c));
-        let value = |c| {
-            "零一二三四五六七八九"
-                .chars()
-                .position(|it| it == c)
-                .or((c == '两').then_some(2))
-        };
-        let number = digits.parse().ok().or(digits
+        let last = digits
             .chars()
             .last()
-            .and_then(value)
-            .map(|it| it as f64));
+            .map(|c| if c == '两' { '二' } else { c });
+        let value = "零一二三四五六七八九".chars().position(|c| Some(c) == last);
+        let number = digits.parse().ok().or(value.map(|it| it as f64));
         match POWERS.chars().position(|power| part.ends_with(power)) {
             None => section += number.filter(|_| part != text)?,
             Some(power @ ..3) => section += number.unwrap_or(1.0) * [1e1, 1e2, 1e3][power],

@@ -1,10 +1,11 @@
 //! Whether a reply gives a shorter, longer or inflected form of a gold answer.
 
+use std::cmp::Reverse;
+
 use super::Reason;
 use super::quantities::Gold;
-use super::stance::{Stance, is_negation};
+use super::stance::{Stance, ends_part, is_negation};
 use super::values::{is_number, month, words_with_values};
-use crate::spans::ends_sentence;
 use crate::words::Word;
 
 /// Words that a gold answer can do without.
@@ -27,20 +28,20 @@ pub(super) fn spaced(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
         let (before, rest) = (&text[..at], &text[at..]);
-        let lower_case = before
-            .chars()
-            .rev()
-            .take(2)
-            .filter(|c| c.is_lowercase())
-            .count();
+        let is_lower = |place| {
+            before
+                .chars()
+                .nth_back(place)
+                .is_some_and(char::is_lowercase)
+        };
         let is_ending = |ending: &&str| {
-            rest.strip_prefix(ending)
-                .is_some_and(|rest| !rest.starts_with(char::is_alphabetic))
+            let after = rest.strip_prefix(ending);
+            after.is_some_and(|after| !after.starts_with(char::is_alphabetic))
         };
         let is_unit = before.ends_with(|c: char| c.is_ascii_digit())
             && c.is_lowercase()
             && !["st", "nd", "rd", "th", "s"].iter().any(is_ending);
-        if is_unit || (lower_case == 2 && (c.is_uppercase() || c.is_numeric())) {
+        if is_unit || ((c.is_uppercase() || c.is_numeric()) && is_lower(0) && is_lower(1)) {
             result.push(' ');
         }
         result.push(c);
@@ -61,7 +62,7 @@ pub(super) fn overlaps(stance: &Stance, alias: &str) -> bool {
         }
         _ => alias.to_owned(),
     };
-    let mut gold = words_with_values(&named);
+    let mut gold = words_with_values(&named).all;
     let reply = stance.reply;
     if is_contradicted(&gold, stance) {
         return false;
@@ -72,7 +73,7 @@ pub(super) fn overlaps(stance: &Stance, alias: &str) -> bool {
     if gold.iter().any(|word| word.unspaced) {
         return false;
     }
-    let is_asked = |word: &Word| reply.question.iter().any(|asked| is_form_of(asked, word));
+    let is_asked = |word: &Word| has_form(&reply.question, word);
     let comparison = Comparison {
         stance,
         gold: &gold,
@@ -90,57 +91,38 @@ pub(super) fn overlaps(stance: &Stance, alias: &str) -> bool {
     };
     // The "Germany" of "Hamburg, Germany" only says where the answer lies.
     let name_end = match named.split_once(", ") {
-        Some((name, rest)) if !is_date && !rest.contains(',') && !rest.contains(" and ") => {
-            name.len()
-        }
-        _ => named.len(),
+        Some((_, rest)) if is_date || rest.contains(',') || rest.contains(" and ") => named.len(),
+        parts => parts.map_or(named.len(), |(name, _)| name.len()),
     };
     let is_telling =
         |&index: &usize| !gold[index].among(KINDS) && gold[index].bytes.start < name_end;
     if !found.iter().any(is_telling) || missing.iter().any(is_needed) {
         return false;
     }
-    let is_part = |word: &Word| {
-        is_idle(word) || is_asked(word) || gold.iter().any(|part| is_form_of(part, word))
-    };
-    let is_shortened = reply.words[reply.answer.clone()].iter().all(is_part)
-        && found.iter().any(|&index| {
-            reply.words[reply.answer.clone()]
-                .iter()
-                .any(|word| is_form_of(word, &gold[index]))
-        });
-    let asks_who = reply
-        .question
-        .iter()
-        .any(|word| word.among("who whom whose"));
-    let is_surname =
-        asks_who && gold.iter().all(|word| word.capitalised) && found.contains(&(gold.len() - 1));
+    let answer = &reply.words[reply.answer.clone()];
+    let is_part = |word: &Word| is_idle(word) || is_asked(word) || has_form(&gold, word);
+    let is_shortened =
+        answer.iter().all(is_part) && found.iter().any(|&at| has_form(answer, &gold[at]));
+    let is_name = reply.question.has("who whom whose") && gold.iter().all(|word| word.capitalised);
+    let is_surname = is_name && found.contains(&(gold.len() - 1));
     found.len() >= missing.len() || is_surname || is_shortened || (is_date && has_year)
 }
 
 /// Whether the gold answer is a statement, and the sentence of the reply that is most like it has
 /// the opposite sign.
 fn is_contradicted(gold: &[Word], stance: &Stance) -> bool {
-    let (text, words) = (stance.reply.text, &stance.reply.words);
+    let words = &stance.reply.words;
     let denies = |word: &Word| is_negation(word) || word.among("no without");
-    let is_verb = |word: &Word| {
-        word.among("is are was were can cannot may must will do does has have") && !word.capitalised
-    };
-    if !gold
-        .iter()
-        .any(|word| is_verb(word) || denies(word) && !word.capitalised)
-    {
+    let is_verb =
+        |word: &Word| word.among("is are was were can cannot may must will do does has have");
+    let states = |word: &Word| (is_verb(word) || denies(word)) && !word.capitalised;
+    if !gold.iter().any(states) {
         return false;
     }
-    let is_gold = |word: &&Word| !is_idle(word) && gold.iter().any(|it| is_form_of(it, word));
-    let ends =
-        |at: usize| ends_sentence(text, words, at) || stance.reply.gap(at).contains([',', ';']);
+    let is_gold = |word: &&Word| !is_idle(word) && has_form(gold, word);
     let mut at = 0..;
-    let clauses = words.split_inclusive(|_| at.next().is_some_and(ends));
-    let clause = Vec::from_iter(clauses)
-        .into_iter()
-        .rev()
-        .max_by_key(|it| it.iter().filter(is_gold).count());
+    let clauses = words.split_inclusive(|_| at.next().is_some_and(|at| ends_part(words, at)));
+    let clause = clauses.min_by_key(|it| Reverse(it.iter().filter(is_gold).count()));
     let is_negative = |words: &[Word], others: &[Word]| {
         let undoes = |word: &Word| {
             (others.iter()).any(|it| word.folded.strip_prefix("un") == Some(&it.folded))
@@ -163,53 +145,37 @@ impl Comparison<'_> {
     /// Whether the reply asserts this word of the gold answer, and not as part of another name.
     fn finds(&self, index: usize) -> bool {
         let words = &self.stance.reply.words;
-        (0..words.len()).any(|at| {
-            is_form_of(&words[at], &self.gold[index]) && !words[at].clitic && {
-                let is_gold = |word: &Word| self.gold.iter().any(|part| is_form_of(part, word));
-                let before = words[..at]
-                    .iter()
-                    .rev()
-                    .take(self.gold.len())
-                    .take_while(|word| is_gold(word))
-                    .count();
-                let after = words[at..]
-                    .iter()
-                    .take(self.gold.len())
-                    .take_while(|word| is_gold(word))
-                    .count();
-                let (first, last) = (at - before, at + after - 1);
-                let place = |word: &Word| self.gold.iter().position(|part| is_form_of(part, word));
-                // The gold "N. Korea" has lost its initial here, but is still not "South Korea".
-                let lacks_start = place(&words[first]).is_some_and(|place| place > 0)
-                    || words[..first]
-                        .last()
-                        .is_some_and(|word| word.among(DECISIVE));
-                let lacks_end =
-                    place(&words[last]).is_some_and(|place| place + 1 < self.gold.len());
-                (self.is_denial || self.stance.asserts(&(first..last + 1)))
-                    && !(self.quantities).conflicts(self.stance.reply, &(at..at + 1))
-                    && !(lacks_start && first > 0 && self.is_rival(first - 1, first - 1))
-                    && !(lacks_end && last + 1 < words.len() && self.is_rival(last + 1, last))
-            }
+        let (gold, is_gold) = (self.gold, |word: &&Word| has_form(self.gold, word));
+        let place = |at: usize| gold.iter().position(|part| is_form_of(part, &words[at]));
+        let is_it = |&at: &usize| is_form_of(&words[at], &gold[index]) && !words[at].clitic;
+        (0..words.len()).filter(is_it).any(|at| {
+            let before = words[..at].iter().rev().take(gold.len());
+            let after = words[at..].iter().take(gold.len());
+            let first = at - before.take_while(is_gold).count();
+            let last = at + after.take_while(is_gold).count() - 1;
+            // The gold "N. Korea" has lost its initial here, but is still not "South Korea".
+            let lacks_start = place(first) > Some(0) || words.follows(first, DECISIVE);
+            let lacks_end = place(last).is_some_and(|place| place + 1 < gold.len());
+            (self.is_denial || self.stance.asserts(&(first..last + 1)))
+                && !(self.quantities).conflicts(self.stance.reply, &(at..at + 1))
+                && !(lacks_start && first > 0 && self.is_rival(first - 1, first - 1))
+                && !(lacks_end && last + 1 < words.len() && self.is_rival(last + 1, last))
         })
     }
 
     /// Whether a word of the reply, which `gap` parts from gold words, makes another name or date of
     /// them: the "Ricky" of "Ricky Wilson" where the answer is "Brian Wilson".
     fn is_rival(&self, at: usize, gap: usize) -> bool {
-        let reply = self.stance.reply;
-        let word = &reply.words[at];
+        let (words, word) = (&self.stance.reply.words, &self.stance.reply.words[at]);
         if self.gold.iter().any(|word| month(word).is_some()) {
-            return month(word).is_some() || (is_number(word) && reply.gap(gap).len() <= 2);
+            return month(word).is_some() || (is_number(word) && words.gap(gap).len() <= 2);
         }
-        let is_joined = reply.gap(gap).trim_matches([' ', '-', '\u{a0}']).is_empty();
+        let is_joined = words.gap(gap).trim_matches([' ', '-', '\u{a0}']).is_empty();
         // "Dave" may be "David", and "J." may be "Jane".
         let start: String = word.folded.chars().take(3).collect();
         let is_nickname = gap == at && self.gold.iter().any(|part| part.folded.starts_with(&start));
-        let is_gold = |word: Option<&Word>| {
-            word.is_some_and(|word| self.gold.iter().any(|part| is_form_of(part, word)))
-        };
-        let is_middle_name = is_gold(reply.words[..at].last()) && is_gold(reply.words.get(at + 1));
+        let is_gold = |word: Option<&Word>| word.is_some_and(|word| has_form(self.gold, word));
+        let is_middle_name = is_gold(words[..at].last()) && is_gold(words.get(at + 1));
         is_joined && word.capitalised && !is_idle(word) && !is_nickname && !is_middle_name
     }
 }
@@ -223,6 +189,10 @@ fn is_year(word: &Word) -> bool {
     word.folded.len() == 4 && word.folded.parse::<u16>().is_ok()
 }
 
+fn has_form(words: &[Word], word: &Word) -> bool {
+    words.iter().any(|one| is_form_of(one, word))
+}
+
 /// Equal, but for an ending such as that of "liquids", "Colombian" or "5th".
 fn is_form_of(a: &Word, b: &Word) -> bool {
     let (a_text, b_text) = (a.folded.as_str(), b.folded.as_str());
@@ -232,14 +202,11 @@ fn is_form_of(a: &Word, b: &Word) -> bool {
     if is_number(a) || is_number(b) {
         return a_text.trim_end_matches("th") == b_text.trim_end_matches("th");
     }
-    let mut stems = ENDINGS
-        .iter()
-        .filter_map(|ending| a_text.strip_suffix(ending));
-    a_text == b_text
-        || stems.any(|stem| {
-            stem.len() >= 4
-                && b_text
-                    .strip_prefix(stem)
-                    .is_some_and(|ending| ENDINGS.contains(&ending))
-        })
+    let is_shared = |stem: &str| {
+        b_text
+            .strip_prefix(stem)
+            .is_some_and(|it| ENDINGS.contains(&it))
+    };
+    let mut stems = ENDINGS.iter().filter_map(|it| a_text.strip_suffix(it));
+    a_text == b_text || stems.any(|stem| stem.len() >= 4 && is_shared(stem))
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::reply::Reply;
 use super::values::{scale, words_with_values};
-use crate::words::{Word, gap_after};
+use crate::words::{Word, Words};
 
 /// For each dimension, its units' names, each group before its size.
 const UNITS: [&str; 12] = [
@@ -22,7 +22,7 @@ const UNITS: [&str; 12] = [
     "€ eur euro 1",
     "£ gbp 1",
 ];
-const PERCENT: usize = 0;
+/// Up to this dimension, a number means the same without its unit.
 const CLOCK: usize = 1;
 
 /// A dimension and a size.
@@ -32,9 +32,7 @@ fn unit(name: &str) -> Option<Unit> {
     let is_it =
         |known: &str| known == name || known.len() > 1 && name.strip_suffix('s') == Some(known);
     UNITS.iter().enumerate().find_map(|(dimension, units)| {
-        let later = units
-            .split(' ')
-            .skip_while(|known| !is_it(known) || known.parse::<f64>().is_ok());
+        let later = (units.split(' ')).skip_while(|it| !is_it(it) || it.parse::<f64>().is_ok());
         Some((dimension, later.skip(1).find_map(|size| size.parse().ok())?))
     })
 }
@@ -48,34 +46,27 @@ struct Quantity {
 }
 
 impl Quantity {
-    fn at(text: &str, words: &[Word], at: usize) -> Option<Self> {
+    fn at(words: &Words, at: usize) -> Option<Self> {
         let value = |digits: &str| {
             let is_code = digits.len() > 15 || digits.len() > 2 && digits.starts_with("00");
             let is_number = !is_code && !digits.contains(char::is_alphabetic);
             digits.parse::<f64>().ok().filter(|_| is_number)
         };
-        let (over, under) = words[at]
-            .folded
-            .split_once('/')
-            .unwrap_or((&words[at].folded, "1"));
+        let typed = &*words[at].folded;
+        let (over, under) = typed.split_once('/').unwrap_or((typed, "1"));
         let (mut number, mut last) = (value(over)? / value(under)?, at);
-        if let Some(minutes) = words
-            .get(at + 1)
-            .filter(|_| gap_after(text, words, at) == ":")
-        {
+        if let Some(minutes) = words.get(at + 1).filter(|_| words.gap(at) == ":") {
             (number, last) = (number + value(&minutes.folded)? / 60.0, at + 1);
         }
-        let gap = gap_after(text, words, last).trim_matches([' ', '-', '\u{a0}']);
+        let gap = words.gap(last).trim_matches([' ', '-', '\u{a0}']);
         let name = match words.get(last + 1) {
             Some(next) if gap.is_empty() || gap == "°" && next.folded.len() == 1 => {
                 format!("{gap}{}", next.folded)
             }
             _ => gap.chars().take(1).collect(),
         };
-        let sign = text[..words[at].bytes.start]
-            .chars()
-            .last()
-            .filter(|c| "$€£".contains(*c));
+        let before = words.text[..words[at].bytes.start].chars().last();
+        let sign = before.filter(|c| "$€£".contains(*c));
         Some(Self {
             number,
             unit: unit(&sign.map_or(name, String::from)),
@@ -101,11 +92,8 @@ impl Quantity {
             {
                 within(0.01)
             }
-            (None, Some((PERCENT | CLOCK, _)))
-            | (Some((PERCENT | CLOCK, _)), None)
-            | (None, None)
-            | (Some(_), Some(_)) => within(1e-12),
-            _ => false,
+            (None, Some((kind, _))) | (Some((kind, _)), None) if kind > CLOCK => false,
+            _ => within(1e-12),
         }
     }
 }
@@ -121,35 +109,25 @@ impl Gold {
     /// A question may name the unit or the scale: "in km", "in millions".
     pub fn new(alias: &str, question: &[Word]) -> Self {
         let words = words_with_values(alias);
-        let mut all =
-            Vec::from_iter((0..words.len()).filter_map(|at| Quantity::at(alias, &words, at)));
-        let named = question
-            .windows(2)
-            .filter(|pair| pair[0].among("in many of"));
+        let mut all = Vec::from_iter((0..words.len()).filter_map(|at| Quantity::at(&words, at)));
+        let named = question.windows(2).filter(|it| it[0].among("in many of"));
         let named = named.map(|pair| &*pair[1].folded);
+        let is_all = |only: &&mut Quantity| match &words[only.run.end..] {
+            [last] => {
+                only.unit.is_some() && (last.folded.len() == 1 || unit(&last.folded).is_some())
+            }
+            rest => rest.is_empty(),
+        };
         let mut forms = Vec::new();
-        if let Some(only) = all.first_mut()
-            && only.run.start == 0
-            && words[only.run.end..].iter().all(|word| {
-                only.unit.is_some() && (word.folded.len() == 1 || unit(&word.folded).is_some())
-            })
-            && words.len() <= only.run.end + 1
-        {
+        if let Some(only) = all.first_mut().filter(|it| it.run.start == 0 && is_all(it)) {
             forms.push(only.clone());
-            if let Some(asked) = named
-                .clone()
-                .find_map(unit)
-                .filter(|&it| only.unit.is_none_or(|own| own == it))
-            {
-                forms[0].unit = None;
-                only.unit = Some(asked);
+            let asked = named.clone().find_map(unit);
+            if asked.is_some() && only.unit.is_none_or(|own| Some(own) == asked) {
+                (forms[0].unit, only.unit) = (None, asked);
                 forms.push(only.clone());
             }
-            for zeros in named
-                .filter_map(scale)
-                .flat_map(|zeros| [zeros as i32, -(zeros as i32)])
-                .take(2)
-            {
+            let zeros = named.clone().find_map(scale).map(|zeros| zeros as i32);
+            for zeros in zeros.into_iter().flat_map(|zeros| [zeros, -zeros]) {
                 let scaled = |form: &Quantity| Quantity {
                     number: form.number * 10f64.powi(zeros),
                     ..form.clone()
@@ -162,16 +140,10 @@ impl Gold {
 
     /// Whether these words have a gold number with another unit: 12 miles for 12 km.
     pub fn conflicts(&self, reply: &Reply, run: &Range<usize>) -> bool {
-        let mut said = run
-            .clone()
-            .filter_map(|at| Quantity::at(reply.text, &reply.words, at));
+        let mut said = run.clone().filter_map(|at| Quantity::at(&reply.words, at));
         said.any(|said| {
-            let mut alike = self
-                .all
-                .iter()
-                .filter(|gold| gold.number == said.number)
-                .peekable();
-            alike.peek().is_some()
+            let mut alike = self.all.iter().filter(|gold| gold.number == said.number);
+            alike.clone().next().is_some()
                 && alike.all(|gold| gold.unit.and(said.unit).is_some() && !gold.equals(&said))
         })
     }
@@ -179,12 +151,10 @@ impl Gold {
     /// The numbers of the reply that have the gold answer's value.
     pub fn places(&self, reply: &Reply) -> Vec<Range<usize>> {
         let all = (0..reply.words.len()).filter(|_| !self.forms.is_empty());
-        let said = all.filter_map(|at| Quantity::at(reply.text, &reply.words, at));
+        let said = all.filter_map(|at| Quantity::at(&reply.words, at));
         let is_gold = |said: &Quantity| {
-            let bare = Quantity {
-                unit: None,
-                ..said.clone()
-            };
+            let mut bare = said.clone();
+            bare.unit = None;
             let has_no_unit = self.all[0].unit.is_none();
             (self.forms.iter()).any(|gold| gold.equals(said) || has_no_unit && gold.equals(&bare))
         };

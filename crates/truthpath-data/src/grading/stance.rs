@@ -7,33 +7,22 @@ use super::quantities::Gold;
 use super::reply::{Reply, phrase};
 use super::values::{is_number, words_with_values};
 use super::{Reason, matched};
-use crate::spans::{ends_sentence, pleasantry};
-use crate::words::{Word, extent, gap_after, runs, words};
+use crate::spans::{end, ends_sentence, pleasantry};
+use crate::words::{Word, Words, extent, runs, words};
 
 /// After one of these, a reply starts over.
-const RETRACTIONS: [&str; 9] = [
-    "actually no",
-    "no actually",
-    "no wait",
-    "wait no",
-    "on reflection",
-    "on second thought",
-    "scratch that",
-    "i meant",
-    "my mistake",
-];
+const RETRACTIONS: &str = "actually no|no actually|no wait|wait no|on reflection|on second thought|scratch that|\
+    i meant|my mistake";
 /// These bring a new answer only if a name, a number or a few words follow.
-const ANNOUNCEMENTS: [&str; 9] = [
-    "the answer is",
-    "final answer is",
-    "correct answer is",
-    "my answer is",
-    "actually it is",
-    "actually it s",
-    "answer:",
-    "correction:",
-    "boxed",
+const ANNOUNCEMENTS: &str = "the answer is|final answer is|correct answer is|my answer is|actually it is|\
+    actually it s|answer:|correction:|boxed";
+const NEGATING_PAIRS: [(&str, &str); 4] = [
+    ("rather", "than"),
+    ("instead", "of"),
+    ("不", "是 在"),
+    ("并 而", "非"),
 ];
+const HEDGES: &str = "either maybe perhaps possibly probably it is s could might may be a an the";
 /// What may stand between "not" and the words that it denies.
 const BETWEEN: &str =
     "a an the in on at by from of be been called named written located born think it is s";
@@ -43,12 +32,8 @@ const ITEM_WORDS: usize = 3;
 /// The reply from its last change of mind or its last "The answer is" on; else all of it but an opening
 /// pleasantry.
 pub(super) fn final_answer<'a>(question: &str, reply: &'a str) -> &'a str {
-    let tagged = pattern!(r"(?is)<(?:final_)?answer>(.*?)(?:</|$)")
-        .captures_iter(reply)
-        .last();
-    let reply = tagged
-        .and_then(|it| it.get(1))
-        .map_or(reply, |it| it.as_str());
+    let tagged = pattern!(r"(?is)<(?:final_)?answer>(.*?)(?:</|$)").captures_iter(reply);
+    let reply = tagged.last().map_or(reply, |it| it.extract::<1>().1[0]);
     let reply = &reply[pleasantry::length(question, reply)..];
     if let Some((_, result)) = reply.rsplit_once("####")
         && matches!(&words(result)[..], [word] if is_number(word))
@@ -63,7 +48,7 @@ pub(super) fn final_answer<'a>(question: &str, reply: &'a str) -> &'a str {
             all.get(next).filter(|word| word.folded == part)?;
             next += 1;
         }
-        let gap = gap_after(reply, &all, next - 1);
+        let gap = all.gap(next - 1);
         let is_marked = match marker {
             "boxed" => gap.starts_with('{'),
             // "It is actually no longer so" takes nothing back.
@@ -73,23 +58,15 @@ pub(super) fn final_answer<'a>(question: &str, reply: &'a str) -> &'a str {
         (is_marked && next < all.len()).then_some(next)
     };
     let names_one = |&start: &usize| {
-        let last = (start..all.len()).find(|&index| ends_sentence(reply, &all, index));
-        let mut rest = all[start..]
-            .iter()
-            .skip_while(|word| word.is_article() && !word.capitalised);
-        let is_comment = all[start].among("not correct right true based unknown unclear");
-        !is_comment
-            && (last.is_some_and(|last| last < start + ITEM_WORDS)
-                || rest
-                    .next()
-                    .is_some_and(|word| word.capitalised || is_number(word)))
+        let is_short = end(&all, start, ends_sentence) <= start + ITEM_WORDS;
+        let is_telling = |word: &&Word| !word.is_article() || word.capitalised;
+        let is_name = all[start..].iter().find(is_telling).is_some_and(is_name);
+        !all.is(start, "not correct right true based unknown unclear") && (is_short || is_name)
     };
+    let markers = [ANNOUNCEMENTS, RETRACTIONS].map(|all| Vec::from_iter(all.split('|')));
     let start = (0..all.len()).rev().find_map(|at| {
-        let announced = ANNOUNCEMENTS
-            .iter()
-            .find_map(|marker| after(marker, at))
-            .filter(names_one);
-        announced.or_else(|| RETRACTIONS.iter().find_map(|marker| after(marker, at)))
+        let find = |markers: &[&str]| markers.iter().find_map(|marker| after(marker, at));
+        (find(&markers[0]).filter(names_one)).or_else(|| find(&markers[1]))
     });
     start.map_or(reply, |start| {
         reply[all[start - 1].bytes.end..].trim_start_matches([':', ',', '*', ' '])
@@ -108,11 +85,8 @@ impl Stance<'_> {
             return matched(self.verdict() == Some(truth));
         }
         // The A of "(A) hyoid bone" is no article.
-        let opening = self
-            .reply
-            .text
-            .trim_start()
-            .trim_start_matches(['(', '[', '*', '{']);
+        let text = self.reply.words.text.trim_start();
+        let opening = text.trim_start_matches(['(', '[', '*', '{']);
         let rest = opening.strip_prefix(alias).filter(|_| alias == "A");
         if rest.is_some_and(|rest| rest.starts_with([')', ']', ':', '*', '}'])) {
             return Reason::Match;
@@ -122,9 +96,8 @@ impl Stance<'_> {
             let digits = Vec::from_iter(reply.words[place.clone()].iter().map(|it| &*it.folded));
             reply.gives(&digits.join(" "), |run| run == place && self.asserts(run)) == Reason::Match
         };
-        match reply.gives(alias, |run| {
-            self.asserts(run) && !gold.conflicts(reply, run)
-        }) {
+        let asserts = |run: &Range<usize>| self.asserts(run) && !gold.conflicts(reply, run);
+        match reply.gives(alias, asserts) {
             Reason::Match => Reason::Match,
             _ if gold.places(reply).iter().any(in_other_form) => Reason::Match,
             reason => reason,
@@ -140,25 +113,15 @@ impl Stance<'_> {
 
     /// Whether it says yes or no.
     fn verdict(&self) -> Option<bool> {
-        let Reply { words, .. } = self.reply;
-        let is_choice = |at: usize| {
-            let is_or = |word: Option<&Word>| word.is_some_and(|word| word.folded == "or");
-            is_or(words.get(at + 1)) || is_or(words[..at].last())
-        };
-        let opening = [("yes", true), ("no", false)]
-            .into_iter()
-            .find(|(word, _)| {
-                words.first().is_some_and(|first| first.folded == *word)
-                    && self.reply.opens_with(word)
-            });
-        if let Some((_, truth)) = opening {
-            return (!is_choice(0)).then_some(truth);
+        let words = &self.reply.words;
+        let is_choice = |at: usize| words.is(at + 1, "or") || words.follows(at, "or");
+        let said = |word: &&str| self.reply.opens_with(word);
+        let mut said = ["yes", "no"].into_iter().filter(said);
+        if let Some(word) = said.clone().find(|word| words.is(0, word)) {
+            return (!is_choice(0)).then_some(word == "yes");
         }
-        if let Some(truth) = [true, false]
-            .into_iter()
-            .find(|&truth| self.reply.opens_with(if truth { "yes" } else { "no" }))
-        {
-            return Some(truth);
+        if let Some(word) = said.next() {
+            return Some(word == "yes");
         }
         let at = (0..words.len()).find(|&at| words[at].among("true false") && !is_choice(at))?;
         Some((words[at].folded == "true") != self.follows_negation(at))
@@ -166,129 +129,80 @@ impl Stance<'_> {
 
     fn follows_negation(&self, start: usize) -> bool {
         let words = &self.reply.words;
-        for at in (start.saturating_sub(5)..start).rev() {
-            if self
-                .reply
-                .gap(at)
-                .contains([',', '.', ';', ':', '!', '?', '\n', '—', '，', '。'])
-            {
-                return false;
-            }
-            let pair = (words[..at].last()).map(|before| (&*before.folded, &*words[at].folded));
-            if is_negation(&words[at])
-                || matches!(
-                    pair,
-                    Some(
-                        ("rather", "than")
-                            | ("instead", "of")
-                            | ("不", "是" | "在")
-                            | ("并" | "而", "非")
-                    )
-                )
-            {
-                return true;
-            }
-            if !words[at].among(BETWEEN) {
-                return false;
-            }
-        }
-        false
+        let denies = |at: usize| {
+            let ends = |&(first, second): &_| words.follows(at, first) && words.is(at, second);
+            is_negation(&words[at]) || NEGATING_PAIRS.iter().any(ends)
+        };
+        let is_close = |&at: &usize| !words.gap(at).contains(|c| ",.;:!?\n—，。".contains(c));
+        let mut before = (start.saturating_sub(5)..start).rev().take_while(is_close);
+        before
+            .find(|&at| !words.is(at, BETWEEN) || denies(at))
+            .is_some_and(denies)
     }
 
     /// "Not Ottawa", or "Ottawa is not the capital".
     fn is_denied(&self, run: &Range<usize>) -> bool {
-        let Reply {
-            text,
-            words,
-            question,
-            ..
-        } = self.reply;
+        let (reply, words) = (self.reply, &self.reply.words);
         // "Carrots are not fruit" may well answer a question that has a "not" of its own.
-        if question.iter().any(is_negation) {
-            return run.start > 0 && words[run.start - 1].folded == "not";
+        if reply.question.iter().any(is_negation) {
+            return words.follows(run.start, "not");
         }
         let is_idle = |word: &Word| {
-            word.is_function_word()
-                || word.among("correct right answer")
-                || question.iter().any(|asked| asked.folded == word.folded)
+            word.is_function_word() || word.among("correct right answer") || reply.is_asked(word)
         };
-        let is_refused = matches!(&words[run.end..], [verb, not, ..]
-            if verb.among("is was are were did does isn wasn aren weren didn doesn") && is_negation(not))
-            && self.reply.gap(run.end - 1).trim().is_empty()
-            && (run.end + 2..words.len())
-                .take_while(|&at| {
-                    !ends_sentence(text, words, at - 1)
-                        && !self.reply.gap(at - 1).contains([',', ';'])
-                })
-                .all(|at| is_idle(&words[at]));
+        let mut clause = (run.end + 2..words.len()).take_while(|&at| !ends_part(words, at - 1));
+        let is_refused = words.is(
+            run.end,
+            "is was are were did does isn wasn aren weren didn doesn",
+        ) && words.get(run.end + 1).is_some_and(is_negation)
+            && words.gap(run.end - 1).trim().is_empty()
+            && clause.all(|at| is_idle(&words[at]));
         is_refused || self.follows_negation(run.start)
     }
 
     /// Whether the reply's answer is a list of guesses that ends in "or", not all of them gold.
     fn is_hedged(&self, run: &Range<usize>) -> bool {
-        let Reply {
-            text,
-            words,
-            answer,
-            ..
-        } = self.reply;
+        let (words, start) = (&self.reply.words, self.reply.answer.start);
         // "Table salt, or sodium chloride" may give two names of one thing.
-        let is_naming = |word: &Word| word.among("known called named referred");
-        if run.start < answer.start
-            || run.start > answer.start + 10 * ITEM_WORDS
-            || words[..answer.start].iter().any(is_naming)
-        {
+        let is_naming = (0..start).any(|at| words.is(at, "known called named referred"));
+        if is_naming || !(start..=start + 10 * ITEM_WORDS).contains(&run.start) {
             return false;
         }
-        let ends = |&at: &usize| ends_sentence(text, words, at);
-        let end = (answer.start..words.len())
-            .find(ends)
-            .map_or(words.len(), |last| last + 1);
-        if run.end > end
-            || !words[answer.start..end]
-                .iter()
-                .any(|word| word.folded == "or")
-        {
+        let end = end(words, start, ends_sentence);
+        if run.end > end || !(start..end).any(|at| words.is(at, "or")) {
             return false;
         }
         let mut items = vec![Vec::new()];
-        for (at, word) in words.iter().enumerate().take(end).skip(answer.start) {
+        for (at, word) in words.iter().enumerate().take(end).skip(start) {
             let is_within = run.start <= at && at + 1 < run.end;
             let parts = word.folded == "or" && !run.contains(&at);
             if let Some(item) = items.last_mut()
                 && !parts
-                && (run.contains(&at) || !word.among("either maybe perhaps possibly probably it is s could might may be a an the"))
+                && (run.contains(&at) || !word.among(HEDGES))
             {
                 item.push(word.clone());
             }
-            if parts || (!is_within && self.reply.gap(at).contains(',')) {
+            if parts || (!is_within && words.gap(at).contains(',')) {
                 items.push(Vec::new());
             }
         }
         items.retain(|item| !item.is_empty());
         let is_gold = |item: &Vec<Word>| {
             let holds_run =
-                extent(item).is_some_and(|bytes| bytes.contains(&words[run.start].bytes.start));
-            holds_run
-                || self.aliases.iter().any(|alias| {
-                    let alias = phrase(alias, &words_with_values(alias));
-                    alias.is_some_and(|alias| runs(item, &alias).next().is_some())
-                })
+                extent(item).is_some_and(|it| it.contains(&words[run.start].bytes.start));
+            let mut aliases = (self.aliases.iter()).filter_map(|it| phrase(&words_with_values(it)));
+            holds_run || aliases.any(|alias| runs(item, &alias).next().is_some())
         };
-        let is_name =
-            |item: &Vec<Word>| item.iter().all(|word| word.capitalised || is_number(word));
-        items
-            .iter()
-            .all(|item| item.len() <= ITEM_WORDS.max(run.len()))
-            && (items.len() > 2 || items.iter().all(is_name))
-            && !items.iter().all(is_gold)
+        let is_short = |item: &Vec<Word>| item.len() <= ITEM_WORDS.max(run.len());
+        let are_guesses = items.len() > 2 || items.iter().flatten().all(is_name);
+        items.iter().all(is_short) && are_guesses && !items.iter().all(is_gold)
     }
 
     /// The 4 of "9 - 4 = 5".
     fn is_operand(&self, run: &Range<usize>) -> bool {
         let words = &self.reply.words;
         let is_sum = |at: usize| words.get(at + 1).is_some_and(is_number) && is_number(&words[at]);
-        let sign = |at: usize| self.reply.gap(at).trim();
+        let sign = |at: usize| words.gap(at).trim();
         let mut terms = (run.start..words.len()).take_while(|&at| {
             is_sum(at) && ["+", "-", "−", "*", "×", "/", "÷", "="].contains(&sign(at))
         });
@@ -297,17 +211,21 @@ impl Stance<'_> {
 
     /// The "one" of "one of them" and "the old one" is no number.
     fn is_pronoun(&self, run: &Range<usize>) -> bool {
-        let words = &self.reply.words;
-        run.len() == 1
-            && self.reply.typed(run.start).eq_ignore_ascii_case("one")
-            && (words.get(run.end).is_some_and(|next| next.folded == "of")
-                || words[..run.start]
-                    .last()
-                    .is_some_and(|before| before.among("no this that which each"))
-                || words[..run.start]
-                    .last()
-                    .is_some_and(|before| before.folded == "the" && !words[run.start].capitalised))
+        let (words, at) = (&self.reply.words, run.start);
+        let is_pointed_at = words.follows(at, "no this that which each")
+            || words.follows(at, "the") && !words[at].capitalised;
+        let is_one = run.len() == 1 && words.typed(at).eq_ignore_ascii_case("one");
+        is_one && (words.is(run.end, "of") || is_pointed_at)
     }
+}
+
+fn is_name(word: &Word) -> bool {
+    word.capitalised || is_number(word)
+}
+
+/// Whether a sentence ends after this word, or a comma or a semicolon follows.
+pub(super) fn ends_part(words: &Words, at: usize) -> bool {
+    ends_sentence(words, at) || words.gap(at).contains([',', ';'])
 }
 
 pub(super) fn is_negation(word: &Word) -> bool {

@@ -1,7 +1,7 @@
 //! Numbers and dates, folded to one spelling for each value.
 
 use crate::dates::month_name;
-use crate::words::{Word, gap_after, words};
+use crate::words::{CURRENCIES, Word, Words, words};
 
 const UNITS: &str = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen \
     fifteen sixteen seventeen eighteen nineteen";
@@ -17,17 +17,16 @@ const SCALES: [(&str, usize); 7] = [
     ("billion milliard milliarden", 9),
     ("trillion", 12),
 ];
-const CURRENCIES: [char; 4] = ['$', '€', '£', '¥'];
 
 /// The words of a text, where a number is one word in digits, such as `-0.5`, `3/4`, `2000000` or
 /// `21th`, and a date runs day, month, year.
-pub(super) fn words_with_values(text: &str) -> Vec<Word> {
+pub(super) fn words_with_values(text: &str) -> Words<'_> {
     let typed = words(text);
     let mut folded: Vec<Word> = Vec::with_capacity(typed.len());
     for (index, word) in typed.iter().enumerate() {
         let mut word = word.clone();
         spell_in_digits(text, &mut word);
-        let is_chained = |at: usize| at + 1 < typed.len() && gap_after(text, &typed, at) == "/";
+        let is_chained = |at: usize| at + 1 < typed.len() && typed.gap(at) == "/";
         let joined = folded.last().and_then(|last| {
             let gap = text.get(last.bytes.end..word.bytes.start)?;
             // A third part makes a date of a fraction.
@@ -49,8 +48,7 @@ pub(super) fn words_with_values(text: &str) -> Vec<Word> {
             None => folded.push(word),
         }
     }
-    order_dates(text, &mut folded);
-    folded
+    order_dates(Words { text, all: folded })
 }
 
 /// The zeros that a word such as "millions" stands for.
@@ -74,19 +72,15 @@ pub(super) fn month(word: &Word) -> Option<usize> {
     (1..=12).find(|&month| word.folded.len() >= 3 && month_name(month).is_some_and(is_it))
 }
 
-fn is_whole(word: &Word, most_digits: usize) -> bool {
-    word.folded.len() <= most_digits && word.folded.bytes().all(|byte| byte.is_ascii_digit())
-}
-
 /// Its whole part and its decimals.
 fn decimal(number: &str) -> Option<(&str, &str)> {
     let (whole, decimals) = number.split_once('.').unwrap_or((number, ""));
     let digits = whole.strip_prefix('-').unwrap_or(whole);
-    let is_plain = digits
-        .bytes()
-        .chain(decimals.bytes())
-        .all(|byte| byte.is_ascii_digit());
-    (is_plain && !digits.is_empty()).then_some((whole, decimals))
+    (is_digits(digits) && is_digits(decimals) && !digits.is_empty()).then_some((whole, decimals))
+}
+
+fn is_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 fn without_idle_zeros(whole: &str, decimals: &str) -> String {
@@ -98,22 +92,19 @@ fn without_idle_zeros(whole: &str, decimals: &str) -> String {
 
 fn spell_in_digits(text: &str, word: &mut Word) {
     let place = |list: &str| list.split(' ').position(|name| name == word.folded);
-    let mut endings = ["st", "nd", "rd"]
-        .iter()
-        .filter_map(|ending| word.folded.strip_suffix(ending));
+    let stems = ["st", "nd", "rd"].map(|ending| word.folded.strip_suffix(ending));
     if let Some(value) = place(UNITS).or_else(|| Some(20 + 10 * place(TENS)?)) {
         word.folded = value.to_string();
     } else if let Some(place) = place(ORDINALS) {
         word.folded = format!("{}th", place + 1);
-    } else if let Some(digits) = endings.find(|digits| decimal(digits).is_some()) {
+    } else if let Some(digits) = stems.iter().flatten().find(|it| decimal(it).is_some()) {
         word.folded = format!("{digits}th");
     } else if let Some((whole, decimals)) = decimal(&word.folded) {
         let stands_free =
             |before: &&str| !before.ends_with(|c: char| !c.is_whitespace() && !"(=*".contains(c));
         let before = &text[..word.bytes.start];
-        let point = before
-            .strip_suffix('.')
-            .filter(|_| decimals.is_empty() && !whole.starts_with('-'));
+        let is_whole = decimals.is_empty() && !whole.starts_with('-');
+        let point = before.strip_suffix('.').filter(|_| is_whole);
         let unsigned = point.unwrap_or(before).trim_end_matches(CURRENCIES);
         let minus = unsigned.strip_suffix(['-', '−']).filter(stands_free);
         let value = match point {
@@ -141,68 +132,45 @@ fn compound(text: &str, first: &Word, second: &Word) -> Option<String> {
     let digits = second.folded.trim_end_matches("th");
     let (large, small): (u32, u32) = (first.folded.parse().ok()?, digits.parse().ok()?);
     let room = match large {
-        20..100 if large % 10 == 0 => 10,
-        100.. if large % 10 == 0 => {
-            if large % 100 == 0 {
-                100
-            } else {
-                10
-            }
-        }
+        100.. if large % 100 == 0 => 100,
+        20.. if large % 10 == 0 => 10,
         _ => 0,
     };
-    (is_spelled(first) && is_spelled(second) && (1..room).contains(&small)).then(|| {
-        format!(
-            "{}{}",
-            large.saturating_add(small),
-            &second.folded[digits.len()..]
-        )
-    })
+    let (sum, ending) = (large.saturating_add(small), &second.folded[digits.len()..]);
+    let is_sum = is_spelled(first) && is_spelled(second) && (1..room).contains(&small);
+    is_sum.then(|| format!("{sum}{ending}"))
 }
 
 /// Only the folded texts move, so that the words' bytes stay in order.
-fn order_dates(text: &str, words: &mut Vec<Word>) {
+fn order_dates(mut words: Words) -> Words {
     let number = |word: &Word, most: usize| {
         let value: usize = word.folded.trim_end_matches("th").parse().ok()?;
         (1..=most).contains(&value).then_some(value)
     };
-    let name = |month: usize| month_name(month).unwrap_or_default().to_lowercase();
     let mut at = 0;
-    while at + 1 < words.len() {
-        let gap = |index: usize| gap_after(text, words, index);
-        let is_close = gap(at).trim_start_matches('.').trim().is_empty();
-        let (first, second, third) = (&words[at], &words[at + 1], words.get(at + 2));
-        let is_iso =
-            first.folded.len() == 4 && is_whole(first, 4) && gap(at) == "-" && gap(at + 1) == "-";
-        if let (true, Some(month), Some(day)) = (
-            is_iso,
-            number(second, 12),
-            third.and_then(|day| number(day, 31)),
-        ) {
-            words[at + 2].folded = std::mem::replace(&mut words[at].folded, day.to_string());
-            words[at + 1].folded = name(month);
-            at += 3;
-            continue;
-        }
-        if !is_close {
-            at += 1;
-            continue;
-        }
-        let day_first = number(first, 31);
-        let of_month = third
-            .filter(|_| day_first.is_some() && second.folded == "of")
-            .and_then(month);
-        let date = match day_first {
-            Some(day) => of_month.or_else(|| month(second)).map(|month| (day, month)),
+    while let [first, second, rest @ ..] = &words[at..] {
+        let is_year = first.folded.len() == 4 && is_digits(&first.folded);
+        let is_iso = is_year && words.gap(at) == "-" && words.gap(at + 1) == "-";
+        let iso = || Some((number(rest.first()?, 31)?, number(second, 12)?));
+        let of_month = rest.first().filter(|_| second.among("of")).and_then(month);
+        let date = match number(first, 31) {
+            _ if is_iso => iso(),
+            _ if !words.gap(at).trim_start_matches('.').trim().is_empty() => None,
+            Some(day) => Some(day).zip(of_month.or_else(|| month(second))),
             None => number(second, 31).and_then(|day| Some((day, month(first)?))),
         };
-        if let Some((day, month)) = date {
-            if of_month.is_some() {
-                words.remove(at + 1);
-            }
-            (words[at].folded, words[at + 1].folded) = (day.to_string(), name(month));
+        let Some((day, month)) = date else {
             at += 1;
+            continue;
+        };
+        if is_iso {
+            words.all[at + 2].folded = first.folded.clone();
+        } else if of_month.is_some() {
+            words.all.remove(at + 1);
         }
-        at += 1;
+        words.all[at].folded = day.to_string();
+        words.all[at + 1].folded = month_name(month).unwrap_or_default().to_lowercase();
+        at += 2 + usize::from(is_iso);
     }
+    words
 }

@@ -40,10 +40,8 @@ pub(super) fn answers(value: &Value, separator: Option<&str>) -> Result<Vec<Stri
     match value {
         Value::Text(cell) => {
             let cell = cell.trim();
-            let unquoted_list = cell
-                .strip_prefix('[')
-                .and_then(|cell| cell.strip_suffix(']'))
-                .filter(|inside| !inside.contains(']'));
+            let inside = cell.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+            let unquoted_list = inside.filter(|inside| !inside.contains(']'));
             match (printed_list(cell)?, separator) {
                 (Some(list), _) => gather(&list, &mut found)?,
                 (None, Some("")) => found.push(clean(cell)),
@@ -63,10 +61,8 @@ pub(super) fn answers(value: &Value, separator: Option<&str>) -> Result<Vec<Stri
         _ => gather(value, &mut found)?,
     }
     if found.len() > limits::ANSWERS {
-        return Err(format!(
-            "more than the limit of {} answers a row",
-            limits::ANSWERS
-        ));
+        let limit = limits::ANSWERS;
+        return Err(format!("more than the limit of {limit} answers a row"));
     }
     // Test splits hide their answers behind this word.
     found.retain(|answer| !answer.is_empty() && answer != "<unk>");
@@ -83,10 +79,7 @@ fn gather(value: &Value, found: &mut Vec<String>) -> Result<(), String> {
         }
         Value::List(items) => items.iter().try_for_each(|item| gather(item, found))?,
         Value::Map(entries) => {
-            let parts: Vec<_> = ANSWER_PARTS
-                .split(' ')
-                .filter_map(|name| value.field(name))
-                .collect();
+            let parts = Vec::from_iter(ANSWER_PARTS.split(' ').filter_map(|it| value.field(it)));
             if parts.is_empty() && !entries.is_empty() {
                 return Err(format!(
                     "the answer is an object with {}; give --answer-field a dotted path",

@@ -96,21 +96,16 @@ impl AnswerKeys {
             let key = key.strip_suffix(".0").unwrap_or(key);
             let number = key.parse::<usize>().ok();
             let (labels, texts) = (&choices.labels, &choices.texts);
+            let find = |all: &[String], it| all.iter().position(|one| one.eq_ignore_ascii_case(it));
             let options = [
-                labels
-                    .iter()
-                    .position(|label| label.eq_ignore_ascii_case(key)),
+                find(labels, key),
                 index_of(key),
-                (texts.iter().position(|text| text == answer)).or(texts
-                    .iter()
-                    .position(|text| text.eq_ignore_ascii_case(answer))),
+                (texts.iter().position(|text| text == answer)).or(find(texts, answer)),
                 number,
                 number.and_then(|number| number.checked_sub(1)),
             ];
             for (bits, option) in meant.iter_mut().zip(options) {
-                *bits |= option
-                    .filter(|&at| at < texts.len())
-                    .map_or(0, |at| 1 << at);
+                *bits |= (option.filter(|&at| at < texts.len())).map_or(0, |at| 1 << at);
             }
         }
         self.rows.push((index, meant));
@@ -120,12 +115,8 @@ impl AnswerKeys {
     pub fn settle(self, records: &mut [Record]) -> Vec<String> {
         let explained = |kind: usize| self.rows.iter().filter(|row| row.1[kind] != 0).count();
         let mut kinds = Vec::from_iter(0..KINDS.len());
-        kinds.sort_by_cached_key(|&kind| {
-            (
-                std::cmp::Reverse(explained(kind)),
-                kind == TEXTS && !self.has_text,
-            )
-        });
+        let is_unlikely = |kind: usize| kind == TEXTS && !self.has_text;
+        kinds.sort_by_cached_key(|&kind| (std::cmp::Reverse(explained(kind)), is_unlikely(kind)));
         let (best, mut unmatched) = (kinds[0], 0);
         for (index, meant) in &self.rows {
             // A row of another kind than its file is understood unless it is a bare number.

@@ -53,13 +53,8 @@ pub(super) fn read(value: &Value) -> Result<Option<Conversation>, String> {
 fn cut(turns: Turns) -> Result<Conversation, String> {
     let mut asked = turns.messages;
     let last = asked.iter().rposition(|turn| turn.role == "user");
-    let leading = || {
-        asked
-            .iter()
-            .take_while(|turn| turn.role == "system")
-            .count()
-    };
-    let mut tool_turns = asked.split_off(last.map_or_else(leading, |at| at + 1));
+    let leading = asked.iter().take_while(|turn| turn.role == "system");
+    let mut tool_turns = asked.split_off(last.map_or(leading.count(), |at| at + 1));
     let reply = tool_turns.pop_if(|turn| turn.role == "assistant" && turn.tool_calls.is_empty());
     if (tool_turns.iter()).any(|turn| turn.role != "tool" && turn.tool_calls.is_empty()) {
         let rule = "only one reply by the assistant may follow the user's last message";

@@ -25,27 +25,17 @@ pub(super) struct Mark {
 /// `None` for a value that says nothing of the reply: a blank, or the scores that `detect` wrote.
 pub(super) fn read(value: &Value) -> Result<Option<Vec<Mark>>, String> {
     let value = value.opened();
-    let items = match (
-        &*value,
-        value.field("start"),
-        value.field("end"),
-        value.field("result"),
-    ) {
+    let [starts, ends, results] = ["start", "end", "result"].map(|name| value.field(name));
+    let is_blank = (value.scalar()).map_or(value.is_blank(), |it| it.trim().is_empty());
+    let items = match (&*value, starts, ends, results) {
         (Value::List(items), ..) => items.clone(),
-        _ if value
-            .scalar()
-            .map_or(value.is_blank(), |it| it.trim().is_empty()) =>
-        {
-            return Ok(None);
-        }
+        _ if is_blank => return Ok(None),
         // The library `datasets` turns a list of objects into an object of lists.
         (_, Some(Value::List(starts)), Some(Value::List(ends)), _)
             if starts.len() == ends.len() =>
         {
             let pairs = starts.iter().cloned().zip(ends.iter().cloned());
-            pairs
-                .map(|pair| Value::List(vec![pair.0, pair.1]))
-                .collect()
+            Vec::from_iter(pairs.map(|(start, end)| Value::List(vec![start, end])))
         }
         // Label Studio lists choices and ratings there too, and alone they do not say that all is right.
         (.., Some(Value::List(results))) => {
@@ -120,11 +110,8 @@ impl Units {
                     format!("runs from {start} to {end}, in a reply of {length} {unit}")
                 }
                 (Some(range), Some(own)) if !fits(chosen) => {
-                    format!(
-                        "has the text {}, but {} stands there",
-                        quoted(own),
-                        quoted(&text(range))
-                    )
+                    let (own, found) = (quoted(own), quoted(&text(range)));
+                    format!("has the text {own}, but {found} stands there")
                 }
                 (Some(range), _) => {
                     for (way, (lead, first)) in self.leads.iter_mut().enumerate() {

@@ -19,20 +19,16 @@ fn word<'a>(value: &'a Value, names: &str) -> &'a str {
 
 fn known_role(speaker: &str) -> Option<&'static str> {
     let speaker = plain_name(speaker);
-    Some(
-        match speaker
-            .trim_end_matches("chunk")
-            .trim_end_matches("message")
-        {
-            "user" | "human" | "prompter" => "user",
-            "assistant" | "gpt" | "chatgpt" | "model" | "bot" | "chatbot" | "ai" => "assistant",
-            "system" | "developer" => "system",
-            "tool" | "function" | "observation" | "functioncalloutput" => "tool",
-            "functioncall" => "call",
-            "reasoning" => "reasoning",
-            _ => return None,
-        },
-    )
+    let speaker = speaker.trim_end_matches("chunk");
+    Some(match speaker.trim_end_matches("message") {
+        "user" | "human" | "prompter" => "user",
+        "assistant" | "gpt" | "chatgpt" | "model" | "bot" | "chatbot" | "ai" => "assistant",
+        "system" | "developer" => "system",
+        "tool" | "function" | "observation" | "functioncalloutput" => "tool",
+        "functioncall" => "call",
+        "reasoning" => "reasoning",
+        _ => return None,
+    })
 }
 
 /// The speaker of a message, and the value that holds what is said.
@@ -44,9 +40,7 @@ pub(super) fn speaker(item: &Value) -> Option<(String, &Value)> {
         return speaker(inner);
     }
     let inner = item.any_field("kwargs data");
-    let body = inner
-        .filter(|it| it.field("content").is_some())
-        .unwrap_or(item);
+    let body = (inner.filter(|it| it.field("content").is_some())).unwrap_or(item);
     let class = item.field("id").and_then(|id| id.items().last()?.scalar());
     let role = match word(body, "role from speaker").trim() {
         "" => known_role(class.unwrap_or(word(item, "type")))?.into(),
@@ -74,11 +68,7 @@ impl Turns {
         let (before, mut turn) = (self.messages.len(), Message::new(role, ""));
         let names = "content value text parts output refusal";
         let is_object = matches!(body, Value::Map(_));
-        let content = if is_object {
-            body.any_field(names)
-        } else {
-            Some(body)
-        };
+        let content = body.any_field(names).or((!is_object).then_some(body));
         self.has_reasoning |=
             role == "reasoning" || !word(body, "reasoning_content reasoning").is_empty();
         match (role, content) {
@@ -115,26 +105,17 @@ impl Turns {
 
     fn block(&mut self, block: &Value, turn: &mut Message) -> Result<(), String> {
         let (kind, answer) = (word(block, "type"), block.field("functionResponse"));
-        let source = block
-            .field("source")
-            .filter(|it| word(it, "type") == "text");
-        let text = block
-            .field("text")
-            .or(block.field("refusal"))
-            .unwrap_or(block);
-        let text = match (kind, text.scalar()) {
-            _ if kind.contains("thinking")
-                || kind == "reasoning"
-                || word(block, "thought") == "true" =>
-            {
+        let source = (block.field("source")).filter(|it| word(it, "type") == "text");
+        let text = block.field("text").or(block.field("refusal"));
+        let is_thought = kind.contains("thinking") || word(block, "thought") == "true";
+        let is_call = kind.ends_with("tool_use") || kind.ends_with("_call");
+        let text = match (kind, text.unwrap_or(block).scalar()) {
+            _ if is_thought || kind == "reasoning" => {
                 self.has_reasoning = true;
                 return Ok(());
             }
             (_, Some(text)) => text.to_owned(),
-            _ if kind.ends_with("tool_use")
-                || kind.ends_with("_call")
-                || block.field("functionCall").is_some() =>
-            {
+            _ if is_call || block.field("functionCall").is_some() => {
                 turn.tool_calls.push(call(block));
                 return Ok(());
             }
@@ -161,10 +142,8 @@ impl Turns {
 }
 
 fn not_text(kind: &str) -> String {
-    format!(
-        "has a part that is not text ({})",
-        quoted(if kind.is_empty() { "?" } else { kind })
-    )
+    let kind = quoted(if kind.is_empty() { "?" } else { kind });
+    format!("has a part that is not text ({kind})")
 }
 
 fn result(holder: &Value, content: Option<&Value>) -> Result<Message, String> {

@@ -207,29 +207,22 @@ impl<'a> Records<'a> {
             return Ok(());
         }
         let (rows, limit) = (self.count, limits::KEPT_BYTES / limits::MIB);
-        Err(Error::limit(
-            &self.path,
-            format!(
-                "its first {rows} rows already take the limit of {limit} MiB; use a part of it"
-            ),
-        ))
+        let problem = format!(
+            "its first {rows} rows already take the limit of {limit} MiB; use a part of it"
+        );
+        Err(Error::limit(&self.path, problem))
     }
 
     /// Why there is no good row.
     fn emptiness(&self, path: &Path) -> Error {
-        match self.skipped.first() {
-            None => Error::format(
-                path,
-                format!("holds no {}s", self.options.word(Role::Question)),
-            ),
-            Some(row) if self.unanswered.len() == self.count => Error::NoAnswers {
-                path: path.to_owned(),
-                detail: format!("{}: {}", row.place, row.cause),
-            },
-            Some(row) => Error::format(
-                &row.path,
-                format!("no row can be used; {}: {}", row.place, row.cause),
-            ),
+        let Some(row) = self.skipped.first() else {
+            let noun = self.options.word(Role::Question);
+            return Error::format(path, format!("holds no {noun}s"));
+        };
+        let (path, detail) = (path.to_owned(), format!("{}: {}", row.place, row.cause));
+        match self.unanswered.len() == self.count {
+            true => Error::NoAnswers { path, detail },
+            false => Error::format(&row.path, format!("no row can be used; {detail}")),
         }
     }
 
@@ -338,25 +331,20 @@ impl<'a> Records<'a> {
 
 /// About what a record takes, with the allocator's share and the spare room of a growing list.
 fn memory(record: &Record) -> usize {
-    let optional = [
+    let turns = record.messages.iter();
+    let calls = turns.clone().flat_map(|turn| &turn.tool_calls);
+    let texts = itertools::chain!(
+        [&record.id, &record.question],
+        &record.answers,
+        &record.choices,
         &record.context,
         &record.subject,
         &record.property,
         &record.reply,
         &record.exact_answer,
-    ];
-    let turns = record.messages.iter();
-    let texts = [&record.id, &record.question]
-        .into_iter()
-        .chain(&record.answers)
-        .chain(&record.choices)
-        .chain(turns.clone().flat_map(|turn| [&turn.role, &turn.content]))
-        .chain(
-            turns
-                .flat_map(|turn| &turn.tool_calls)
-                .flat_map(|call| [&call.name, &call.arguments]),
-        )
-        .chain(optional.into_iter().flatten());
+        turns.flat_map(|turn| [&turn.role, &turn.content]),
+        calls.flat_map(|call| [&call.name, &call.arguments]),
+    );
     let marks = record.spans.as_deref().map_or(0, size_of_val);
     size_of::<Record>() + marks + texts.map(|text| text.capacity() + 48).sum::<usize>()
 }

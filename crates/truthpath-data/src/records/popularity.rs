@@ -21,12 +21,10 @@ impl Popularity {
         let Some(typed) = value.text().filter(|text| !is_missing(text)) else {
             return Ok(None);
         };
+        let plain = || typed.replace([' ', '\'', '’'], "").replace('−', "-");
         let number = match value {
             Value::Number(_) => typed.parse().ok(),
-            _ => self.parse(
-                &typed.replace([' ', '\'', '’'], "").replace('−', "-"),
-                index,
-            ),
+            _ => self.parse(&plain(), index),
         };
         match number {
             Some(number) if f64::is_finite(number) => Ok(Some(number)),
@@ -39,20 +37,14 @@ impl Popularity {
             self.has_whole_numbers = true;
             return text.parse().ok();
         };
-        let (mark, other) = if text[at..].starts_with('.') {
-            ('.', ',')
-        } else {
-            (',', '.')
-        };
+        let is_point = text[at..].starts_with('.');
+        let (mark, other) = if is_point { ('.', ',') } else { (',', '.') };
         let (whole, fraction) = (&text[..at], &text[at + 1..]);
         let grouped = |text: &str, mark: char| {
             let mut groups = text.trim_start_matches('-').split(mark);
-            groups
-                .next()
-                .is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0'))
-                && groups.all(|group| {
-                    group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit())
-                })
+            let leads = |first: &str| (1..=3).contains(&first.len()) && !first.starts_with('0');
+            let is_full = |it: &str| it.len() == 3 && it.bytes().all(|byte| byte.is_ascii_digit());
+            groups.next().is_some_and(leads) && groups.all(is_full)
         };
         if grouped(text, mark) && !whole.contains(other) {
             let number = text.replace(mark, "").parse().ok()?;
@@ -66,33 +58,26 @@ impl Popularity {
         if whole.contains(other) && !grouped(whole, other) {
             return None;
         }
-        let number = format!("{}.{fraction}", whole.replace(other, ""))
-            .parse()
-            .ok()?;
-        self.decimal_mark = Some(mark);
-        Some(number)
+        let number = format!("{}.{fraction}", whole.replace(other, "")).parse();
+        number.ok().inspect(|_| self.decimal_mark = Some(mark))
     }
 
     /// Settles the undecided values, and says what was assumed where no value showed the mark.
     pub fn settle(self, records: &mut [Record]) -> Option<String> {
         let &(_, first) = self.undecided.first()?;
         // Beside 142, the value 5.766 is a count; in a column of three decimals it is not.
-        let is_decimal = |mark| {
-            self.decimal_mark
-                .map_or(!self.has_whole_numbers, |decimal| decimal == mark)
-        };
+        let shown = self.decimal_mark;
+        let is_decimal = |mark| shown.map_or(!self.has_whole_numbers, |shown| shown == mark);
         for &(index, mark) in &self.undecided {
             if is_decimal(mark) {
                 records[index].popularity = records[index].popularity.map(|number| number / 1000.0);
             }
         }
-        let taken = if is_decimal(first) {
-            "a little over 1"
-        } else {
-            "1234"
+        let taken = match (shown, is_decimal(first)) {
+            (Some(_), _) => return None,
+            (_, true) => "a little over 1",
+            (_, false) => "1234",
         };
-        self.decimal_mark
-            .is_none()
-            .then(|| format!("a popularity like 1{first}234 is taken as {taken}"))
+        Some(format!("a popularity like 1{first}234 is taken as {taken}"))
     }
 }

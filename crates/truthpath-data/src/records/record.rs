@@ -47,14 +47,10 @@ impl<'a> Row<'a> {
         let (row, layout, options) = (self.row, self.layout, self.options);
         let (question, conversation) = self.question()?;
         // An id or a system prompt may be in some rows only.
-        let needed = [
-            Role::Context,
-            Role::Reply,
-            Role::Choices,
-            Role::Label,
-            Role::Spans,
-        ];
-        for &role in &needed[..if options.for_scoring { 3 } else { 5 }] {
+        let grading = [Role::Label, Role::Spans]
+            .into_iter()
+            .filter(|_| !options.for_scoring);
+        for role in itertools::chain([Role::Context, Role::Reply, Role::Choices], grading) {
             if options.chosen(role).is_some() && self.value(role).is_none() {
                 return Err(missing(role, options, row).into());
             }
@@ -117,7 +113,7 @@ impl<'a> Row<'a> {
     fn values(&self, role: Role) -> Result<Vec<Cow<'a, Value>>, Fault> {
         let paths = &self.layout[role];
         if paths.len() >= MAX_CANDIDATES && role != Role::Alias {
-            return Err(Fault::Ambiguous(self.layout.ambiguous(role, self.options)));
+            return Err(self.ambiguous(role));
         }
         if let Some(index) = (1..paths.len()).find(|&at| paths[..at].contains(&paths[at])) {
             let (name, role) = (quoted(&paths[index].join(".")), self.options.word(role));
@@ -126,6 +122,10 @@ impl<'a> Row<'a> {
             )));
         }
         Ok(paths.iter().filter_map(|path| self.row.at(path)).collect())
+    }
+
+    fn ambiguous(&self, role: Role) -> Fault {
+        Fault::Ambiguous(self.layout.ambiguous(role, self.options))
     }
 
     fn report(&mut self, title: &'static str, role: Role) {
@@ -151,18 +151,13 @@ impl<'a> Row<'a> {
                 None => cells::question(&value, self.options.question_field.is_some())?,
             };
             if question.is_some() && chosen.is_some() && question != chosen {
-                return Err(Fault::Ambiguous(
-                    self.layout.ambiguous(Role::Question, self.options),
-                ));
+                return Err(self.ambiguous(Role::Question));
             }
             chosen = chosen.or(question);
         }
         let shares = |role: &Role| self.layout.first(*role) == self.layout.first(Role::Question);
-        if let Some(role) = [Role::Answer, Role::Reply]
-            .into_iter()
-            .find(shares)
-            .filter(|_| chat.is_none())
-        {
+        let shared = [Role::Answer, Role::Reply].into_iter().find(shares);
+        if let Some(role) = shared.filter(|_| chat.is_none()) {
             let word = self.options.word(role);
             let problem = format!("--{word}-field names the question's field; give each its own");
             return Err(Fault::Ambiguous(problem));
@@ -173,10 +168,8 @@ impl<'a> Row<'a> {
                 .then_some((self.layout.first(Role::Conversation)?, found))
         };
         let chat = chat.or_else(beside);
-        Ok((
-            chosen.ok_or_else(|| "the question is empty".to_owned())?,
-            chat,
-        ))
+        let question = chosen.ok_or_else(|| "the question is empty".to_owned())?;
+        Ok((question, chat))
     }
 
     /// Gives the record its messages, and the reply that ends them.
@@ -227,15 +220,9 @@ impl<'a> Row<'a> {
         if chat.has_reasoning {
             self.fields.note("blocks of reasoning are passed over");
         }
-        if (record
-            .reply
-            .iter()
-            .chain(&record.context)
-            .chain([&record.question]))
-        .any(|text| text.contains('\u{fffd}'))
-        {
-            self.fields
-                .note("U+FFFD stands where a character was cut or damaged");
+        let mut texts = itertools::chain!(&record.reply, &record.context, [&record.question]);
+        if texts.any(|text| text.contains('\u{fffd}')) {
+            (self.fields).note("U+FFFD stands where a character was cut or damaged");
         }
         Ok(())
     }
@@ -270,22 +257,14 @@ impl<'a> Row<'a> {
             };
             self.report("spans", Role::Spans);
             let (labels, units) = (&mut self.columns.labels, &mut self.columns.units);
-            let wrong = if typed.is_some() {
-                &[][..]
-            } else {
-                &options.wrong_labels
-            };
+            let wrong = typed.as_ref().map_or(&options.wrong_labels[..], |_| &[]);
             marks.retain(|mark| {
                 (mark.label.as_ref()).is_none_or(|it| labels.marks_wrong(it, wrong))
             });
             let spans = units.locate(&marks, reply, options.offsets, self.place)?;
-            let mark = marks
-                .pop()
-                .map(|mark| mark.label.unwrap_or("a span".into()));
-            typed = typed
-                .filter(|_| record.correct.is_some())
-                .or(mark)
-                .or(Some("no span".into()));
+            let mark = marks.pop().map(|it| it.label.unwrap_or("a span".into()));
+            let own = typed.filter(|_| record.correct.is_some());
+            typed = own.or(mark).or(Some("no span".into()));
             match (record.correct, spans.is_empty()) {
                 (Some(true), false) => {
                     let problem = "the reply is labelled correct, and has spans";
@@ -321,33 +300,28 @@ impl<'a> Row<'a> {
     }
 
     pub fn why_unanswered(&self, record: &Record) -> String {
-        let (layout, name) = (self.layout, |role| quoted(&self.layout.name(role)));
+        let (layout, roles) = (
+            self.layout,
+            [Role::Answer, Role::Spans, Role::Label, Role::Reply],
+        );
+        let [answer, spans, label, reply] = roles.map(|role| quoted(&layout.name(role)));
         let lack = missing(Role::Answer, self.options, self.row);
         let or_label = format!("{lack}, or the reply's label with --label-field");
         let as_gold = |role| flag("answer", &layout.name(role));
         match self.value(Role::Spans).map(|spans| spans.is_blank()) {
-            _ if self.value(Role::Answer).is_some() => {
-                format!("{} is empty or <unk>", name(Role::Answer))
-            }
-            Some(true) => format!(
-                "{} is empty; write [] if nothing in the reply is wrong",
-                name(Role::Spans)
-            ),
+            _ if self.value(Role::Answer).is_some() => format!("{answer} is empty or <unk>"),
+            Some(true) => format!("{spans} is empty; write [] if nothing in the reply is wrong"),
             Some(false) => format!(
-                "it has no label, and {} holds no marks, but what `detect` scored or a tool's other results; set `correct`; {or_label}",
-                name(Role::Spans)
+                "it has no label, and {spans} holds no marks, but what `detect` scored or a tool's other results; set `correct`; {or_label}"
             ),
             _ if record.reply.is_none() || self.options.answer_field.is_some() => lack,
             _ if layout.has(Role::Label) && layout.has(Role::Reply) => format!(
-                "{} is empty, and there is no gold answer (if {} is one, pass {})",
-                name(Role::Label),
-                name(Role::Reply),
+                "{label} is empty, and there is no gold answer (if {reply} is one, pass {})",
                 as_gold(Role::Reply)
             ),
-            _ if layout.has(Role::Label) => format!(
-                "{} is empty, and there is no gold answer",
-                name(Role::Label)
-            ),
+            _ if layout.has(Role::Label) => {
+                format!("{label} is empty, and there is no gold answer")
+            }
             _ if layout.has(Role::Reply) => format!("{or_label}, or its marks with --spans-field"),
             _ => format!(
                 "{or_label}. If the last messages are gold answers, pass {}",
@@ -368,9 +342,7 @@ impl<'a> Row<'a> {
             if !other.is_empty() {
                 let known: HashSet<_> = answers.iter().map(|it| it.to_lowercase()).collect();
                 if !other.iter().all(|it| known.contains(&it.to_lowercase())) {
-                    return Err(Fault::Ambiguous(
-                        self.layout.ambiguous(Role::Answer, self.options),
-                    ));
+                    return Err(self.ambiguous(Role::Answer));
                 }
             }
         }

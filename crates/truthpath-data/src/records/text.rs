@@ -15,10 +15,8 @@ pub(super) fn others(
     json: fn(&Value) -> Json,
 ) -> serde_json::Map<String, Json> {
     let other = |name: &String| {
-        let value = row
-            .at(&named(row, name)?)
-            .filter(|value| **value != Value::Null)?;
-        Some((name.clone(), json(&value)))
+        let value = row.at(&named(row, name)?)?;
+        (*value != Value::Null).then(|| (name.clone(), json(&value)))
     };
     options.other_fields.iter().filter_map(other).collect()
 }
@@ -64,16 +62,7 @@ pub(super) fn json(value: &Value) -> Json {
 
 /// About what a row takes in memory.
 pub(super) fn memory(row: &TextRow) -> usize {
-    let texts = [Some(&row.id), row.text.as_ref(), row.label.as_ref()];
-    let values = row
-        .others
-        .values()
-        .map(|value| 2 + value.as_array().map_or(0, Vec::len));
-    size_of::<TextRow>()
-        + texts
-            .into_iter()
-            .flatten()
-            .map(|text| text.capacity() + 48)
-            .sum::<usize>()
-        + values.sum::<usize>() * size_of::<Json>()
+    let texts = itertools::chain!([&row.id], &row.text, &row.label).map(|it| it.capacity() + 48);
+    let values = (row.others.values()).map(|value| 2 + value.as_array().map_or(0, Vec::len));
+    size_of::<TextRow>() + texts.sum::<usize>() + values.sum::<usize>() * size_of::<Json>()
 }

@@ -33,11 +33,10 @@ impl Evidence {
         let (before, value) = (self.kind(key), value.opened());
         let is_verdict = |text: &str| !options.wrong_labels.is_empty() || truth(text).is_some();
         let is_mark = |item: &Value| {
-            matches!(item.items(), [Value::Number(_), Value::Number(_), ..])
-                || item
-                    .any_field("start start_offset")
-                    .or(item.field("result"))
-                    .is_some()
+            let start = item
+                .any_field("start start_offset")
+                .or(item.field("result"));
+            start.is_some() || matches!(item.items(), [Value::Number(_), Value::Number(_), ..])
         };
         let kind = match (&*value, label_text(&value)) {
             (Value::Null, _) => return false,

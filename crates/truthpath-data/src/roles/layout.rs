@@ -71,16 +71,11 @@ impl Layout {
     pub fn ambiguous(&self, role: Role, options: &ReadOptions) -> String {
         let (word, mut names) = (options.word(role), self[role].iter().map(|it| it.join(".")));
         let flags = Vec::from_iter(names.clone().map(|name| flag(word, &name))).join(" or ");
-        let choice = format!(
-            "the {word} could be in any of {}; pass {flags}",
-            listed(names.clone())
-        );
+        let fields = listed(names.clone());
+        let choice = format!("the {word} could be in any of {fields}; pass {flags}");
         let is_open = role == Role::Answer && !self.has(Role::Reply);
-        let Some(bare) = self
-            .bare_answer()
-            .filter(|_| is_open)
-            .map(|it| it.join("."))
-        else {
+        let bare = self.bare_answer().filter(|_| is_open);
+        let Some(bare) = bare.map(|path| path.join(".")) else {
             return choice;
         };
         let gold = flag(word, &names.find(|name| *name != bare).unwrap_or_default());
@@ -106,10 +101,8 @@ pub fn missing(role: Role, options: &ReadOptions, row: &Value) -> String {
         let inner = value.keys().map(move |inner| format!("{key}.{inner}"));
         [key.to_string()].into_iter().chain(inner)
     });
-    let (word, names) = (
-        options.word(role),
-        listed(names.filter(|it| !it.is_empty())),
-    );
+    let names = listed(names.filter(|it| !it.is_empty()));
+    let word = options.word(role);
     match options.chosen(role).map(quoted) {
         Some(name) => format!("--{word}-field {name} is not among the fields {names}"),
         None if row.entries().is_empty() => "the row has no fields".into(),
@@ -119,11 +112,8 @@ pub fn missing(role: Role, options: &ReadOptions, row: &Value) -> String {
 
 /// A flag and a field's name, as they are typed in a shell.
 pub fn flag(word: &str, name: &str) -> String {
-    match name
-        .chars()
-        .all(|c| c.is_alphanumeric() || "_.-".contains(c))
-    {
-        true => format!("--{word}-field {name}"),
-        false => format!("--{word}-field '{}'", name.replace('\'', r"'\''")),
+    match name.contains(|c: char| !c.is_alphanumeric() && !"_.-".contains(c)) {
+        false => format!("--{word}-field {name}"),
+        true => format!("--{word}-field '{}'", name.replace('\'', r"'\''")),
     }
 }

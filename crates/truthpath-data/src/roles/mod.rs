@@ -117,11 +117,9 @@ impl<'a> Roles<'a> {
         if is_stale {
             self.layout = search::layout(row, &self.options, &self.evidence);
             self.layout.unused_passages.extend_from_slice(&self.unread);
-            self.layout.doubt = self
-                .layout
-                .doubt
-                .take()
-                .or_else(|| self.change_of_role(row));
+            if self.layout.doubt.is_none() {
+                self.layout.doubt = self.change_of_role(row);
+            }
             self.report();
         }
     }

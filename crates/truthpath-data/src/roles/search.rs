@@ -26,19 +26,14 @@ pub fn layout(row: &Value, options: &ReadOptions, evidence: &Evidence) -> Layout
         let chosen = options.chosen(role).and_then(|name| named(row, name));
         search.found[role].extend(chosen);
     }
+    let others = Vec::from_iter(options.other_fields.iter().filter_map(|it| named(row, it)));
     match options.is_text {
-        true => search.texts(&options.other_fields),
+        true => search.texts(others.clone()),
         false => search.questions(),
     }
     search.fill(Role::Id, |search| search.first(names::ID));
-    if !options.is_text {
-        // Last, so that keeping a field takes no role from it.
-        let others = options
-            .other_fields
-            .iter()
-            .filter_map(|name| named(row, name));
-        search.found[Role::Other].extend(others);
-    }
+    // Last, so that keeping a field takes no role from it.
+    search.found[Role::Other] = others;
     search.found
 }
 
@@ -180,12 +175,10 @@ impl Search<'_> {
         })
     }
 
-    fn texts(&mut self, others: &[String]) {
-        let others = others.iter().filter_map(|name| named(self.row, name));
-        self.found[Role::Other] = others.collect();
+    fn texts(&mut self, others: Vec<FieldPath>) {
+        let tokens = (others.iter().find(|path| plain_name(&path[0]) == "tokens")).cloned();
+        self.found[Role::Other] = others;
         self.fill(Role::Answer, |search| search.first(names::TEXT_LABEL));
-        let mut others = self.found[Role::Other].iter().cloned();
-        let tokens = others.find(|path| plain_name(&path[0]) == "tokens");
         self.fill(Role::Question, |search| {
             let text = search.first(names::TEXT[0]).or(tokens);
             text.or_else(|| search.first(names::TEXT[1]))
@@ -305,17 +298,10 @@ fn top_level(row: &Value, names: &str) -> Vec<FieldPath> {
 fn nested(row: &Value, names: &str) -> Vec<FieldPath> {
     let mut paths = Vec::new();
     for (outer, value) in row.entries() {
-        paths.extend(
-            top_level(&value.opened(), names)
-                .into_iter()
-                .map(|inner| [vec![outer.to_string()], inner].concat()),
-        );
-        if outer
-            .rsplit_once('.')
-            .is_some_and(|(_, inner)| is_among(inner, names))
-        {
-            paths.push(vec![outer.to_string()]);
-        }
+        let within = |inner| [vec![outer.to_string()], inner].concat();
+        paths.extend(top_level(&value.opened(), names).into_iter().map(within));
+        let is_flat = (outer.rsplit_once('.')).is_some_and(|(_, inner)| is_among(inner, names));
+        paths.extend(is_flat.then(|| within(Vec::new())));
     }
     paths.truncate(MAX_CANDIDATES);
     paths

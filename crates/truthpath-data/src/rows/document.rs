@@ -260,11 +260,7 @@ fn transposed(object: Value) -> Vec<Value> {
     for (name, column) in columns {
         let cells = match column {
             Value::Map(cells) => cells,
-            Value::List(cells) => cells
-                .into_iter()
-                .enumerate()
-                .map(|(index, cell)| (index.to_string().into(), cell))
-                .collect(),
+            Value::List(cells) => Vec::from_iter((0..).map(|it| it.to_string().into()).zip(cells)),
             _ => continue,
         };
         for (label, cell) in cells {

@@ -2,27 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use crate::error::{Error, Result, STANDARD_INPUT};
 
 const EXTENSIONS: [&str; 10] = [
     "csv", "tsv", "tab", "json", "jsonl", "ndjson", "parquet", "pq", "xlsx", "txt",
 ];
 /// What dataset tools leave beside the parts.
-const NOT_DATA: [&str; 7] = [
-    "readme",
-    "license",
-    "dataset_info",
-    "dataset_infos",
-    "dataset_dict",
-    "state",
-    "metadata",
-];
+const NOT_DATA: &str = "readme license dataset_info dataset_infos dataset_dict state metadata";
 
 pub fn name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or(path.as_os_str())
-        .to_string_lossy()
-        .into_owned()
+    let name = path.file_name().unwrap_or(path.as_os_str());
+    name.to_string_lossy().into_owned()
 }
 
 /// The name without `.gz` and a data extension.
@@ -32,9 +24,7 @@ pub fn stem(path: &Path) -> String {
     for endings in [&["gz"][..], &EXTENSIONS] {
         if let Some((start, ending)) = stem.rsplit_once('.')
             && !start.is_empty()
-            && endings
-                .iter()
-                .any(|known| known.eq_ignore_ascii_case(ending))
+            && endings.contains(&&*ending.to_ascii_lowercase())
         {
             stem = start;
         }
@@ -51,19 +41,8 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     paths.sort_by_cached_key(|path| {
         let name = name(path).into_bytes();
         let runs = name.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-        let key: Vec<_> = runs
-            .map(|run| {
-                (
-                    if run[0].is_ascii_digit() {
-                        run.len()
-                    } else {
-                        0
-                    },
-                    run.to_vec(),
-                )
-            })
-            .collect();
-        key
+        let digits = |run: &[u8]| run.iter().filter(|byte| byte.is_ascii_digit()).count();
+        Vec::from_iter(runs.map(|run| (digits(run), run.to_vec())))
     });
     Ok(paths)
 }
@@ -79,21 +58,18 @@ pub fn parts(folder: &Path) -> Result<Vec<PathBuf>> {
         let (name, stem) = (name(path), stem(path));
         !path.is_dir()
             && (stem != name || name.starts_with("part-"))
-            && !NOT_DATA.contains(&&*stem.to_lowercase())
+            && !NOT_DATA.split(' ').contains(&*stem.to_lowercase())
     });
     let inner = folder.join("data");
-    match (parts.is_empty(), inner.is_dir() && !inner.is_symlink()) {
-        (false, _) => Ok(parts),
-        _ if is_saved => Err(Error::format(
-            folder,
-            "holds Arrow files, as `save_to_disk` writes them; open it with `load_from_disk`, and save a split with `to_parquet`",
-        )),
-        (true, true) => self::parts(&inner),
-        (true, false) => Err(Error::format(
-            folder,
-            "the folder holds no CSV, TSV, JSON, JSON Lines, Parquet or xlsx file",
-        )),
-    }
+    let problem = match (parts.is_empty(), inner.is_dir() && !inner.is_symlink()) {
+        (false, _) => return Ok(parts),
+        _ if is_saved => {
+            "holds Arrow files, as `save_to_disk` writes them; open it with `load_from_disk`, and save a split with `to_parquet`"
+        }
+        (true, true) => return self::parts(&inner),
+        (true, false) => "the folder holds no CSV, TSV, JSON, JSON Lines, Parquet or xlsx file",
+    };
+    Err(Error::format(folder, problem))
 }
 
 /// What the data at this path is called.

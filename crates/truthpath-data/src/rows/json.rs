@@ -23,33 +23,25 @@ pub(super) fn is_content(line: &[u8]) -> bool {
 
 /// `None` where the text does not start like JSON.
 pub(super) fn kind(sample: &[u8]) -> Option<Kind> {
-    let mut lines = sample
-        .split(|byte| *byte == b'\n')
-        .filter(|line| is_content(line));
+    let lines = sample.split(|byte| *byte == b'\n');
+    let mut lines = lines.filter(|line| is_content(line));
     let (first, second) = (lines.next()?.trim_ascii(), lines.next().unwrap_or_default());
-    let mut tokens = first
-        .iter()
-        .chain(second)
-        .filter(|byte| !byte.is_ascii_whitespace());
+    let mut tokens = (first.iter().chain(second)).filter(|byte| !byte.is_ascii_whitespace());
     let opens_json = matches!(
         (tokens.next()?, tokens.next()),
         (b'{', Some(b'"' | b'\'' | b'}') | None) | (b'[', Some(b'{' | b'[' | b'"' | b']') | None)
     );
     let is_object = |line: &[u8]| line.starts_with(b"{") && line.trim_ascii().ends_with(b"}");
     // A table also starts with `["` if its first column holds lists of answers.
-    if !opens_json
-        || (first.starts_with(b"[\"") && !first.ends_with(b"]") && !first.ends_with(b","))
-    {
+    let goes_on = |close| first.ends_with(close) || first.ends_with(b",");
+    if !opens_json || (first.starts_with(b"[\"") && !goes_on(b"]")) {
         return is_object(second).then_some(Kind::Lines);
     }
-    let next_is_row = is_object(second) && !first.ends_with(b"[") && !first.ends_with(b",");
-    Some(
-        if first.starts_with(b"{") && (next_is_row || (is_object(first) && !second.is_empty())) {
-            Kind::Lines
-        } else {
-            Kind::Document
-        },
-    )
+    let is_row = (is_object(second) && !goes_on(b"[")) || (is_object(first) && !second.is_empty());
+    match first.starts_with(b"{") && is_row {
+        true => Some(Kind::Lines),
+        false => Some(Kind::Document),
+    }
 }
 
 /// Whether a line is the start of a value that later lines may complete.
@@ -125,10 +117,8 @@ fn convert(text: &str, depth: usize) -> Result<Value, String> {
     Ok(match text.as_bytes().first() {
         Some(b'{') => {
             let mut parser = serde_json::Deserializer::from_str(text);
-            let raw = parser
-                .deserialize_map(Entries)
-                .and_then(|raw| parser.end().map(|()| raw))
-                .map_err(invalid)?;
+            let raw = parser.deserialize_map(Entries).map_err(invalid)?;
+            parser.end().map_err(invalid)?;
             let mut entries = Vec::with_capacity(raw.len());
             for (key, value) in raw {
                 entries.push((key.into(), inner(value)?));
@@ -144,9 +134,9 @@ fn convert(text: &str, depth: usize) -> Result<Value, String> {
             Value::List(items)
         }
         Some(b'"') => Value::Text(serde_json::from_str(text).map_err(invalid)?),
-        _ => match serde_json::from_str::<&RawValue>(text)
+        _ => match serde_json::from_str(text)
+            .map(RawValue::get)
             .map_err(invalid)?
-            .get()
         {
             "null" => Value::Null,
             word @ ("true" | "false") => Value::Text(word.into()),

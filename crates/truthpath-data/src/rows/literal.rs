@@ -22,15 +22,10 @@ pub fn parse(text: &str) -> Parsed<Value> {
 
 /// The list or object that a cell spells, if it spells one.
 pub fn printed_list(cell: &str) -> Result<Option<Value>, String> {
-    let Some(inside) = cell
-        .strip_prefix(['[', '(', '{'])
-        .or(cell.strip_prefix("array("))
-    else {
+    let Some(inside) = (cell.strip_prefix(['[', '(', '{'])).or(cell.strip_prefix("array(")) else {
         return Ok(None);
     };
-    let opens_with_quote = inside
-        .trim_start_matches(['[', '{', ' '])
-        .starts_with(QUOTES);
+    let opens_with_quote = (inside.trim_start_matches(['[', '{', ' '])).starts_with(QUOTES);
     let bracketed = cell.starts_with('[') || cell.starts_with("array(");
     match parse(cell) {
         // "(1, 2)" and "{1, 2}" are answers as they stand.
@@ -62,10 +57,8 @@ struct Parser<'a> {
 impl<'a> Parser<'a> {
     fn eat(&mut self, token: &str) -> bool {
         self.rest = self.rest.trim_start();
-        self.rest
-            .strip_prefix(token)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        let after = self.rest.strip_prefix(token);
+        after.map(|rest| self.rest = rest).is_some()
     }
 
     fn next_char(&mut self) -> Parsed<char> {
@@ -75,9 +68,8 @@ impl<'a> Parser<'a> {
     }
 
     fn take_while(&mut self, keep: impl Fn(char) -> bool) -> &'a str {
-        let (taken, rest) = self
-            .rest
-            .split_at(self.rest.find(|c| !keep(c)).unwrap_or(self.rest.len()));
+        let end = self.rest.find(|c| !keep(c)).unwrap_or(self.rest.len());
+        let (taken, rest) = self.rest.split_at(end);
         self.rest = rest;
         taken
     }
@@ -193,11 +185,8 @@ impl<'a> Parser<'a> {
 
     fn hex(&mut self, digits: usize) -> Parsed<u32> {
         (0..digits).try_fold(0, |code, _| {
-            Ok(code << 4
-                | self
-                    .next_char()?
-                    .to_digit(16)
-                    .ok_or("an escape is not hexadecimal")?)
+            let digit = self.next_char()?.to_digit(16);
+            Ok(code << 4 | digit.ok_or("an escape is not hexadecimal")?)
         })
     }
 }

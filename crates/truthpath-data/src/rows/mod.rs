@@ -34,6 +34,7 @@ pub use value::{Value, clean, plain_name};
 const GZIP: &[u8] = b"\x1f\x8b";
 const PARQUET: &[u8] = b"PAR1";
 const ZIP: &[u8] = b"PK\x03\x04";
+const ARROW: &str = "is an Arrow file; save it with `to_parquet`";
 
 /// The first bytes of files that people mistake for data, and what to tell them.
 const REFUSED: [(&[u8], &str); 15] = [
@@ -50,11 +51,8 @@ const REFUSED: [(&[u8], &str); 15] = [
     (b"\xfd7zXZ", "is packed with xz; unpack it first"),
     (b"7z\xbc\xaf", "is a 7z archive; unpack it first"),
     (GZIP, "is packed with gzip twice; unpack it first"),
-    (b"ARROW1", "is an Arrow file; save it with `to_parquet`"),
-    (
-        b"\xff\xff\xff\xff",
-        "is an Arrow file; save it with `to_parquet`",
-    ),
+    (b"ARROW1", ARROW),
+    (b"\xff\xff\xff\xff", ARROW),
     (
         b"SQLite format",
         "is an SQLite database; export the table as CSV",
@@ -91,16 +89,12 @@ pub fn read_embedded(name: &Path, text: &str, sink: &mut dyn Sink) -> Result<()>
 /// Returns the first bytes of a stream, and a stream that still starts with them. It waits for
 /// no more than one line.
 fn peek<'a>(input: impl Read + 'a) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
-    let (mut input, mut start) = (
-        BufReader::with_capacity(text::PIPE_BYTES, input),
-        Vec::new(),
-    );
+    let mut input = BufReader::with_capacity(text::PIPE_BYTES, input);
+    let mut start = Vec::new();
     input.by_ref().take(512).read_until(b'\n', &mut start)?;
     start.extend(input.buffer());
-    Ok((
-        start.clone(),
-        Box::new(Cursor::new(start).chain(input.into_inner())),
-    ))
+    let whole = Cursor::new(start.clone()).chain(input.into_inner());
+    Ok((start, Box::new(whole)))
 }
 
 fn read_file(path: &Path, sink: &mut dyn Sink) -> Result<()> {
@@ -108,28 +102,19 @@ fn read_file(path: &Path, sink: &mut dyn Sink) -> Result<()> {
     let io_error = |error| Error::io(path, error);
     let file = (path != Path::new(STANDARD_INPUT)).then(|| File::open(path));
     let file = file.transpose().map_err(io_error)?;
-    let on_disk = file
-        .as_ref()
-        .filter(|file| file.metadata().is_ok_and(|it| it.is_file()));
+    let on_disk = (file.as_ref()).filter(|file| file.metadata().is_ok_and(|it| it.is_file()));
     let opened = file.as_ref().map_or_else(|| peek(io::stdin().lock()), peek);
     let (mut start, mut input) = opened.map_err(io_error)?;
     let packed = start.starts_with(GZIP);
     if packed {
         (start, input) = peek(Gunzip::new(input)).map_err(io_error)?;
     }
-    let opens_with = |magic: &[u8]| {
-        start
-            .get(..magic.len())
-            .is_some_and(|start| start.eq_ignore_ascii_case(magic))
-    };
+    let opens_with =
+        |magic: &[u8]| magic.eq_ignore_ascii_case(&start[..magic.len().min(start.len())]);
     if let Some((_, problem)) = REFUSED.iter().find(|(magic, _)| opens_with(magic)) {
         return Err(Error::format(path, *problem));
     }
-    if start
-        .get(257..263)
-        .is_some_and(|magic| magic == b"ustar\0" || magic == b"ustar ")
-        && start.contains(&0)
-    {
+    if matches!(start.get(257..263), Some(b"ustar\0" | b"ustar ")) && start.contains(&0) {
         return Err(Error::format(path, "is a tar archive; unpack it first"));
     }
     if !start.starts_with(PARQUET) && !start.starts_with(ZIP) {
@@ -143,20 +128,7 @@ fn read_file(path: &Path, sink: &mut dyn Sink) -> Result<()> {
         if let Some(file) = on_disk.filter(|_| start.starts_with(PARQUET) && !packed) {
             return parquet::read(file.try_clone().map_err(io_error)?, path, sink);
         }
-        let mut bytes = Vec::new();
-        input
-            .take(limits::HELD_FILE_BYTES as u64)
-            .read_to_end(&mut bytes)
-            .map_err(io_error)?;
-        if bytes.len() == limits::HELD_FILE_BYTES {
-            let limit = limits::HELD_FILE_BYTES / limits::MIB;
-            return Err(Error::limit(
-                path,
-                format!(
-                    "is past the limit of {limit} MiB; save it as CSV, or as a Parquet file without gzip around it"
-                ),
-            ));
-        }
+        let bytes = hold(input).map_err(io_error)?;
         if start.starts_with(ZIP) {
             xlsx::read(&bytes, path, sink)
         } else {
@@ -164,12 +136,19 @@ fn read_file(path: &Path, sink: &mut dyn Sink) -> Result<()> {
         }
     });
     // The Parquet and xlsx libraries panic on some damaged files.
-    catch_unwind(read_binary).unwrap_or_else(|_| {
-        Err(Error::format(
-            path,
-            "the file is damaged; fetch or save it again",
-        ))
-    })
+    let problem = "the file is damaged; fetch or save it again";
+    catch_unwind(read_binary).unwrap_or_else(|_| Err(Error::format(path, problem)))
+}
+
+fn hold(input: impl Read) -> io::Result<Vec<u8>> {
+    let (mut bytes, limit) = (Vec::new(), limits::HELD_FILE_BYTES);
+    if input.take(limit as u64).read_to_end(&mut bytes)? < limit {
+        return Ok(bytes);
+    }
+    Err(limits::exceeded(format!(
+        "is past the limit of {} MiB; save it as CSV, or as a Parquet file without gzip around it",
+        limit / limits::MIB
+    )))
 }
 
 fn read_text(mut text: Text, sink: &mut dyn Sink) -> Result<()> {
@@ -197,10 +176,7 @@ fn json_kind(text: &mut Text, sink: &dyn Sink) -> Result<Option<json::Kind>> {
     loop {
         let kind = json::kind(text.sample());
         let lines = text.rest().split(|byte| *byte == b'\n');
-        let first: Vec<_> = lines
-            .filter(|line| json::is_content(line))
-            .take(2)
-            .collect();
+        let first = Vec::from_iter(lines.filter(|line| json::is_content(line)).take(2));
         let is_row = |line: &[u8]| {
             line.len() <= limits::ROW_BYTES
                 && document::is_one_row(String::from_utf8_lossy(line).trim(), sink)

@@ -29,7 +29,8 @@ impl Value {
                 Err(_) => {
                     let found = items
                         .iter()
-                        .filter_map(|item| Some(item.at(path)?.into_owned()));
+                        .filter_map(|item| item.at(path))
+                        .map(Cow::into_owned);
                     Some(Cow::Owned(Self::List(found.collect())))
                 }
             },

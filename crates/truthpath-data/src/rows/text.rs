@@ -233,11 +233,7 @@ impl<'a> Text<'a> {
             ));
         }
         let was_utf8 = is_guessed && str::from_utf8(&encoding.encode(text).0).is_ok();
-        if was_utf8 {
-            Err(MIXED.into())
-        } else {
-            Ok(text)
-        }
+        (!was_utf8).then_some(text).ok_or_else(|| MIXED.into())
     }
 
     /// The encoding, unless it is UTF-8 or UTF-16, which are recognised with certainty.

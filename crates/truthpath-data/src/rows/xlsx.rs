@@ -16,30 +16,27 @@ struct Workbook<'a> {
     file: Xlsx<Cursor<&'a [u8]>>,
     /// The text of all cells read so far. Any number of them may share one long string.
     text_bytes: usize,
+    path: &'a Path,
 }
 
-fn damaged(path: &Path, error: impl std::fmt::Display) -> Error {
-    Error::format(
-        path,
-        format!(
-            "not a readable xlsx workbook ({error}); unpack a zip archive, or save the sheet as xlsx or CSV"
-        ),
-    )
+fn damaged<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Error {
+    let fix = "unpack a zip archive, or save the sheet as xlsx or CSV";
+    move |why| Error::format(path, format!("not a readable xlsx workbook ({why}); {fix}"))
 }
 
 pub(super) fn read(bytes: &[u8], path: &Path, sink: &mut dyn Sink) -> Result<()> {
     check_unpacked_size(bytes, path)?;
-    let file = Xlsx::new(Cursor::new(bytes)).map_err(|error| damaged(path, error))?;
     let mut workbook = Workbook {
-        file,
+        file: Xlsx::new(Cursor::new(bytes)).map_err(damaged(path))?,
         text_bytes: 0,
+        path,
     };
-    let (sheet, head) = choose_sheet(&mut workbook, path, sink)?;
+    let (sheet, head) = choose_sheet(&mut workbook, sink)?;
     if workbook.file.sheets_metadata().len() > 1 {
         sink.note(format!("sheet {}", quoted(&sheet)));
     }
     let (mut above, _) = sink.begin_table(&Vec::from_iter(&head), &sheet)?;
-    each_row(&mut workbook, &sheet, path, &mut |number, cells| {
+    each_row(&mut workbook, &sheet, &mut |number, cells| {
         match above {
             0 => sink.cells(Place::Row(number), cells)?,
             _ => above -= 1,
@@ -50,13 +47,10 @@ pub(super) fn read(bytes: &[u8], path: &Path, sink: &mut dyn Sink) -> Result<()>
 
 /// Unpacks every part once without keeping it, since the sizes that an archive declares may be false.
 fn check_unpacked_size(bytes: &[u8], path: &Path) -> Result<()> {
-    let mut archive =
-        zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(path, error))?;
+    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(damaged(path))?;
     let mut room = limits::unpacked_bytes(bytes.len() as u64).min(limits::WHOLE_BYTES as u64);
     for index in 0..archive.len() {
-        let part = archive
-            .by_index(index)
-            .map_err(|error| damaged(path, error))?;
+        let part = archive.by_index(index).map_err(damaged(path))?;
         let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
         // These parts are held in memory, at many times their size.
         let limit = match &name {
@@ -66,8 +60,7 @@ fn check_unpacked_size(bytes: &[u8], path: &Path) -> Result<()> {
             }
             _ => room,
         };
-        let size = io::copy(&mut part.take(limit + 1), &mut io::sink())
-            .map_err(|error| damaged(path, error))?;
+        let size = io::copy(&mut part.take(limit + 1), &mut io::sink()).map_err(damaged(path))?;
         if size > limit {
             let problem = format!(
                 "its part {} unpacks past the limit of {} MiB; save the sheet as CSV",
@@ -82,8 +75,8 @@ fn check_unpacked_size(bytes: &[u8], path: &Path) -> Result<()> {
 }
 
 /// The sheet that the user named, or else the one visible sheet that holds rows, with its first ones.
-fn choose_sheet(book: &mut Workbook, path: &Path, sink: &dyn Sink) -> Result<(String, Vec<Cells>)> {
-    let mut sheets = book.file.sheets_metadata().to_vec();
+fn choose_sheet(book: &mut Workbook, sink: &dyn Sink) -> Result<(String, Vec<Cells>)> {
+    let (path, mut sheets) = (book.path, book.file.sheets_metadata().to_vec());
     sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
     let chosen = sink.chosen_field().unwrap_or_default();
     let is_named = |sheet: &Sheet| chosen.starts_with(&format!("{}.", sheet.name));
@@ -95,7 +88,7 @@ fn choose_sheet(book: &mut Workbook, path: &Path, sink: &dyn Sink) -> Result<(St
     let (mut tables, mut problem) = (Vec::new(), (0, "holds no questions".to_owned()));
     for Sheet { name, .. } in sheets {
         let (mut head, mut bytes) = (Vec::new(), 0);
-        each_row(book, &name, path, &mut |_, cells| {
+        each_row(book, &name, &mut |_, cells| {
             let texts = cells.iter().filter_map(Value::scalar);
             bytes += texts.map(str::len).sum::<usize>();
             head.push(cells);
@@ -104,10 +97,8 @@ fn choose_sheet(book: &mut Workbook, path: &Path, sink: &dyn Sink) -> Result<(St
         let size = head.iter().map(Vec::len).sum();
         match sink.fit(&Vec::from_iter(&head), &name) {
             Ok((fit, field)) => tables.push((fit, field, (name, head))),
-            Err(cause) if size > problem.0 => {
-                problem = (size, format!("sheet {}: {cause}", quoted(&name)))
-            }
-            Err(_) => {}
+            Err(_) if size <= problem.0 => {}
+            Err(cause) => problem = (size, format!("sheet {}: {cause}", quoted(&name))),
         }
     }
     let best = tables.iter().map(|(fit, ..)| fit).max().map(discriminant);
@@ -124,36 +115,22 @@ fn choose_sheet(book: &mut Workbook, path: &Path, sink: &dyn Sink) -> Result<(St
 fn each_row(
     workbook: &mut Workbook,
     sheet: &str,
-    path: &Path,
     take: &mut dyn FnMut(usize, Cells) -> Result<bool>,
 ) -> Result<()> {
-    let mut reader = workbook
-        .file
-        .worksheet_cells_reader(sheet)
-        .map_err(|error| damaged(path, error))?;
+    let (path, file) = (workbook.path, &mut workbook.file);
+    let mut reader = file.worksheet_cells_reader(sheet).map_err(damaged(path))?;
     let (mut number, mut cells, mut size) = (0, Cells::new(), 0);
-    while let Some((cell, style)) = reader
-        .next_cell_with_style_id()
-        .map_err(|error| damaged(path, error))?
-    {
-        let (row, column) = (
-            cell.get_position().0 as usize + 1,
-            cell.get_position().1 as usize,
-        );
+    while let Some((cell, style)) = reader.next_cell_with_style_id().map_err(damaged(path))? {
+        let (row, column) = cell.get_position();
+        let (row, column) = (row as usize + 1, column as usize);
         if row != number {
             if !cells.is_empty() && !take(number, std::mem::take(&mut cells))? {
                 return Ok(());
             }
             (number, size) = (row, 0);
         }
-        let format = reader
-            .styles()
-            .get(style)
-            .and_then(|style| style.number_format.as_ref());
-        let value = cell_value(
-            cell.get_value(),
-            format.map_or("", |format| &format.format_code),
-        );
+        let format = (reader.styles().get(style)).and_then(|style| style.number_format.as_ref());
+        let value = cell_value(cell.get_value(), format.map_or("", |it| &it.format_code));
         let Some(text) = value.scalar() else { continue };
         size += text.len();
         workbook.text_bytes += text.len();
@@ -165,14 +142,9 @@ fn each_row(
             return Err(Error::limit(path, problem));
         }
         if size > limits::ROW_BYTES || column >= limits::COLUMNS {
-            return Err(Error::limit(
-                path,
-                format!(
-                    "row {row} is {}, or wider than {} columns",
-                    limits::row_too_large(),
-                    limits::COLUMNS
-                ),
-            ));
+            let (large, columns) = (limits::row_too_large(), limits::COLUMNS);
+            let problem = format!("row {row} is {large}, or wider than {columns} columns");
+            return Err(Error::limit(path, problem));
         }
         cells.resize(cells.len().max(column + 1), Value::Null);
         cells[column] = value;
@@ -204,11 +176,8 @@ fn number_value(number: f64, format: &str) -> Value {
     if format.ends_with('%') {
         return Value::Text(format!("{}%", rounded(number * 100.0)));
     }
-    let width = if format.len() < 32 && format.bytes().all(|byte| byte == b'0') {
-        format.len()
-    } else {
-        0
-    };
+    let is_padded = format.len() < 32 && format.bytes().all(|byte| byte == b'0');
+    let width = if is_padded { format.len() } else { 0 };
     Value::Number(format!("{:0width$}", rounded(number)))
 }
 
@@ -231,9 +200,6 @@ fn date_text(time: &ExcelDateTime, format: &str) -> String {
         ([true, false, false, false], _) => year.to_string(),
         ([true, true, false, false], Some(month)) => format!("{month} {year}"),
         ([false, true, true, false], Some(month)) => format!("{day} {month}"),
-        _ => with_clock(
-            format!("{year:04}-{month:02}-{day:02}"),
-            seconds % DAY_SECONDS,
-        ),
+        _ => with_clock(format!("{year:04}-{month:02}-{day:02}"), seconds as i64),
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::clause::{ends_clause, ends_sentence};
+use super::clause::{end, ends_clause, ends_sentence};
 use super::topic::in_names;
 use super::{SpanRule, pleasantry};
 use crate::reasoning::split_reasoning;
-use crate::words::{Word, extent, gap_after, joined, runs, words};
+use crate::words::{CURRENCIES, Word, Words, extent, joined, runs, words};
 
 const COPULAS: &str = "is are was were be ist sind est sont es era fue это 是 为 為 は 은 는";
 const IRREGULAR_VERBS: &str =
@@ -46,10 +46,9 @@ pub(super) fn by_rule(rule: SpanRule, question: &str, reply: &str) -> Option<Ran
 
 fn first_clause(rule: SpanRule, question: &str, reply: &str) -> Option<Range<usize>> {
     let mut reply_words = words(reply);
-    reply_words.truncate(MAX_WORDS);
+    reply_words.all.truncate(MAX_WORDS);
     let asked = words(question);
     let echo = Echo {
-        reply,
         words: &reply_words,
         stems: asked.iter().map(stem).collect(),
         asked: &asked,
@@ -63,9 +62,7 @@ fn first_clause(rule: SpanRule, question: &str, reply: &str) -> Option<Range<usi
         let start = reply.len() - reply.trim_start().len();
         return Some(start..start + line.len());
     };
-    let start = reply[..bytes.start]
-        .trim_end_matches(['$', '€', '£', '¥'])
-        .len();
+    let start = reply[..bytes.start].trim_end_matches(CURRENCIES).len();
     let mut end = reply.len() - reply[bytes.end..].trim_start_matches(['%', '°']).len();
     if reply[start..end].contains('(') && reply[end..].starts_with(')') {
         end += 1;
@@ -74,26 +71,21 @@ fn first_clause(rule: SpanRule, question: &str, reply: &str) -> Option<Range<usi
 }
 
 /// Whether a question names the candidates for its own answer.
-pub(crate) fn offers_choice(question: &[Word]) -> bool {
-    question.iter().any(|word| word.among("or between 还 還"))
+pub(crate) fn offers_choice(question: &Words) -> bool {
+    question.has("or between 还 還")
 }
 
 /// Enough of a word to tell that "directed" repeats "director", and "plays" repeats "play".
 pub(super) fn stem(word: &Word) -> &str {
-    let stems = ["ing", "ed", "er", "or", "es", "s", "e"]
-        .iter()
-        .filter_map(|ending| word.folded.strip_suffix(ending));
-    stems
-        .into_iter()
-        .find(|stem| stem.len() >= 3)
-        .unwrap_or(&word.folded)
+    let endings = ["ing", "ed", "er", "or", "es", "s", "e"].into_iter();
+    let mut stems = endings.filter_map(|ending| word.folded.strip_suffix(ending));
+    stems.find(|stem| stem.len() >= 3).unwrap_or(&word.folded)
 }
 
 /// A reply's words beside those of its question.
 struct Echo<'a> {
-    reply: &'a str,
-    words: &'a [Word],
-    asked: &'a [Word],
+    words: &'a Words<'a>,
+    asked: &'a Words<'a>,
     stems: HashSet<&'a str>,
 }
 
@@ -103,88 +95,58 @@ impl Echo<'_> {
             return 0..0;
         }
         let start = self.past_preamble();
-        let sentence = start..self.end(start, ends_sentence);
-        let opens_with_verdict = self.words[start].among("yes no")
-            && (self.gap(start).contains([',', '.', '!'])
-                && !self
-                    .words
-                    .get(start + 1)
-                    .is_some_and(|next| next.folded.starts_with(char::is_numeric)));
-        if opens_with_verdict {
+        let sentence = start..end(self.words, start, ends_sentence);
+        let is_number = |next: &Word| next.folded.starts_with(char::is_numeric);
+        let is_closed = self.words.gap(start).contains([',', '.', '!']);
+        if self.words.is(start, "yes no")
+            && is_closed
+            && !self.words.get(start + 1).is_some_and(is_number)
+        {
             return start..start + 1;
         }
         if let Some(choice) = self.chosen_option(sentence.clone()) {
             return choice;
         }
         let start = self.past_echo(sentence).unwrap_or(start);
-        let clause = start..self.end(start, ends_clause);
+        let clause = start..end(self.words, start, ends_clause);
         start..self.trailing_echo(clause.clone()).unwrap_or(clause.end)
     }
 
     /// The clause without the words at either end that restate the question. A name stays whole.
     fn new_words(&self, clause: Range<usize>) -> Range<usize> {
-        let repeated = |run: Range<usize>| run.filter(|&index| self.repeats(index)).count();
-        let is_new = |&index: &usize| {
-            !self.is_idle(index)
-                && !self.words[index].among(IRREGULAR_VERBS)
-                && !self.words[index].among(PARTICIPLES)
-        };
-        let (Some(mut first), Some(mut last)) =
-            (clause.clone().find(is_new), clause.clone().rfind(is_new))
-        else {
-            return clause;
-        };
+        let words = self.words;
+        let is_verb = |at: usize| words.is(at, IRREGULAR_VERBS);
+        let is_new = |&at: &usize| !self.is_idle(at) && !is_verb(at) && !words.is(at, PARTICIPLES);
+        let new = (clause.clone().find(is_new)).zip(clause.clone().rfind(is_new));
         // A bare answer may share words with its question too, but has no verb.
-        let is_sentence = (0..clause.end).any(|index| {
-            let word = &self.words[index];
-            !word.capitalised
-                && (self.is_copula(index)
-                    || word.among(IRREGULAR_VERBS)
-                    || (self.repeats(index) && word.folded.ends_with(['s', 'd'])))
+        let is_sentence = (0..clause.end).any(|at| {
+            let is_inflected = self.repeats(at) && words[at].folded.ends_with(['s', 'd']);
+            !words[at].capitalised && (self.is_copula(at) || is_verb(at) || is_inflected)
         });
-        if !is_sentence || repeated(0..clause.end) < 2 {
+        let restates = is_sentence && self.repeated(0..clause.end) >= 2;
+        let Some((mut first, mut last)) = new.filter(|_| restates) else {
             return clause;
-        }
-        let in_name = in_names(self.reply, self.words);
-        let is_joined = |index: usize| {
-            let is_place = self.words[index..=index + 1]
-                .iter()
-                .any(|word| !word.capitalised && word.among("in on at for from with to"));
-            in_name[index]
-                && in_name[index + 1]
-                && !is_place
-                && !self.gap(index).contains([',', '"', '“'])
         };
-        while first > clause.start
-            && (is_joined(first - 1)
-                || (self.words[first - 1].is_article() && self.words[first - 1].capitalised))
-        {
+        let in_name = in_names(words);
+        let is_place =
+            |at: usize| !words[at].capitalised && words.is(at, "in on at for from with to");
+        let is_named = |at: usize| in_name[at] && !is_place(at);
+        let is_cut = |at: usize| words.gap(at).contains([',', '"', '“']);
+        let is_joined = |at: usize| is_named(at) && is_named(at + 1) && !is_cut(at);
+        let opens_title = |at: usize| words[at].is_article() && words[at].capitalised;
+        while first > clause.start && (is_joined(first - 1) || opens_title(first - 1)) {
             first -= 1;
         }
         while last + 1 < clause.end && is_joined(last) {
             last += 1;
         }
-        let start = if repeated(clause.start..first) > 0 {
-            first
-        } else {
-            clause.start
-        };
-        let end = if repeated(last + 1..clause.end) > 0 {
-            last + 1
-        } else {
-            clause.end
-        };
-        start..end
+        let start = Some(first).filter(|&first| self.repeated(clause.start..first) > 0);
+        let end = Some(last + 1).filter(|&end| self.repeated(end..clause.end) > 0);
+        start.unwrap_or(clause.start)..end.unwrap_or(clause.end)
     }
 
-    fn gap(&self, index: usize) -> &str {
-        gap_after(self.reply, self.words, index)
-    }
-
-    fn end(&self, start: usize, ends: fn(&str, &[Word], usize) -> bool) -> usize {
-        (start..self.words.len())
-            .find(|&index| ends(self.reply, self.words, index))
-            .map_or(self.words.len(), |last| last + 1)
+    fn repeated(&self, run: Range<usize>) -> usize {
+        run.filter(|&index| self.repeats(index)).count()
     }
 
     /// Whether the word is a content word of the question.
@@ -196,10 +158,7 @@ impl Echo<'_> {
     fn is_idle(&self, index: usize) -> bool {
         let word = &self.words[index];
         let passive = (word.folded.ends_with("ed") || word.among(PARTICIPLES))
-            && self
-                .words
-                .get(index + 1)
-                .is_some_and(|next| next.among(PREPOSITIONS));
+            && self.words.is(index + 1, PREPOSITIONS);
         self.repeats(index)
             || word.is_function_word()
             || word.among(FILLERS)
@@ -208,10 +167,8 @@ impl Echo<'_> {
 
     fn is_copula(&self, index: usize) -> bool {
         let word = &self.words[index];
-        let contracted = word.clitic
-            && word.folded == "s"
-            && index > 0
-            && self.words[index - 1].among("it that he she");
+        let contracted =
+            word.clitic && word.among("s") && self.words.follows(index, "it that he she");
         contracted || (!word.capitalised && word.among(COPULAS))
     }
 
@@ -229,7 +186,7 @@ impl Echo<'_> {
     fn past_preamble(&self) -> usize {
         let mut start = 0;
         for index in 0..self.words.len() - 1 {
-            let (opener, gap) = (&self.words[start], self.gap(index));
+            let (opener, gap) = (&self.words[start], self.words.gap(index));
             if !self.is_idle(index) && !opener.among("between") {
                 break;
             }
@@ -240,7 +197,7 @@ impl Echo<'_> {
             let aside = gap.contains([',', '!']) && opener.among("between among of sure well");
             if label || asks_again || aside {
                 start = index + 1;
-            } else if ends_sentence(self.reply, self.words, index) {
+            } else if ends_sentence(self.words, index) {
                 break;
             }
         }
@@ -252,47 +209,30 @@ impl Echo<'_> {
         if !offers_choice(self.asked) {
             return None;
         }
-        let verb = sentence
-            .clone()
-            .skip(1)
-            .find(|&index| self.is_verb(index) || self.words[index].among("has have had"))?;
-        let option = sentence.start..verb.min(self.end(sentence.start, ends_clause));
-        let named = self.words[option.clone()]
-            .iter()
-            .skip_while(|word| word.is_article());
-        let between = self.asked.iter().any(|word| word.folded == "between");
-        let parts_options = |word: Option<&Word>| {
-            word.is_some_and(|word| word.folded == "or" || (between && word.folded == "and"))
-        };
-        let is_option = runs(self.asked, &joined(named)).any(|run| {
-            parts_options(self.asked.get(run.end))
-                || parts_options(
-                    self.asked[..run.start]
-                        .iter()
-                        .rfind(|word| !word.is_article()),
-                )
+        let is_verb = |&at: &usize| self.is_verb(at) || self.words.is(at, "has have had");
+        let verb = sentence.clone().skip(1).find(is_verb)?;
+        let option = sentence.start..verb.min(end(self.words, sentence.start, ends_clause));
+        let (asked, named) = (self.asked, self.words[option.clone()].iter());
+        let named = joined(named.skip_while(|word| word.is_article()));
+        let parts = if asked.has("between") { "or and" } else { "or" };
+        let is_option = runs(asked, &named).any(|run| {
+            let before = asked[..run.start].iter().rfind(|word| !word.is_article());
+            asked.is(run.end, parts) || before.is_some_and(|word| word.among(parts))
         });
         is_option.then_some(option)
     }
 
     /// The first word after "The capital of X is" or "X was born in".
     fn past_echo(&self, sentence: Range<usize>) -> Option<usize> {
-        let idle_end = sentence
-            .clone()
-            .find(|&index| !self.is_idle(index))
-            .unwrap_or(sentence.end);
-        let last = idle_end.min(sentence.end - 1);
+        let last = sentence.clone().find(|&index| !self.is_idle(index));
+        let last = last.unwrap_or(sentence.end - 1);
         let Some(verb) = (sentence.start + 1..last).rfind(|&index| self.is_verb(index)) else {
             // Without spaces there are no verbs to find, but half the question over again is an echo.
-            let said_again = self.words[sentence.clone()]
-                .iter()
-                .zip(self.asked)
-                .take_while(|(word, asked)| word.unspaced && word.folded == asked.folded)
-                .count();
-            return (said_again >= 4
-                && said_again * 2 >= self.asked.len()
-                && said_again < sentence.len())
-            .then_some(sentence.start + said_again);
+            let pairs = self.words[sentence.clone()].iter().zip(self.asked.iter());
+            let again = pairs.take_while(|(it, asked)| it.unspaced && it.folded == asked.folded);
+            let again = again.count();
+            let is_echo = again >= 4 && again * 2 >= self.asked.len() && again < sentence.len();
+            return is_echo.then_some(sentence.start + again);
         };
         let leads_on = |&index: &usize| {
             let word = &self.words[index];
@@ -312,13 +252,9 @@ impl Echo<'_> {
                 || (!word.capitalised
                     && self.words[verb - 1].capitalised
                     && (word.folded.ends_with("ed") || word.among(IRREGULAR_VERBS)));
-            let repeated = (verb..clause.end)
-                .filter(|&index| self.repeats(index))
-                .count();
-            let new = (verb + 1..clause.end)
-                .filter(|&index| !self.is_idle(index))
-                .count();
-            acts && repeated > 2 * new && verb + 1 < clause.end && !self.is_idle(verb - 1)
+            let new = (verb + 1..clause.end).filter(|&index| !self.is_idle(index));
+            let restates = self.repeated(verb..clause.end) > 2 * new.count();
+            acts && restates && verb + 1 < clause.end && !self.is_idle(verb - 1)
         })
     }
 }

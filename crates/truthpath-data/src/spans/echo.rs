@@ -28,18 +28,13 @@ pub struct EchoSpans {
 pub fn echo_spans(record: &Record, reply: &str) -> EchoSpans {
     let question = &record.question;
     let asked = question_spans(record);
-    let mut subject: Vec<_> = asked
-        .subject
-        .into_iter()
-        .flat_map(|span| occurrences(reply, &question[span]))
-        .collect();
+    let mut subject = occurrences(reply, &question[asked.subject.unwrap_or_default()]);
     subject.sort_by_key(|span| (span.start, usize::MAX - span.end));
     subject.dedup_by(|next, kept| next.start < kept.end);
 
     let spans = asked.spans.into_iter();
-    let exact: Vec<_> = spans.flat_map(|span| words(&question[span])).collect();
-    let other = words(reply)
-        .into_iter()
+    let exact: Vec<_> = spans.flat_map(|span| words(&question[span]).all).collect();
+    let other = (words(reply).all.into_iter())
         .filter(|word| !word.is_function_word() && exact.iter().any(|one| stem(one) == stem(word)))
         .map(|word| word.bytes)
         .filter(|bytes| !subject.iter().any(|span| span.contains(&bytes.start)))

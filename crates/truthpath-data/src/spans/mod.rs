@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use answer::answer_span;
 pub(crate) use answer::offers_choice;
-pub(crate) use clause::ends_sentence;
+pub(crate) use clause::{end, ends_sentence};
 pub use echo::{EchoSpans, echo_spans};
 pub use question::{QuestionSpans, SpanSource, question_spans};
 
@@ -59,9 +59,7 @@ pub fn occurrences(text: &str, phrase: &str) -> Vec<Range<usize>> {
     let text_words = words(text);
     let splits_word = |at: usize| {
         let next = text_words.partition_point(|word| word.bytes.end <= at);
-        text_words
-            .get(next)
-            .is_some_and(|word| word.bytes.start < at)
+        next < text_words.len() && text_words[next].bytes.start < at
     };
     let typed: Vec<_> = text
         .match_indices(phrase)
@@ -71,7 +69,7 @@ pub fn occurrences(text: &str, phrase: &str) -> Vec<Range<usize>> {
     if !typed.is_empty() {
         return typed;
     }
-    runs(&text_words, &joined(&words(phrase)))
+    runs(&text_words, &joined(&*words(phrase)))
         .filter_map(|run| extent(&text_words[run]))
         .collect()
 }

@@ -1,6 +1,6 @@
 //! The courtesies with which a chat model opens a reply.
 
-use crate::words::{Word, gap_after, words};
+use crate::words::words;
 
 /// A pleasantry holds one of these.
 const CORE: &str = "sure certainly absolutely course okay ok alright hello hi hey help assist question asking asked \
@@ -16,13 +16,11 @@ const MOST_WORDS: usize = 48;
 /// The bytes that "Sure, happy to help!" and its like take at the start of a reply, if more follows.
 pub(crate) fn length(question: &str, reply: &str) -> usize {
     let (asked, mut all) = (words(question), words(reply));
-    all.truncate(MOST_WORDS);
-    let is_polar = asked
-        .first()
-        .is_some_and(|word| word.among("is are was were do does did has have"));
+    all.all.truncate(MOST_WORDS);
+    let is_polar = asked.is(0, "is are was were do does did has have");
     let (mut start, mut passed) = (0, 0);
     for index in 0..all.len().saturating_sub(1) {
-        let (word, gap) = (&all[index], gap_after(reply, &all, index));
+        let (word, gap) = (&all[index], all.gap(index));
         // "Good Question" may be a title.
         let is_title = index > start && word.capitalised && !word.among("i ai");
         let is_polite = word.is_function_word() || word.among(CORE) || word.among(REST);
@@ -37,7 +35,7 @@ pub(crate) fn length(question: &str, reply: &str) -> usize {
             && gap.contains(',')
             && next.capitalised
             && !next.is_function_word();
-        if greets_a_name || !clause.iter().any(|word: &Word| word.among(CORE)) {
+        if greets_a_name || !clause.iter().any(|word| word.among(CORE)) {
             break;
         }
         start = index + 1;

@@ -1,5 +1,6 @@
 //! A question's subject and property.
 
+use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::topic::{Topic, in_names, topic};
 use super::{SpanRule, occurrences};
 use crate::record::Record;
-use crate::words::{gap_after, words};
+use crate::words::{extent, words};
 
 /// So few content words hold no more than a subject and a property.
 const FEW_WORDS: usize = 3;
@@ -39,13 +40,9 @@ pub enum SpanSource {
     Fallback,
 }
 
-impl std::fmt::Display for SpanSource {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(match self {
-            Self::Data => "data",
-            Self::Rule => "rule",
-            Self::Fallback => "fallback",
-        })
+impl fmt::Display for SpanSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
 }
 
@@ -59,14 +56,9 @@ pub fn question_spans(record: &Record) -> QuestionSpans {
 pub(super) fn by_rule(rule: SpanRule, record: &Record) -> QuestionSpans {
     let question = &record.question;
     // The last, because a title such as "Who" may also open the question.
-    let subject = record
-        .subject
-        .as_ref()
-        .and_then(|subject| occurrences(question, subject).pop());
-    let property = record
-        .property
-        .as_ref()
-        .and_then(|property| property_spans(question, property, subject.as_ref()));
+    let subject = (record.subject.as_ref()).and_then(|it| occurrences(question, it).pop());
+    let find_property = |it: &String| property_spans(question, it, subject.as_ref());
+    let property = record.property.as_ref().and_then(find_property);
 
     let source = if subject.is_some() != record.subject.is_some()
         || property.is_some() != record.property.is_some()
@@ -77,37 +69,20 @@ pub(super) fn by_rule(rule: SpanRule, record: &Record) -> QuestionSpans {
     } else {
         SpanSource::Rule
     };
-    let mut spans: Vec<_> = subject
-        .iter()
-        .chain(property.iter().flatten())
-        .cloned()
-        .collect();
+    let mut spans = Vec::from_iter(subject.iter().chain(property.iter().flatten()).cloned());
     let is_given = subject.is_some() && property.is_some();
     let topic = topic(question, subject, property);
     if !is_given {
         let content = content_spans(question);
-        let count = |spans: &[Range<usize>]| -> usize {
-            spans
-                .iter()
-                .map(|span| words(&question[span.clone()]).len())
-                .sum()
-        };
+        let count = |span: &Range<usize>| words(&question[span.clone()]).len();
         spans.extend(match rule {
             SpanRule::FirstClause => content,
-            _ if count(&content) <= FEW_WORDS => content,
+            _ if content.iter().map(count).sum::<usize>() <= FEW_WORDS => content,
             SpanRule::SubjectProperty => narrowed(question, &topic, &content).unwrap_or(content),
         });
     }
-    spans.sort_by_key(|span| span.start);
-    spans.dedup_by(|next, kept| {
-        let overlaps = next.start < kept.end;
-        if overlaps {
-            kept.end = kept.end.max(next.end);
-        }
-        overlaps
-    });
     QuestionSpans {
-        spans,
+        spans: merged(spans, |end, start| start < end),
         source,
         subject: topic.subject,
         property: topic.property,
@@ -124,20 +99,22 @@ fn narrowed(question: &str, topic: &Topic, content: &[Range<usize>]) -> Option<V
     if topic.is_name {
         spans.push(subject);
     } else {
-        let inside = content
-            .iter()
-            .map(|run| run.start.max(subject.start)..run.end.min(subject.end));
-        spans.extend(inside.filter(|run| !run.is_empty()));
+        let inside = |run: &Range<usize>| run.start.max(subject.start)..run.end.min(subject.end);
+        spans.extend(content.iter().map(inside).filter(|run| !run.is_empty()));
     }
+    let spans = merged(spans, |end, start| question.get(end..start) == Some(" "));
+    Some(spans).filter(|spans| !spans.is_empty())
+}
+
+/// In order, with those joined whose end and start `meet`.
+fn merged(mut spans: Vec<Range<usize>>, meet: impl Fn(usize, usize) -> bool) -> Vec<Range<usize>> {
     spans.sort_by_key(|span| span.start);
     spans.dedup_by(|next, kept| {
-        let is_next_to = question.get(kept.end..next.start) == Some(" ");
-        if is_next_to {
-            kept.end = next.end;
-        }
-        is_next_to
+        let is_joined = meet(kept.end, next.start);
+        kept.end = kept.end.max(if is_joined { next.end } else { 0 });
+        is_joined
     });
-    Some(spans).filter(|spans| !spans.is_empty())
+    spans
 }
 
 fn property_spans(
@@ -164,28 +141,9 @@ fn property_spans(
 /// Runs of content words; the whole question where it has none.
 fn content_spans(question: &str) -> Vec<Range<usize>> {
     let words = words(question);
-    let mut content = in_names(question, &words);
-    for (is_content, word) in content.iter_mut().zip(&words) {
-        *is_content |= !word.is_function_word();
-    }
-
-    let mut spans: Vec<Range<usize>> = Vec::new();
-    for (index, word) in words
-        .iter()
-        .enumerate()
-        .filter(|(index, _)| content[*index])
-    {
-        match spans.last_mut() {
-            Some(span)
-                if content[index - 1]
-                    && !gap_after(question, &words, index - 1)
-                        .contains([',', '?', '"', '(', ')']) =>
-            {
-                span.end = word.bytes.end
-            }
-            _ => spans.push(word.bytes.clone()),
-        }
-    }
+    let in_name = in_names(&words);
+    let runs = words.runs_where(|at| in_name[at] || !words[at].is_function_word());
+    let mut spans = Vec::from_iter(runs.into_iter().filter_map(|run| extent(&words[run])));
     if spans.is_empty() && !question.trim().is_empty() {
         spans.push(question.len() - question.trim_start().len()..question.trim_end().len());
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::words::{Word, extent, gap_after, words};
+use crate::words::{Word, Words, extent, words};
 
 const QUESTION_WORDS: &str = "what which who whom whose when where why how";
 const PREPOSITIONS: &str = "in on at to for from by with of into under during after before through between across \
@@ -38,15 +38,12 @@ pub(super) fn topic(
     };
     let property = property.unwrap_or_else(|| {
         let found = question.property(&subject.as_ref().map_or(0..0, covered));
-        found
-            .into_iter()
-            .filter_map(|run| extent(&words[run]))
-            .collect()
+        Vec::from_iter(found.into_iter().filter_map(|run| extent(&words[run])))
     });
     let mut is_free = vec![true; words.len()];
-    property
-        .iter()
-        .for_each(|bytes| is_free[covered(bytes)].fill(false));
+    for bytes in &property {
+        is_free[covered(bytes)].fill(false);
+    }
     let name = subject.or_else(|| extent(&words[question.name(&is_free)?]));
     Topic {
         is_name: name.is_some(),
@@ -58,12 +55,11 @@ pub(super) fn topic(
 
 /// For each word, whether a capital makes it part of a name. Inside a sentence that goes even for a
 /// function word: "The Who".
-pub(super) fn in_names(text: &str, words: &[Word]) -> Vec<bool> {
-    let shouted = !text.chars().any(char::is_lowercase);
+pub(super) fn in_names(words: &Words) -> Vec<bool> {
+    let shouted = !words.text.chars().any(char::is_lowercase);
     let is_capital = |index: usize| {
-        words[index].capitalised
-            && !shouted
-            && !(opens_sentence(text, words, index) && words[index].is_function_word())
+        let is_opener = opens_sentence(words, index) && words[index].is_function_word();
+        words[index].capitalised && !shouted && !is_opener
     };
     let mut in_name: Vec<bool> = (0..words.len()).map(is_capital).collect();
 
@@ -80,13 +76,12 @@ pub(super) fn in_names(text: &str, words: &[Word]) -> Vec<bool> {
     in_name
 }
 
-fn opens_sentence(text: &str, words: &[Word], index: usize) -> bool {
-    index == 0 || gap_after(text, words, index - 1).contains(['.', '?', '!', '\n'])
+fn opens_sentence(words: &Words, index: usize) -> bool {
+    index == 0 || words.gap(index - 1).contains(['.', '?', '!', '\n'])
 }
 
 struct Question<'a> {
-    text: &'a str,
-    words: Vec<Word>,
+    words: Words<'a>,
     in_name: Vec<bool>,
     /// The words of each quotation.
     quotes: Vec<Range<usize>>,
@@ -95,46 +90,34 @@ struct Question<'a> {
 impl<'a> Question<'a> {
     fn new(text: &'a str) -> Self {
         let words = words(text);
-        let mut in_name = in_names(text, &words);
+        let mut in_name = in_names(&words);
         let (mut quotes, mut open) = (Vec::new(), None);
         for (index, word) in words.iter().enumerate() {
             let before = text[..word.bytes.start].strip_suffix(['"', '“', '‘', '\'']);
-            if before.is_some_and(|before| {
-                before.ends_with([' ', '('])
-                    || before.ends_with(" \"")
-                    || (before.is_empty() && !word.is_function_word())
-            }) {
-                open = Some(index);
-            }
-            let next_is_clitic = words.get(index + 1).is_some_and(|next| next.clitic);
-            let gap = gap_after(text, &words, index);
+            let opens = |before: &str| {
+                let is_first = before.is_empty() && !word.is_function_word();
+                before.ends_with([' ', '(']) || before.ends_with(" \"") || is_first
+            };
+            open = before.is_some_and(opens).then_some(index).or(open);
+            let (gap, next) = (words.gap(index), words.get(index + 1));
+            let is_end = next.is_none_or(|next| !next.clitic && gap.contains(' '));
             if gap.contains(['"', '”', '’', '\''])
-                && !next_is_clitic
-                && (gap.contains(' ') || index + 1 == words.len())
+                && let Some(start) = open.take_if(|_| is_end)
             {
-                quotes.extend(open.take().map(|start| start..index + 1));
+                in_name[start..=index].fill(true);
+                quotes.push(start..index + 1);
             }
         }
-        quotes
-            .iter()
-            .for_each(|quote| in_name[quote.clone()].fill(true));
         // A sentence's first word has its capital anyway.
-        if words.len() > 1
-            && !in_name[1]
-            && words[0].among(&format!("{PREPOSITIONS} name consider according"))
-        {
+        let is_opener = words.is(0, PREPOSITIONS) || words.is(0, "name consider according");
+        if is_opener && in_name.get(1) == Some(&false) {
             in_name[0] = false;
         }
         Self {
-            text,
             words,
             in_name,
             quotes,
         }
-    }
-
-    fn gap(&self, index: usize) -> &str {
-        gap_after(self.text, &self.words, index)
     }
 
     fn is_content(&self, index: usize) -> bool {
@@ -143,30 +126,23 @@ impl<'a> Question<'a> {
     }
 
     fn is_verb(&self, index: usize) -> bool {
-        let word = &self.words[index];
-        let after_article = self.words[..index].last().is_some_and(Word::is_article);
+        let (words, word) = (&self.words, &self.words[index].folded);
+        let is_past = word.len() > 4 && word.ends_with("ed") && !word.ends_with("eed");
         !self.in_name[index]
-            && !after_article
-            && (word.among(VERBS)
-                || (word.folded.len() > 4
-                    && word.folded.ends_with("ed")
-                    && !word.folded.ends_with("eed")))
+            && !words.follows(index, "a an the")
+            && (words.is(index, VERBS) || is_past)
     }
 
     /// The word that asks. One that opens a sentence outranks a later one, which may be a relative pronoun.
     fn question_word(&self) -> Option<usize> {
-        let opens = |index: usize| opens_sentence(self.text, &self.words, index);
-        let rank = |&index: &usize| {
-            let leads =
-                opens(index) || (self.words[index - 1].among(PREPOSITIONS) && opens(index - 1));
-            let names_kind = index + 1 < self.words.len()
-                && self.is_content(index + 1)
-                && !self.is_verb(index + 1);
-            let word = &self.words[index];
-            (
-                leads,
-                word.among("what how") || (word.folded == "which" && names_kind),
-            )
+        let words = &self.words;
+        let opens = |index: usize| opens_sentence(words, index);
+        let rank = |&at: &usize| {
+            let leads = opens(at) || (words.follows(at, PREPOSITIONS) && opens(at - 1));
+            let names_kind =
+                at + 1 < words.len() && self.is_content(at + 1) && !self.is_verb(at + 1);
+            let is_plain = words.is(at, "what how") || (words.is(at, "which") && names_kind);
+            (leads, is_plain)
         };
         let asks = |&index: &usize| self.words[index].among(QUESTION_WORDS) && !self.in_name[index];
         (0..self.words.len()).filter(asks).max_by_key(rank)
@@ -182,27 +158,17 @@ impl<'a> Question<'a> {
         let is_common = |index: &usize| is_open(index) && !self.in_name[*index];
         let last_verb = (0..count).rfind(|index| is_common(index) && self.is_verb(*index));
 
-        let counts = words[asks].folded == "how"
-            && words
-                .get(asks + 1)
-                .is_some_and(|next| !next.is_function_word() || next.among("many much"));
-        if words[asks].among("when where why how") && !counts {
+        let is_amount = |next: &Word| !next.is_function_word() || next.among("many much");
+        let counts = words.is(asks, "how") && words.get(asks + 1).is_some_and(is_amount);
+        if words.is(asks, "when where why how") && !counts {
             let verb = (asks..count).find(|index| is_common(index) && self.is_verb(*index));
-            let verb = verb.or_else(|| {
-                (asks..count)
-                    .rfind(is_common)
-                    .filter(|&last| self.in_name[last - 1])
-            });
+            let last = (asks..count).rfind(is_common);
+            let verb = verb.or_else(|| last.filter(|&last| self.in_name[last - 1]));
             return Vec::from_iter(verb.map(|verb| verb..verb + 1));
         }
-        let leads_in = |index: usize| {
-            words[index].among(LEAD_INS)
-                && words.get(index + 1).is_some_and(|next| next.folded == "of")
-        };
+        let leads_in = |index: usize| words.is(index, LEAD_INS) && words.is(index + 1, "of");
         let qualifies = |index: usize| {
-            words[index]
-                .folded
-                .starts_with(|c: char| c.is_ascii_digit())
+            words[index].opens_with_digit()
                 || words[index].among("commonly originally usually also better best first")
                 || words.get(index + 1).is_some_and(|next| next.clitic)
         };
@@ -215,69 +181,27 @@ impl<'a> Question<'a> {
             return Vec::from_iter(Some(head..head + 1));
         }
         // The "shares" of "which country shares a border".
-        let acts = |index: usize| {
-            let object = words.get(index + 1).filter(|next| {
-                next.is_article() || next.capitalised || next.among("through into to")
-            });
-            words[index].folded.ends_with('s') && object.is_some()
+        let is_object = |next: &Word| next.capitalised || next.among("a an the through into to");
+        let acts =
+            |at: usize| words[at].folded.ends_with('s') && words.get(at + 1).is_some_and(is_object);
+        let goes_on = |&at: &usize| {
+            let is_cut = words.gap(at - 1).contains([',', '(', '?']);
+            is_common(&at) && !self.is_verb(at) && !acts(at) && !is_cut
         };
-        let goes_on = |index: &usize| {
-            is_common(index)
-                && !self.is_verb(*index)
-                && !acts(*index)
-                && !self.gap(index - 1).contains([',', '(', '?'])
-        };
-        let end = (head + 1..count.min(head + 3))
-            .take_while(goes_on)
-            .last()
-            .unwrap_or(head)
-            + 1;
+        let end = head + 1 + (head + 1..count.min(head + 3)).take_while(goes_on).count();
         // "In what city was X born?"
-        let closing = last_verb.filter(|&verb| {
-            verb >= end
-                && verb + 1 == count
-                && (words[verb].folded == "born" || words[verb].folded.ends_with("ed"))
-        });
-        std::iter::once(head..end)
-            .chain(closing.map(|verb| verb..verb + 1))
-            .collect()
-    }
-
-    /// The runs of words for which `holds`, cut at punctuation.
-    fn runs(&self, holds: impl Fn(usize) -> bool) -> Vec<Range<usize>> {
-        let mut runs: Vec<Range<usize>> = Vec::new();
-        for index in (0..self.words.len()).filter(|&index| holds(index)) {
-            match runs.last_mut() {
-                Some(run)
-                    if run.end == index
-                        && !self.gap(index - 1).contains([',', '?', '"', '(', ')']) =>
-                {
-                    run.end += 1
-                }
-                _ => runs.push(index..index + 1),
-            }
-        }
-        runs
+        let is_past = |verb: usize| words.is(verb, "born") || words[verb].folded.ends_with("ed");
+        let closing = last_verb.filter(|&verb| verb >= end && verb + 1 == count && is_past(verb));
+        Vec::from_iter(std::iter::once(head..end).chain(closing.map(|verb| verb..verb + 1)))
     }
 
     /// The names that it offers as a choice, or else its longest quotation, or else its longest name.
     fn name(&self, is_free: &[bool]) -> Option<Range<usize>> {
-        let is_number = |index: usize| {
-            self.words[index]
-                .folded
-                .starts_with(|c: char| c.is_ascii_digit())
-        };
-        let names = self.runs(|index| {
-            is_free[index]
-                && (self.in_name[index]
-                    || (is_number(index) && index > 0 && self.in_name[index - 1]))
-        });
-        let is_link =
-            |index: usize| !self.words[index].capitalised && self.words[index].is_function_word();
-        let names: Vec<_> = names
-            .into_iter()
-            .filter_map(|name| trimmed(name, |index| !is_link(index)))
-            .collect();
+        let (words, in_name) = (&self.words, &self.in_name);
+        let is_numeral = |at: usize| words[at].opens_with_digit() && at > 0 && in_name[at - 1];
+        let names = words.runs_where(|at| is_free[at] && (in_name[at] || is_numeral(at)));
+        let is_no_link = |at: usize| words[at].capitalised || !words[at].is_function_word();
+        let names = Vec::from_iter(names.into_iter().filter_map(|it| trimmed(it, is_no_link)));
         let choice = names.windows(2).find(|pair| {
             let between = &self.words[pair[0].end..pair[1].start];
             between.len() <= 2 && between.first().is_some_and(|word| word.folded == "or")
@@ -285,40 +209,25 @@ impl<'a> Question<'a> {
         // The "French" of "which French author" only narrows what is asked for.
         let stands_alone =
             |name: &Range<usize>| is_free.get(name.end) != Some(&false) || self.is_verb(name.end);
-        let quotes = self
-            .quotes
-            .iter()
-            .filter(|quote| is_free[(*quote).clone()].iter().all(|&free| free));
-        choice
-            .map(|pair| pair[0].start..pair[1].end)
-            .or_else(|| quotes.rev().max_by_key(|quote| quote.len()).cloned())
-            .or_else(|| {
-                names
-                    .into_iter()
-                    .rev()
-                    .max_by_key(|name| (stands_alone(name), name.len(), name.start > 0))
-            })
+        let is_whole = |quote: &&Range<usize>| !is_free[quote.start..quote.end].contains(&false);
+        let quotes = self.quotes.iter().rev().filter(is_whole).cloned();
+        let rank = |name: &Range<usize>| (stands_alone(name), name.len(), name.start > 0);
+        (choice.map(|pair| pair[0].start..pair[1].end))
+            .or_else(|| quotes.max_by_key(|quote| quote.len()))
+            .or_else(|| names.into_iter().rev().max_by_key(rank))
     }
 
     /// Without capitals, the phrase with the most content words, which "of" and "and" do not cut.
     fn phrase(&self, is_free: &[bool]) -> Option<Range<usize>> {
-        let is_content =
-            |index: usize| self.is_content(index) && !self.words[index].among(LEAD_INS);
-        let links = |word: &Word| word.clitic || word.among("of and the a an");
-        let phrases =
-            self.runs(|index| is_free[index] && (is_content(index) || links(&self.words[index])));
+        let words = &self.words;
+        let is_content = |at: usize| self.is_content(at) && !words.is(at, LEAD_INS);
+        let links = |at: usize| words[at].clitic || words.is(at, "of and the a an");
+        let phrases = words.runs_where(|at| is_free[at] && (is_content(at) || links(at)));
         let content = |run: &Range<usize>| run.clone().filter(|&index| is_content(index)).count();
         // In "when did X open" the subject stands before the verb.
-        let verb = is_free
-            .iter()
-            .position(|&free| !free)
-            .filter(|&verb| self.is_verb(verb));
-        let rank = |run: &Range<usize>| {
-            (
-                content(run) > 0 && verb.is_some_and(|verb| run.end <= verb),
-                content(run),
-            )
-        };
+        let verb = is_free.iter().position(|&free| !free);
+        let precedes = |end: usize| verb.is_some_and(|verb| end <= verb && self.is_verb(verb));
+        let rank = |run: &Range<usize>| (content(run) > 0 && precedes(run.end), content(run));
         trimmed(phrases.into_iter().max_by_key(rank)?, is_content)
     }
 }

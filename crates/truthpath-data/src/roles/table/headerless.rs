@@ -18,31 +18,24 @@ impl Table {
         options: &ReadOptions,
     ) -> Result<Self, String> {
         // Lone cells above the table are its title, unless they are questions that lack an answer.
-        let top = head
-            .iter()
-            .position(|row| filled(row).count() > 1 || row.iter().any(reads_like_question))
-            .unwrap_or(0);
+        let opens = |row: &&Cells| filled(row).count() > 1 || row.iter().any(reads_like_question);
+        let top = head.iter().position(opens).unwrap_or(0);
         let top_row = blank_row(&head.get(top).map(|row| names(row)).unwrap_or_default());
         let [role, second] = [Role::Question, Role::Answer].map(|role| options.word(role));
         let unnamed = || missing(Role::Question, options, &top_row);
         let has_header = top < first_data && first_data < head.len() && top_row.entries().len() > 1;
         let numbered = column_number(&options.question_field);
-        if numbered.is_none()
-            && (has_header || first_data == head.len() || options.question_field.is_some())
-        {
+        let is_guessable =
+            !has_header && first_data < head.len() && options.question_field.is_none();
+        if numbered.is_none() && !is_guessable {
             return Err(unnamed());
         }
         let by_number = |question: usize, answer: usize| {
-            format!(
-                "as in --{role}-field {} --{second}-field {}",
-                question + 1,
-                answer + 1
-            )
+            let (question, answer) = (question + 1, answer + 1);
+            format!("as in --{role}-field {question} --{second}-field {answer}")
         };
-        if options.chosen(Role::Answer).is_some()
-            && column_number(&options.answer_field).is_none()
-            && !has_header
-        {
+        let has_name = options.chosen(Role::Answer).is_some();
+        if has_name && column_number(&options.answer_field).is_none() && !has_header {
             return Err(format!("columns go by number here, {}", by_number(0, 1)));
         }
 
@@ -66,9 +59,7 @@ impl Table {
             columns.count(column, has_question_mark) + columns.count(column, reads_like_question)
         };
         let question = numbered.or(others.iter().rev().copied().max_by_key(signs));
-        let question = question
-            .filter(|&column| column < width)
-            .ok_or_else(unnamed)?;
+        let question = question.filter(|&at| at < width).ok_or_else(unnamed)?;
         others.retain(|&column| column != question);
         let has_ids = others.len() > 1 && others[0] < question && columns.all(others[0], is_id);
         let id = has_ids.then(|| others.remove(0));
@@ -93,33 +84,22 @@ impl Table {
             others = vec![*key];
         }
         let mut options = options.clone();
-        let chosen: Vec<_> = options
-            .fields_mut()
-            .map(|field| Some(field.clone()))
-            .collect();
-        others.retain(|&column| {
-            !chosen
-                .iter()
-                .any(|field| column_number(field) == Some(column))
-        });
-        let lists: Vec<_> = others
-            .iter()
-            .copied()
-            .filter(|&column| columns.all(column, is_list))
-            .collect();
+        let chosen = Vec::from_iter(
+            options
+                .fields_mut()
+                .map(|it| column_number(&Some(it.clone()))),
+        );
+        others.retain(|&column| !chosen.contains(&Some(column)));
+        let lists = Vec::from_iter(others.iter().filter(|&&at| columns.all(at, is_list)));
         let needs_none = options.answer_field.is_some() || options.label_field.is_some();
         let answer = match (&others[..], &lists[..]) {
             _ if needs_none => column_number(&options.answer_field),
-            (&[column], _) | (_, &[column]) => Some(column),
+            (&[column], _) | (_, &[&column]) => Some(column),
             ([], _) if chosen.is_empty() => return Err(unnamed()),
             ([], _) => None,
             _ if options.for_scoring => None,
             (&[other, ..], _) => {
-                let next = others
-                    .iter()
-                    .copied()
-                    .find(|&column| column > question)
-                    .unwrap_or(other);
+                let next = *others.iter().find(|&&at| at > question).unwrap_or(&other);
                 let (first, example) = (listed(top_row.keys()), by_number(question, next));
                 return Err(format!(
                     "no header above {first}; give the columns' numbers, {example}"
@@ -127,16 +107,11 @@ impl Table {
             }
         };
         options.question_field = Some((question + 1).to_string());
-        options.answer_field = answer
-            .map(|column| (column + 1).to_string())
-            .or(options.answer_field);
+        options.answer_field = (answer.map(|at| (at + 1).to_string())).or(options.answer_field);
         let options = name_columns(&mut labels, &options);
 
-        let regular = columns
-            .0
-            .iter()
-            .filter(|row| width > 1 && row.len() == width)
-            .count();
+        let is_full = |row: &&&Cells| width > 1 && row.len() == width;
+        let regular = columns.0.iter().filter(is_full).count();
         let lists = answer.map_or(0, |column| columns.count(column, is_list));
         let signs = 2 * regular + columns.count(question, has_question_mark) + lists;
         Ok(Self::new(labels, options, first_row, Fit::NoHeader(signs)))
@@ -152,10 +127,8 @@ struct Columns<'a>(&'a [&'a Cells]);
 
 impl Columns<'_> {
     fn count(&self, column: usize, test: fn(&Value) -> bool) -> usize {
-        self.0
-            .iter()
-            .filter(|row| row.get(column).is_some_and(test))
-            .count()
+        let cells = self.0.iter().filter_map(|row| row.get(column));
+        cells.filter(|cell| test(cell)).count()
     }
 
     fn all(&self, column: usize, test: fn(&Value) -> bool) -> bool {

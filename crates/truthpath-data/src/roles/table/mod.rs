@@ -65,10 +65,7 @@ fn holds_questions(rows: &[&Cells], column: usize) -> bool {
 fn name_columns(names: &mut [Rc<str>], options: &ReadOptions) -> ReadOptions {
     let mut options = options.clone();
     for field in options.fields_mut() {
-        let column = field
-            .parse::<usize>()
-            .ok()
-            .and_then(|number| number.checked_sub(1));
+        let column = column_number(&Some(field.clone()));
         let is_a_name = names.iter().any(|name| **name == **field);
         if let Some(column) = column.filter(|&column| column < names.len() && !is_a_name) {
             let namesakes = names.iter().filter(|name| **name == names[column]);

@@ -18,40 +18,31 @@ use super::value::Value;
 use crate::dates::{DAY_SECONDS, clock, with_clock};
 use crate::error::{Error, Place, Result};
 
-fn damaged(path: &Path, error: impl Display) -> Error {
-    let error: String = error.to_string().chars().take(200).collect();
-    Error::format(
-        path,
-        format!(
-            "cannot be read as Parquet ({error}); fetch it again, or write it with snappy, zstd or gzip"
-        ),
-    )
+fn damaged<E: Display>(path: &Path) -> impl Fn(E) -> Error {
+    let fix = "fetch it again, or write it with snappy, zstd or gzip";
+    move |why| {
+        let why = why.to_string();
+        Error::format(
+            path,
+            format!("cannot be read as Parquet ({why:.200}); {fix}"),
+        )
+    }
 }
 
-pub(super) fn read(
-    input: impl ChunkReader + 'static,
+pub(super) fn read<R: ChunkReader + 'static>(
+    input: R,
     path: &Path,
     sink: &mut dyn Sink,
 ) -> Result<()> {
-    check_depth(&input, path)?;
-    let reader = SerializedFileReader::new(input).map_err(|error| damaged(path, error))?;
-    read_rows(&reader, path, sink)
-}
-
-fn check_depth(input: &impl ChunkReader, path: &Path) -> Result<()> {
-    let footer =
-        read_footer(input).ok_or_else(|| damaged(path, "it is cut off or has no footer"))?;
-    match footer::schema_depth(&footer) {
-        None => Err(damaged(path, "its schema is damaged")),
-        Some(..=limits::DEPTH) => Ok(()),
-        Some(_) => Err(Error::limit(
-            path,
-            format!(
-                "its columns are {}; write a file without the deep ones",
-                limits::too_deep()
-            ),
-        )),
+    let footer = read_footer(&input).ok_or("it is cut off or has no footer");
+    let depth = footer.and_then(|it| footer::schema_depth(&it).ok_or("its schema is damaged"));
+    if depth.map_err(damaged(path))? > limits::DEPTH {
+        let deep = limits::too_deep();
+        let problem = format!("its columns are {deep}; write a file without the deep ones");
+        return Err(Error::limit(path, problem));
     }
+    let reader = SerializedFileReader::new(input).map_err(damaged(path))?;
+    read_rows(&reader, path, sink)
 }
 
 /// A file ends in its footer, the footer's length and the bytes that it also opens with.
@@ -74,8 +65,8 @@ fn read_rows(reader: &dyn FileReader, path: &Path, sink: &mut dyn Sink) -> Resul
     columns.retain(|field| is_used(field.name()));
     let projection = Type::group_type_builder(schema.name()).with_fields(columns);
     let rows = (projection.build()).and_then(|columns| reader.get_row_iter(Some(columns)));
-    for (number, row) in (1..).zip(rows.map_err(|error| damaged(path, error))?) {
-        let row = row_value(&row.map_err(|error| damaged(path, error))?, schema);
+    for (number, row) in (1..).zip(rows.map_err(damaged(path))?) {
+        let row = row_value(&row.map_err(damaged(path))?, schema);
         sink.object(Place::Row(number), Ok(row))?;
     }
     Ok(())
@@ -86,65 +77,46 @@ fn read_rows(reader: &dyn FileReader, path: &Path, sink: &mut dyn Sink) -> Resul
 fn check_sizes(reader: &dyn FileReader, is_used: &dyn Fn(&str) -> bool, path: &Path) -> Result<()> {
     let mut rows_before = 0;
     for (index, group) in reader.metadata().row_groups().iter().enumerate() {
-        let used: Vec<_> = group
-            .columns()
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| {
-                column
-                    .column_path()
-                    .parts()
-                    .first()
-                    .is_some_and(|name| is_used(name))
-            })
-            .collect();
-        let bytes: i128 = used
-            .iter()
-            .map(|(_, column)| i128::from(column.uncompressed_size().max(column.compressed_size())))
-            .sum();
-        if bytes > limits::WHOLE_BYTES as i128
-            || used
-                .iter()
-                .any(|(_, column)| column.num_values() > limits::GROUP_VALUES)
-        {
+        let columns = group.columns();
+        let reads = |&at: &usize| {
+            columns[at]
+                .column_path()
+                .parts()
+                .first()
+                .is_some_and(|it| is_used(it))
+        };
+        let used = (0..columns.len()).filter(reads);
+        let size = |at: usize| {
+            columns[at]
+                .uncompressed_size()
+                .max(columns[at].compressed_size())
+        };
+        let bytes: i128 = used.clone().map(size).map(i128::from).sum();
+        let values = used.clone().map(|at| columns[at].num_values()).max();
+        if bytes > limits::WHOLE_BYTES as i128 || values > Some(limits::GROUP_VALUES) {
             let (bytes, values) = (limits::WHOLE_BYTES / limits::MIB, limits::GROUP_VALUES);
-            return Err(Error::limit(
-                path,
-                format!(
-                    "a row group is past the limit of {bytes} MiB or {values} values a column; write smaller ones"
-                ),
-            ));
+            let limit = format!("the limit of {bytes} MiB or {values} values a column");
+            let problem = format!("a row group is past {limit}; write smaller ones");
+            return Err(Error::limit(path, problem));
         }
-        let group = reader
-            .get_row_group(index)
-            .map_err(|error| damaged(path, error))?;
+        let group = reader.get_row_group(index).map_err(damaged(path))?;
         let mut sizes = Vec::new();
-        for (column, _) in used {
-            let measured = group
-                .get_column_reader(column)
-                .and_then(|column| match column {
-                    ColumnReader::BoolColumnReader(column) => measure(column, &mut sizes),
-                    ColumnReader::Int32ColumnReader(column) => measure(column, &mut sizes),
-                    ColumnReader::Int64ColumnReader(column) => measure(column, &mut sizes),
-                    ColumnReader::Int96ColumnReader(column) => measure(column, &mut sizes),
-                    ColumnReader::FloatColumnReader(column) => measure(column, &mut sizes),
-                    ColumnReader::DoubleColumnReader(column) => measure(column, &mut sizes),
-                    ColumnReader::ByteArrayColumnReader(column) => measure(column, &mut sizes),
-                    ColumnReader::FixedLenByteArrayColumnReader(column) => {
-                        measure(column, &mut sizes)
-                    }
-                });
-            measured.map_err(|error| damaged(path, error))?;
+        for column in used {
+            let measured = match group.get_column_reader(column).map_err(damaged(path))? {
+                ColumnReader::BoolColumnReader(column) => measure(column, &mut sizes),
+                ColumnReader::Int32ColumnReader(column) => measure(column, &mut sizes),
+                ColumnReader::Int64ColumnReader(column) => measure(column, &mut sizes),
+                ColumnReader::Int96ColumnReader(column) => measure(column, &mut sizes),
+                ColumnReader::FloatColumnReader(column) => measure(column, &mut sizes),
+                ColumnReader::DoubleColumnReader(column) => measure(column, &mut sizes),
+                ColumnReader::ByteArrayColumnReader(column) => measure(column, &mut sizes),
+                ColumnReader::FixedLenByteArrayColumnReader(column) => measure(column, &mut sizes),
+            };
+            measured.map_err(damaged(path))?;
         }
         if let Some(row) = sizes.iter().position(|size| *size > limits::ROW_BYTES) {
-            return Err(Error::limit(
-                path,
-                format!(
-                    "row {} is {}",
-                    rows_before + row + 1,
-                    limits::row_too_large()
-                ),
-            ));
+            let (row, large) = (rows_before + row + 1, limits::row_too_large());
+            return Err(Error::limit(path, format!("row {row} is {large}")));
         }
         rows_before += sizes.len();
     }
@@ -158,21 +130,14 @@ fn measure<T: DataType>(
 ) -> parquet::errors::Result<()> {
     let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
     for row in 0..limits::GROUP_VALUES as usize {
-        let (rows, _, levels) = column.read_records(
-            1,
-            Some(&mut definitions),
-            Some(&mut repetitions),
-            &mut values,
-        )?;
+        let (defined, repeated) = (Some(&mut definitions), Some(&mut repetitions));
+        let (rows, _, levels) = column.read_records(1, defined, repeated, &mut values)?;
         if rows == 0 {
             break;
         }
         sizes.resize(sizes.len().max(row + 1), 0);
-        sizes[row] += 8 * levels
-            + values
-                .drain(..)
-                .map(|value| value.as_bytes().len())
-                .sum::<usize>();
+        let bytes = values.drain(..).map(|value| value.as_bytes().len());
+        sizes[row] += 8 * levels + bytes.sum::<usize>();
         definitions.clear();
         repetitions.clear();
     }
@@ -184,13 +149,8 @@ fn outline(schema: &Type) -> Value {
     if schema.is_primitive() || schema.get_basic_info().converted_type() != ConvertedType::NONE {
         return Value::Null;
     }
-    Value::Map(
-        schema
-            .get_fields()
-            .iter()
-            .map(|field| (field.name().into(), outline(field)))
-            .collect(),
-    )
+    let fields = schema.get_fields().iter();
+    Value::Map(fields.map(|it| (it.name().into(), outline(it))).collect())
 }
 
 /// The type of a group's field, past the groups that Parquet wraps around a list's items.
@@ -214,7 +174,8 @@ fn row_value(row: &Row, schema: &Type) -> Value {
 }
 
 fn value(field: &Field, schema: &Type) -> Value {
-    let inner = |field| value(field, schema);
+    let inner = |field: &Field| value(field, schema);
+    let entry = |(key, item): &_| (inner(key).scalar().unwrap_or_default().into(), inner(item));
     match field {
         Field::Null => Value::Null,
         Field::Str(text) => Value::Text(text.clone()),
@@ -232,12 +193,7 @@ fn value(field: &Field, schema: &Type) -> Value {
         },
         Field::Group(row) => row_value(row, schema),
         Field::ListInternal(list) => Value::List(list.elements().iter().map(inner).collect()),
-        Field::MapInternal(map) => Value::Map(
-            map.entries()
-                .iter()
-                .map(|(key, item)| (inner(key).scalar().unwrap_or_default().into(), inner(item)))
-                .collect(),
-        ),
+        Field::MapInternal(map) => Value::Map(map.entries().iter().map(entry).collect()),
         Field::Date(days) => timestamp(i64::from(*days) * DAY_SECONDS as i64, 1),
         Field::TimestampMillis(count) => timestamp(*count, 1_000),
         Field::TimestampMicros(count) => timestamp(*count, 1_000_000),
@@ -262,10 +218,7 @@ fn timestamp(count: i64, per_second: i64) -> Value {
         return Value::Null;
     }
     let date = Field::Date(days as i32).to_string();
-    Value::Text(with_clock(
-        date,
-        seconds.rem_euclid(DAY_SECONDS as i64) as u64,
-    ))
+    Value::Text(with_clock(date, seconds))
 }
 
 fn time_of_day(count: i64, per_second: i64) -> Value {
