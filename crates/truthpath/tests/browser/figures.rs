@@ -78,6 +78,14 @@ fn every_figure_has_two_sentences_and_gives_intervals_and_sizes() {
     assert_eq!(titles.len(), guides.len());
     for (index, (title, guide)) in titles.iter().zip(guides).enumerate() {
         assert_eq!(guide.split(". ").count(), 2, "{guide}");
+        // This model's best layer is its last on both datasets.
+        if title == "Later Probes Under Steering" {
+            assert_has(
+                &page.texts("figure")[index],
+                "Nothing to draw: the best layer is the last",
+            );
+            continue;
+        }
         page.hover(&format!(
             "[...all('figure')[{index}].querySelectorAll('.hover rect')]
                .find((area) => / \\(\\S+ to \\S+\\)/.test(area.textContent))"

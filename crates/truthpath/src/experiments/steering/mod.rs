@@ -144,8 +144,8 @@ impl Procedure for Steering {
         let y = Axis::new("Change in P(correct) (points)").covering(0.0, 0.0);
         let later = Chart::percent("Later Probes Under Steering", y, curves!("later_p"));
         let later = later.bars(results, &rows).note(&note).guide(
-            "If later layers carry the direction on, their probes rise when it is added and fall when it is \
-             subtracted, and random directions do neither.",
+            "Each bar is how far the probes of the later layers move when a direction is added or subtracted. \
+             If those layers carry the probe's direction on, they follow it, and not the random ones.",
         );
         let y = Axis::new("Change in Log-Probability").covering(0.0, 0.0);
         let reply = Chart {
@@ -153,7 +153,8 @@ impl Procedure for Steering {
             ..Chart::percent("The Reply Under Steering", y, curves!("log_prob"))
         };
         let reply = reply.bars(results, &rows).note(&note).guide(
-            "Any push tends to make the model's own reply less likely, so compare with the random directions.",
+            "Each bar is the change in the log-probability of the model's own reply. Any push tends to lower \
+             it, so compare with the random directions.",
         );
         let section = Section::new("Steering").figure(out.figure(NAME, later));
         let section = section.figure(out.figure("steering_reply", reply));
