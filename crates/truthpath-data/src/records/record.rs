@@ -47,10 +47,14 @@ impl<'a> Row<'a> {
         let (row, layout, options) = (self.row, self.layout, self.options);
         let (question, conversation) = self.question()?;
         // An id or a system prompt may be in some rows only.
-        let grading = [Role::Label, Role::Spans]
-            .into_iter()
-            .filter(|_| !options.for_scoring);
-        for role in itertools::chain([Role::Context, Role::Reply, Role::Choices], grading) {
+        let roles = [
+            Role::Context,
+            Role::Reply,
+            Role::Choices,
+            Role::Label,
+            Role::Spans,
+        ];
+        for &role in &roles[..if options.for_scoring { 3 } else { 5 }] {
             if options.chosen(role).is_some() && self.value(role).is_none() {
                 return Err(missing(role, options, row).into());
             }

@@ -129,34 +129,35 @@ impl<'a> Text<'a> {
         self.input = (!chunk.is_empty()).then_some(input);
         let passed = self.endings.partition_point(|(line, _)| *line <= self.line);
         self.endings.drain(..passed - 1);
-        if self.after_return || chunk.contains(&b'\r') {
-            chunk.retain_mut(|byte| {
-                let ends_crlf = self.after_return && *byte == b'\n';
-                self.after_return = *byte == b'\r';
-                match byte {
-                    b'\n' if ends_crlf => self.end_lines(0, "\r\n"),
-                    b'\n' => self.end_lines(1, "\n"),
-                    b'\r' => self.end_lines(1, "\r"),
-                    _ => {}
-                }
-                *byte = if self.after_return { b'\n' } else { *byte };
-                !ends_crlf
-            });
-        } else if let lines @ 1.. = count(&chunk, b'\n') {
-            self.end_lines(lines, "\n");
-        }
         self.buffer.drain(..std::mem::take(&mut self.position));
-        self.buffer.append(&mut chunk);
+        let mut rest = &chunk[..];
+        // A chunk may end within a Windows line end.
+        if let Some(after) = rest.strip_prefix(b"\n").filter(|_| self.after_return) {
+            self.endings.pop_if(|(line, _)| *line == self.ended);
+            self.note_ending("\r\n");
+            rest = after;
+        }
+        while let Some(at) = memchr::memchr2(b'\r', b'\n', rest) {
+            let ending = match rest[at..] {
+                [b'\r', b'\n', ..] => "\r\n",
+                [b'\r', ..] => "\r",
+                _ => "\n",
+            };
+            self.ended += 1;
+            self.note_ending(ending);
+            self.buffer.extend(&rest[..at]);
+            self.buffer.push(b'\n');
+            rest = &rest[at + ending.len()..];
+        }
+        self.buffer.extend(rest);
+        self.after_return = chunk.ends_with(b"\r");
         Ok(())
     }
 
-    /// Notes how the next lines end. With none, it corrects the last one.
-    fn end_lines(&mut self, lines: usize, ending: &'static str) {
-        let first = self.ended + lines.min(1);
-        self.ended += lines;
-        self.endings.pop_if(|(line, _)| *line == first);
+    /// Notes how the last line ended.
+    fn note_ending(&mut self, ending: &'static str) {
         if self.endings.last().is_none_or(|(_, last)| *last != ending) {
-            self.endings.push((first, ending));
+            self.endings.push((self.ended, ending));
         }
     }
 
