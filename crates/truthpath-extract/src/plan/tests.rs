@@ -200,6 +200,17 @@ fn a_shared_card_is_planned_by_the_pages_of_its_whole_memory() {
     // Its transfers take a page of a sixty-fourth.
     let [shared, small] = [shared, small].map(|plan| plan.shares()[0].pinned_bytes);
     assert!(small < H100 / 64 && H100 / 64 < shared, "{small} {shared}");
+
+    // Its larger pages leave a larger model less room than a card of that size does.
+    let budgets = |free: u64| {
+        let mut shared = cards(&[H100]);
+        shared[0].free_bytes = Some(free);
+        let plans = [shared, cards(&[free])].map(|it| place("llama-3.2-3b", "cuda", &it));
+        plans.map(|plan| plan.ok().map(|plan| plan.token_budget()))
+    };
+    let [shared, small] = budgets(16_000_000_000).map(Option::unwrap);
+    assert!(shared < small, "{shared} {small}");
+    assert!(matches!(budgets(12_000_000_000), [None, Some(_)]));
 }
 
 #[test]
