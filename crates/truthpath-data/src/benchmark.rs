@@ -23,38 +23,14 @@ pub enum Benchmark {
     Nq,
 }
 
-/// For each benchmark, its name and title, its hub repository and file, and the names that its file may
-/// have in a folder. Those lack case, punctuation and extensions, and the preferred one is first.
-const FACTS: [[&str; 5]; 4] = [
-    [
-        "popqa",
-        "PopQA",
-        "akariasai/PopQA",
-        "test.tsv",
-        "popqa popqatest",
-    ],
-    [
-        "triviaqa",
-        "TriviaQA",
-        "mandarjoshi/trivia_qa",
-        "rc.nocontext/validation-00000-of-00001.parquet",
-        "triviaqa triviaqadev triviaqavalidation triviaqatest unfilteredwebdev",
-    ],
-    [
-        "hotpotqa",
-        "HotpotQA",
-        "hotpotqa/hotpot_qa",
-        "distractor/validation-00000-of-00001.parquet",
-        "hotpotqa hotpotqadev hotpotqavalidation hotpotdevdistractorv1 hotpotdevfullwikiv1",
-    ],
-    [
-        "nq",
-        "NQ",
-        "google-research-datasets/nq_open",
-        "nq_open/validation-00000-of-00001.parquet",
-        "nq nqopen naturalquestions nqopendev nqopenvalidation nqdev nqtest",
-    ],
-];
+struct Facts {
+    name: &'static str,
+    title: &'static str,
+    repository: &'static str,
+    file: &'static str,
+    /// What a folder may call it, without case, punctuation and extensions. The first is preferred.
+    stems: &'static str,
+}
 
 impl Benchmark {
     /// Every benchmark, in the order of the study's figures.
@@ -68,30 +44,61 @@ impl Benchmark {
 
     /// Its name on the command line and in tables, such as `popqa`.
     pub fn name(self) -> &'static str {
-        let [name, ..] = FACTS[self as usize];
-        name
+        self.facts().name
     }
 
     /// Its name in a figure, such as `PopQA`.
     pub fn title(self) -> &'static str {
-        let [_, title, ..] = FACTS[self as usize];
-        title
+        self.facts().title
     }
 
     /// The dataset repository on the Hugging Face hub, and the file in it.
     pub fn hub_file(self) -> (&'static str, &'static str) {
-        let [.., repository, file, _] = FACTS[self as usize];
-        (repository, file)
+        (self.facts().repository, self.facts().file)
+    }
+
+    fn facts(self) -> Facts {
+        match self {
+            Self::PopQa => Facts {
+                name: "popqa",
+                title: "PopQA",
+                repository: "akariasai/PopQA",
+                file: "test.tsv",
+                stems: "popqa popqatest",
+            },
+            Self::TriviaQa => Facts {
+                name: "triviaqa",
+                title: "TriviaQA",
+                repository: "mandarjoshi/trivia_qa",
+                file: "rc.nocontext/validation-00000-of-00001.parquet",
+                stems: "triviaqa triviaqadev triviaqavalidation triviaqatest unfilteredwebdev",
+            },
+            Self::HotpotQa => Facts {
+                name: "hotpotqa",
+                title: "HotpotQA",
+                repository: "hotpotqa/hotpot_qa",
+                file: "distractor/validation-00000-of-00001.parquet",
+                stems: "hotpotqa hotpotqadev hotpotqavalidation hotpotdevdistractorv1 hotpotdevfullwikiv1",
+            },
+            Self::Nq => Facts {
+                name: "nq",
+                title: "NQ",
+                repository: "google-research-datasets/nq_open",
+                file: "nq_open/validation-00000-of-00001.parquet",
+                stems: "nq nqopen naturalquestions nqopendev nqopenvalidation nqdev nqtest",
+            },
+        }
     }
 
     /// Finds it in a data folder: a file such as `popqa.tsv` or `NQ-open.dev.jsonl`, a folder of
     /// parts with such a name, or a copy of its hub repository.
     pub fn find_in(self, dir: impl AsRef<Path>) -> Result<PathBuf> {
-        let (dir, [name, title, _, file, names]) = (dir.as_ref(), FACTS[self as usize]);
+        let (dir, facts) = (dir.as_ref(), self.facts());
+        let (name, title, file) = (facts.name, facts.title, facts.file);
         let entries = files::entries(dir)?;
         let place = |path: &&PathBuf| {
             let stem = plain_name(&files::stem(path));
-            names.split(' ').position(|name| name == stem)
+            facts.stems.split(' ').position(|known| known == stem)
         };
         let named = entries.iter().filter(|path| place(path).is_some());
         let problem = match &named.min_set_by_key(place)[..] {

@@ -1,8 +1,9 @@
 //! Rewrites LaTeX, and numbers and dates as any country writes them, in one plain notation.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, Replacer};
 
 use crate::dates::month_name;
 use crate::words::words;
@@ -61,11 +62,11 @@ pub(super) fn plain(text: &str, reading: Reading) -> String {
         LazyLock::new(|| MARKUP.map(|[from, _]| Regex::new(from).expect("a valid pattern")));
     let mut text = text.to_owned();
     for (pattern, [_, to]) in PATTERNS.iter().zip(MARKUP) {
-        text = pattern.replace_all(&text, to).into_owned();
+        replace(&mut text, pattern, to);
     }
     let mut rewrite = |pattern: &Regex, with: &dyn Fn(&Captures) -> Option<String>| {
         let with = |found: &Captures| with(found).unwrap_or_else(|| found[0].into());
-        text = pattern.replace_all(&text, with).into_owned();
+        replace(&mut text, pattern, with);
     };
 
     let spelled = |day: &str, month: &str, year: &str| {
@@ -128,7 +129,14 @@ pub(super) fn plain(text: &str, reading: Reading) -> String {
         &|found| chinese(&found[0]),
     );
     let unit = pattern!(r"([0-9])(km|kg|cm|mm|ml|mi|ft|lbs?|mph|[aApP]\.?[mM])\b");
-    unit.replace_all(&text, "$1 $2").into_owned()
+    replace(&mut text, unit, "$1 $2");
+    text
+}
+
+fn replace(text: &mut String, pattern: &Regex, with: impl Replacer) {
+    if let Cow::Owned(new) = pattern.replace_all(text, with) {
+        *text = new;
+    }
 }
 
 /// A number with a decimal point and no marks between its thousands. `None` if it is no number.
@@ -152,10 +160,7 @@ fn chinese(text: &str) -> Option<String> {
     let (mut total, mut section) = (0.0, 0.0);
     for part in text.split_inclusive(|c| POWERS.contains(c)) {
         let digits = part.trim_end_matches(|c| POWERS.contains(c));
-        let last = digits
-            .chars()
-            .last()
-            .map(|c| if c == '两' { '二' } else { c });
+        let last = digits.replace('两', "二").pop();
         let value = "零一二三四五六七八九".chars().position(|c| Some(c) == last);
         let number = digits.parse().ok().or(value.map(|it| it as f64));
         match POWERS.chars().position(|power| part.ends_with(power)) {

@@ -304,10 +304,8 @@ impl<'a> Row<'a> {
     }
 
     pub fn why_unanswered(&self, record: &Record) -> String {
-        let (layout, roles) = (
-            self.layout,
-            [Role::Answer, Role::Spans, Role::Label, Role::Reply],
-        );
+        let layout = self.layout;
+        let roles = [Role::Answer, Role::Spans, Role::Label, Role::Reply];
         let [answer, spans, label, reply] = roles.map(|role| quoted(&layout.name(role)));
         let lack = missing(Role::Answer, self.options, self.row);
         let or_label = format!("{lack}, or the reply's label with --label-field");

@@ -79,10 +79,15 @@ impl Intake {
     pub fn count(&self, record: &Record) -> Result<usize> {
         let record = self.grounded(record)?;
         let prompt = self.generator().prompt(&record, &record.question)?;
-        let reply = (record.reply.iter())
-            .map(|reply| crate::inference::reasoning::encode_reply(&self.prompter, &prompt, reply));
-        let mut reply = reply.map(|reply| Ok::<_, Error>(reply?.tokens.len()));
-        Ok(prompt.tokens().len() + reply.next().unwrap_or(Ok(self.settings.max_new_tokens))?)
+        let reply = match &record.reply {
+            Some(reply) => {
+                crate::inference::reasoning::encode_reply(&self.prompter, &prompt, reply)?
+                    .tokens
+                    .len()
+            }
+            None => self.settings.max_new_tokens,
+        };
+        Ok(prompt.tokens().len() + reply)
     }
 }
 
@@ -121,7 +126,9 @@ fn gathered(record: &Record) -> Option<Record> {
     (!passage.is_empty() || messages.iter().any(is_pasted)).then(|| {
         let mut record = record.clone();
         // The question alone is no conversation.
-        messages.truncate(if messages.len() > 1 { usize::MAX } else { 0 });
+        if messages.len() == 1 {
+            messages.clear();
+        }
         (record.context, record.messages) = (Some(passage), messages);
         record
     })

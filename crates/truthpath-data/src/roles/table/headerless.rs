@@ -24,7 +24,7 @@ impl Table {
         let [role, second] = [Role::Question, Role::Answer].map(|role| options.word(role));
         let unnamed = || missing(Role::Question, options, &top_row);
         let has_header = top < first_data && first_data < head.len() && top_row.entries().len() > 1;
-        let numbered = column_number(&options.question_field);
+        let numbered = column_number(options.question_field.as_deref());
         let is_guessable =
             !has_header && first_data < head.len() && options.question_field.is_none();
         if numbered.is_none() && !is_guessable {
@@ -35,7 +35,7 @@ impl Table {
             format!("as in --{role}-field {question} --{second}-field {answer}")
         };
         let has_name = options.chosen(Role::Answer).is_some();
-        if has_name && column_number(&options.answer_field).is_none() && !has_header {
+        if has_name && column_number(options.answer_field.as_deref()).is_none() && !has_header {
             return Err(format!("columns go by number here, {}", by_number(0, 1)));
         }
 
@@ -84,16 +84,12 @@ impl Table {
             others = vec![*key];
         }
         let mut options = options.clone();
-        let chosen = Vec::from_iter(
-            options
-                .fields_mut()
-                .map(|it| column_number(&Some(it.clone()))),
-        );
+        let chosen = Vec::from_iter(options.fields_mut().map(|it| column_number(Some(it))));
         others.retain(|&column| !chosen.contains(&Some(column)));
         let lists = Vec::from_iter(others.iter().filter(|&&at| columns.all(at, is_list)));
         let needs_none = options.answer_field.is_some() || options.label_field.is_some();
         let answer = match (&others[..], &lists[..]) {
-            _ if needs_none => column_number(&options.answer_field),
+            _ if needs_none => column_number(options.answer_field.as_deref()),
             (&[column], _) | (_, &[&column]) => Some(column),
             ([], _) if chosen.is_empty() => return Err(unnamed()),
             ([], _) => None,

@@ -51,8 +51,8 @@ fn reads_like_question(cell: &Value) -> bool {
     rows::reads_like_question(text(cell))
 }
 
-fn column_number(field: &Option<String>) -> Option<usize> {
-    field.as_ref()?.parse::<usize>().ok()?.checked_sub(1)
+fn column_number(field: Option<&str>) -> Option<usize> {
+    field?.parse::<usize>().ok()?.checked_sub(1)
 }
 
 fn holds_questions(rows: &[&Cells], column: usize) -> bool {
@@ -65,7 +65,7 @@ fn holds_questions(rows: &[&Cells], column: usize) -> bool {
 fn name_columns(names: &mut [Rc<str>], options: &ReadOptions) -> ReadOptions {
     let mut options = options.clone();
     for field in options.fields_mut() {
-        let column = column_number(&Some(field.clone()));
+        let column = column_number(Some(field));
         let is_a_name = names.iter().any(|name| **name == **field);
         if let Some(column) = column.filter(|&column| column < names.len() && !is_a_name) {
             let namesakes = names.iter().filter(|name| **name == names[column]);
@@ -98,7 +98,7 @@ impl Table {
             filled(row).count() > 1 && (row.iter().enumerate().any(asks) || row.iter().any(is_list))
         };
         let first_data = (0..head.len()).find(is_data).unwrap_or(head.len());
-        let numbered = column_number(&options.question_field).is_some();
+        let numbered = column_number(options.question_field.as_deref()).is_some();
         let by_name = ReadOptions {
             question_field: None,
             ..options.clone()

@@ -14,7 +14,8 @@ const VERDICTS: &str = "verdicts.json";
 
 /// As [`judge_rows`]. `key` is [`Detector::key`].
 pub fn verdicts(
-    (detector, key): (&mut Detector, &Value),
+    detector: &mut Detector,
+    key: &Value,
     batch: &[Row],
     out: &Path,
     events: &Events,

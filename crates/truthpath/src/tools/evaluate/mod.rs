@@ -80,7 +80,7 @@ pub fn evaluate(
             let batch = rest
                 .split_off(..count.unwrap_or(rest.len()))
                 .unwrap_or_default();
-            let verdicts = kept::verdicts((detector, &key), batch, &job.out, &events)?;
+            let verdicts = kept::verdicts(detector, &key, batch, &job.out, &events)?;
             for (row, verdict) in batch.iter().zip(verdicts) {
                 writeln!(file, "{}", whole_line(detector, row, &verdict, job.detail)).at(&lines)?;
                 scored.add(row, verdict);
